@@ -1,0 +1,49 @@
+"""Learn sounds from labelled audio, score the result honestly, and run it.
+
+Names are imported on first use, so that `earmark.load` never pays for torch.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from earmark.errors import EarmarkError, UsageError, needs_extra
+
+if TYPE_CHECKING:
+    from earmark.data.options import DataOptions as DataOptions
+    from earmark.inference.classifier import Classifier as Classifier
+    from earmark.inference.classifier import Prediction as Prediction
+    from earmark.inference.classifier import load as load
+    from earmark.models.registry import create_model as create_model
+    from earmark.workflows.check import check as check
+    from earmark.workflows.crossval import crossval as crossval
+    from earmark.workflows.evaluate import evaluate as evaluate
+    from earmark.workflows.run_folder import Run as Run
+    from earmark.workflows.train import train as train
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Classifier": "inference.classifier",
+    "DataOptions": "data.options",
+    "Prediction": "inference.classifier",
+    "Run": "workflows.run_folder",
+    "check": "workflows.check",
+    "create_model": "models.registry",
+    "crossval": "workflows.crossval",
+    "evaluate": "workflows.evaluate",
+    "load": "inference.classifier",
+    "train": "workflows.train",
+}
+__all__ = ["EarmarkError", "UsageError"]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'earmark' has no attribute '{name}'")
+    with needs_extra():
+        return getattr(importlib.import_module(f"earmark.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

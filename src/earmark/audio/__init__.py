@@ -1,0 +1,1 @@
+"""Finding, decoding and resampling audio. Blocks are float32 `(samples, channels)`."""

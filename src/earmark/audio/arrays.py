@@ -1,0 +1,34 @@
+"""Samples that are already in memory, read as a file would be."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from earmark.audio.decode import BLOCK_SAMPLES, Recording, Samples
+from earmark.errors import UsageError
+
+
+def array_recording(samples: ArrayLike, sample_rate: float) -> Recording:
+    """`samples` is `(n,)`, `(n, channels)` or `(channels, n)`, as floats or PCM integers."""
+    array = np.asarray(samples)
+    if array.ndim not in (1, 2):
+        raise UsageError(f"Samples must have one or two axes, not the shape {array.shape}.")
+    if array.dtype.kind != "f" and array.dtype.name not in ("uint8", "int8", "int16", "int32"):
+        raise UsageError(
+            f"The full scale of {array.dtype} samples is unknown. "
+            "Pass floats between -1 and 1, int16 or int32."
+        )
+    if array.ndim == 1:
+        array = array[:, None]
+    elif array.shape[0] < array.shape[1]:
+        array = array.T
+    starts = range(0, len(array) if array.size else 0, BLOCK_SAMPLES)
+    blocks = (_to_float(array[start : start + BLOCK_SAMPLES]) for start in starts)
+    return Recording("The samples", round(sample_rate), array.shape[1], blocks)
+
+
+def _to_float(block: np.ndarray) -> Samples:
+    floats = block.astype(np.float32, copy=False)
+    if block.dtype.kind == "f":
+        return floats
+    full_scale = np.float32(1 << (8 * block.itemsize - 1))
+    return floats / full_scale - np.float32(block.dtype.kind == "u")

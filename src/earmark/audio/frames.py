@@ -1,0 +1,38 @@
+"""Short-time analysis of a stream, with no seam between its blocks."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from earmark.audio.decode import Samples
+
+
+class Framer:
+    """Hands back runs of samples that hold whole frames, each frame exactly once."""
+
+    def __init__(self, length: int, hop: int) -> None:
+        self.length, self.hop = length, hop
+        self._rest: Samples | None = None
+
+    def push(self, block: Samples) -> Samples:
+        samples = block if self._rest is None else np.concatenate([self._rest, block])
+        frames = max(0, (len(samples) - self.length) // self.hop + 1)
+        self._rest = samples[frames * self.hop :]
+        return samples[: (frames - 1) * self.hop + self.length if frames else 0]
+
+
+class PowerFrames:
+    """Hann-tapered power spectra `(frames, bins)` of a mono stream."""
+
+    def __init__(self, length: int, hop: int) -> None:
+        self._framer = Framer(length, hop)
+        self._taper = np.hanning(length).astype(np.float32)
+
+    def push(self, mono: Samples) -> Samples:
+        from scipy.fft import rfft  # Several times faster than numpy's in float32.
+
+        run, length = self._framer.push(mono), self._framer.length
+        if not len(run):
+            return np.zeros((0, length // 2 + 1), np.float32)
+        spectra = rfft(sliding_window_view(run, length)[:: self._framer.hop] * self._taper)
+        power: Samples = np.abs(spectra) ** 2
+        return power

@@ -1,0 +1,24 @@
+"""The two errors that earmark raises on purpose. Each message gives a cause and a remedy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class EarmarkError(Exception):
+    """An input (audio, a table, a model file) cannot be used."""
+
+
+class UsageError(EarmarkError):
+    """The request itself is wrong: an unknown name, a bad value, a missing extra."""
+
+
+@contextmanager
+def needs_extra() -> Iterator[None]:
+    """For imports of what the base install leaves out."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"This needs the training extra ({error.name} is missing). "
+            'In the earmark folder, run: pip install ".[train]"'
+        ) from error

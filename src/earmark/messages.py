@@ -1,0 +1,53 @@
+"""Notes and progress bars. Both go to standard error, so results can be piped."""
+
+import logging
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+_CONTROLS = {code: f"\\x{code:02x}" for code in [*range(32), *range(127, 160)]}
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
+    return text.translate(_CONTROLS).encode(errors="backslashreplace").decode()
+
+
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = {logging.WARNING: "Warning: ", logging.ERROR: "Error: "}.get(record.levelno, "")
+        print(prefix + printable(record.getMessage()), file=sys.stderr)
+
+
+log = logging.getLogger("earmark")
+log.addHandler(_StandardError())
+log.setLevel(logging.INFO)
+log.propagate = False
+
+
+def progress(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    """Yield `items`, with a bar when a person is watching."""
+    if not (log.isEnabledFor(logging.INFO) and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
+        yield from items
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        yield from bar.track(items, total, description=escape(printable(description)))
+
+
+def some(names: Sequence[object], shown: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    listed = ", ".join(str(name) for name in names[:shown])
+    return listed if len(names) <= shown else f"{listed} and {len(names) - shown} more"
+
+
+def count(number: int, noun: str) -> str:
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number} {noun}es" if noun.endswith(("s", "x")) else f"{number} {noun}s"
