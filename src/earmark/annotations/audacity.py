@@ -1,0 +1,32 @@
+"""Audacity label tracks. DCASE's three-column event lists have the same shape."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TextIO
+
+from earmark.annotations.box import Annotations, Box, read_times, seconds
+from earmark.tables.read import Row
+from earmark.tables.write import write_rows
+
+_BAND_MARK = "\\"
+
+
+def read(rows: list[Row]) -> Annotations:
+    boxes: list[Box] = []
+    for row in rows:
+        if row[0] == _BAND_MARK and boxes:
+            # Audacity writes -1 for an open edge.
+            low_hz, high_hz = (
+                None if hz is None or hz < 0 else hz for hz in (row.number(1), row.number(2))
+            )
+            boxes[-1] = replace(boxes[-1], low_hz=low_hz, high_hz=high_hz)
+        else:
+            boxes.append(Box(*read_times(row, 0, 1), row[2]))
+    return Annotations(boxes)
+
+
+def write(file: TextIO, boxes: Iterable[Box]) -> None:
+    for box in boxes:
+        write_rows(file, [(seconds(box.start_s), seconds(box.end_s), box.label)], "\t")
+        if box.low_hz is not None and box.high_hz is not None:
+            write_rows(file, [(_BAND_MARK, box.low_hz, box.high_hz)], "\t")

@@ -1,0 +1,49 @@
+"""A labelled stretch of a recording."""
+
+from dataclasses import dataclass, field
+
+from earmark.tables.read import Row
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    start_s: float
+    end_s: float
+    label: str
+    low_hz: float | None = None
+    high_hz: float | None = None
+    channel: int | None = None
+    """Counted from 1."""
+    file: str | None = None
+    """The recording, as the annotation file spells it; `None` where the format names none."""
+    confidence: float | None = None
+    """Set when a model drew the box."""
+
+
+@dataclass(frozen=True)
+class Annotations:
+    boxes: list[Box]
+    without_events: list[str] = field(default_factory=list)
+    """Recordings that were annotated and hold no event."""
+    clip_labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Labels of whole recordings."""
+
+
+def read_times(row: Row, start: int | None, end: int | None) -> tuple[float, float]:
+    start_s, end_s = row.number(start), row.number(end)
+    if start_s is None or end_s is None:
+        raise row.error("needs both a start and an end time.")
+    if not 0 <= start_s <= end_s:
+        raise row.error(f"cannot start at {row[start]} s and end at {row[end]} s.")
+    return start_s, end_s
+
+
+def read_channel(row: Row, column: int | None) -> int | None:
+    channel = row.number(column)
+    if channel is not None and (channel < 1 or not channel.is_integer()):
+        raise row.error(f"'{row[column]}' is not a channel. Channels are counted from 1.")
+    return None if channel is None else int(channel)
+
+
+def seconds(value: float) -> str:
+    return f"{value:.6f}"

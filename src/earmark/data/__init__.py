@@ -1,0 +1,1 @@
+"""Labelled audio: every layout becomes one table of clips, which is surveyed and split."""

@@ -1,0 +1,70 @@
+"""The table of clips."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Split = Literal["train", "validation", "test"]
+Indices = NDArray[np.intp]
+Targets = NDArray[np.int8]
+"""`(clips, classes)` of PRESENT, ABSENT or MASKED."""
+PRESENT, ABSENT, MASKED = 1, 0, -1
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    path: Path
+    labels: tuple[str, ...]
+    negatives: tuple[str, ...] | None = None
+    """The classes known to be absent. `None` means all that are not among `labels`."""
+    start_s: float = 0.0
+    end_s: float | None = None
+    channel: int | None = None
+    group: str | None = None
+    fold: str | None = None
+    split: Split | None = None
+
+    @property
+    def is_whole_file(self) -> bool:
+        return self.start_s == 0 and self.end_s is None
+
+    def __str__(self) -> str:
+        return str(self.path) if self.is_whole_file else f"{self.path} at {self.start_s:g} s"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    clips: tuple[Clip, ...]
+    labels: tuple[str, ...]
+    """The classes, in the order of a model's outputs."""
+    window_s: float | None = None
+    band_hz: tuple[float, float] | None = None
+    """The window and the band are set where annotation boxes or the user give them."""
+
+    @property
+    def multi_label(self) -> bool:
+        """Whether classes are separate yes-or-no questions, and not one choice among them."""
+        return any(len(clip.labels) != 1 or clip.negatives is not None for clip in self.clips)
+
+
+def targets_of(clips: Sequence[Clip], labels: Sequence[str]) -> Targets:
+    column = {label: index for index, label in enumerate(labels)}
+    targets = np.full((len(clips), len(labels)), ABSENT, np.int8)
+    for row, clip in zip(targets, clips, strict=True):
+        if clip.negatives is not None:
+            row[:] = MASKED
+            row[[column[label] for label in clip.negatives if label in column]] = ABSENT
+        row[[column[label] for label in clip.labels if label in column]] = PRESENT
+    return targets
+
+
+def strata_of(targets: Targets) -> Indices:
+    """One class for each clip: its rarest label, or one past the last class if it has none."""
+    present = targets == PRESENT
+    by_rarity = np.argsort(present.sum(0), kind="stable")
+    rarest = by_rarity[present[:, by_rarity].argmax(1)]
+    return np.where(present.any(1), rarest, targets.shape[1])

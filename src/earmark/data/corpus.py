@@ -1,0 +1,57 @@
+"""A data set that has been read, measured and grouped: where every job on labelled data starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from earmark.data.clips import PRESENT, Clip, Dataset, Targets, targets_of
+from earmark.data.groups import Groups, find_groups, sources_per_class
+from earmark.data.load import Data, load_data
+from earmark.data.options import DataOptions
+from earmark.data.survey import ClipFacts, survey
+from earmark.errors import EarmarkError
+from earmark.messages import some
+
+
+@dataclass(frozen=True)
+class Corpus:
+    dataset: Dataset
+    facts: tuple[ClipFacts, ...]
+    targets: Targets
+    multi_label: bool
+    groups: Groups
+    failures: tuple[str, ...]
+    merged_labels: tuple[tuple[str, ...], ...]
+
+    @property
+    def clips(self) -> tuple[Clip, ...]:
+        return self.dataset.clips
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.dataset.labels
+
+    @property
+    def single_source_classes(self) -> list[str]:
+        sources = sources_per_class(self.targets == PRESENT, self.groups.index)
+        return [label for label, number in zip(self.labels, sources, strict=True) if number == 1]
+
+
+def read_corpus(data: Data, options: DataOptions | None, known: Sequence[str] = ()) -> Corpus:
+    loaded = load_data(data, options or DataOptions(), known)
+    surveyed = survey(loaded.dataset)
+    failures = loaded.failures + surveyed.failures
+    clips = surveyed.dataset.clips
+    if not clips:
+        cause = f" {some(failures, 2)}" if failures else ""
+        raise EarmarkError(f"The data holds no labelled audio that can be read.{cause}")
+    labels = tuple(sorted({label for clip in clips for label in clip.labels}))
+    dataset = replace(surveyed.dataset, labels=labels)
+    return Corpus(
+        dataset,
+        surveyed.facts,
+        targets_of(clips, labels),
+        dataset.multi_label,
+        find_groups(clips, surveyed.facts),
+        failures,
+        loaded.merged_labels,
+    )

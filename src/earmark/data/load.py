@@ -1,0 +1,73 @@
+"""From the paths that a user gives to the table of clips."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from earmark.data.clips import Clip, Dataset
+from earmark.data.labels import MAX_CLASSES, Vocabulary
+from earmark.data.layouts import read_layouts
+from earmark.data.options import DataOptions
+from earmark.data.windows import band_for, cut_windows, window_for
+from earmark.errors import EarmarkError, UsageError
+from earmark.files import PathLike
+from earmark.messages import count, log
+
+Data = PathLike | Sequence[PathLike]
+MAX_CLIPS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Loaded:
+    dataset: Dataset
+    failures: tuple[str, ...]
+    """Files that are listed but missing or unreadable."""
+    merged_labels: tuple[tuple[str, ...], ...]
+    """Spellings that were taken for one class."""
+
+
+def load_data(data: Data, options: DataOptions, known: Sequence[str] = ()) -> Loaded:
+    """`known` are the classes of a model that the data is to be read for."""
+    paths = [Path(path) for path in ([data] if isinstance(data, str | os.PathLike) else data)]
+    if not paths:
+        raise UsageError("No data was given. Name a folder or a table.")
+    try:
+        source = read_layouts(list(dict.fromkeys(paths)), options)
+    except OSError as error:
+        raise EarmarkError(f"{error.filename}: {error.strerror}.") from error
+    written = [label for clip in source.clips + source.boxes for label in clip.labels]
+    vocabulary = Vocabulary(written, options.classes, known)
+    if len(vocabulary.labels) > MAX_CLASSES or len(written) > MAX_CLIPS:
+        raise EarmarkError(
+            f"{len(written)} labels of {len(vocabulary.labels)} classes are past the limits of "
+            f"{MAX_CLIPS} and {MAX_CLASSES}. Is the right column taken as the label?"
+        )
+    listed = _one_row_a_file(source.clips)
+    clips = list(filter(None, map(vocabulary.interpret, listed)))
+    if left_out := len(listed) - len(clips):
+        log.info(f"Left out {count(left_out, 'clip')} with no label among the classes.")
+    boxes = list(filter(None, map(vocabulary.interpret, source.boxes)))
+    window_s, band_hz, failures = options.window_s, options.band_hz, source.failures
+    if boxes or source.complete:
+        window_s = window_s or window_for(boxes)
+        windows, unread = cut_windows(boxes, source.complete, vocabulary.labels, window_s)
+        clips, failures = clips + windows, failures + unread
+    bands = [(low, high) for label, low, high in source.bands_hz if vocabulary.keeps(label)]
+    if band_hz is None and bands and not source.clips:
+        band_hz = band_for(bands)
+    if options.channel is not None:
+        clips = [replace(clip, channel=options.channel) for clip in clips]
+    dataset = Dataset(tuple(clips), vocabulary.labels, window_s, band_hz)
+    return Loaded(dataset, tuple(failures), tuple(map(tuple, vocabulary.merged)))
+
+
+def _one_row_a_file(clips: list[Clip]) -> list[Clip]:
+    """A file that is listed once for each of its labels is one clip."""
+    merged: dict[object, Clip] = {}
+    for clip in clips:
+        key = (os.path.abspath(clip.path), clip.channel, clip.fold, clip.split)
+        earlier = merged.setdefault(key, clip)
+        if earlier is not clip:
+            merged[key] = replace(earlier, labels=earlier.labels + clip.labels)
+    return list(merged.values())

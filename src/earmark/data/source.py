@@ -1,0 +1,42 @@
+"""What a layout yields, before labels are interpreted and windows are cut."""
+
+import re
+from dataclasses import dataclass, field
+
+from earmark.data.clips import Clip, Split
+
+_SPLITS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
+    **dict.fromkeys(("test", "testing", "eval", "evaluate", "evaluation"), "test"),
+}
+
+
+@dataclass
+class Source:
+    clips: list[Clip] = field(default_factory=list)
+    """Whole files, with their labels as the user wrote them."""
+    boxes: list[Clip] = field(default_factory=list)
+    """Stretches of longer recordings."""
+    complete: list[Clip] = field(default_factory=list)
+    """Recordings in which every event is boxed, so that the rest is background."""
+    bands_hz: list[tuple[str, float, float]] = field(default_factory=list)
+    """The label and the band of each box that has one."""
+    failures: list[str] = field(default_factory=list)
+
+    def extend(self, other: "Source") -> None:
+        self.clips += other.clips
+        self.boxes += other.boxes
+        self.complete += other.complete
+        self.bands_hz += other.bands_hz
+        self.failures += other.failures
+
+
+def split_named(name: str) -> Split | None:
+    return _SPLITS.get(name.casefold())
+
+
+def fold_named(name: str) -> str | None:
+    """`Fold 1`, `fold01`, `1.0` and `1` are one fold."""
+    numbered = re.fullmatch(r"(?:fold[\s_-]*)?(\d{1,9})(?:[.,]0+)?", name.casefold())
+    return str(int(numbered[1])) if numbered else name.casefold() or None

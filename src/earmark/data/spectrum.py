@@ -1,0 +1,75 @@
+"""Where in frequency a clip's sound is, and which band a set of classes needs."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from earmark.audio.decode import Samples
+from earmark.audio.frames import PowerFrames
+
+EDGES_HZ = 250 * 2 ** (np.arange(41) / 4)
+"""Upper edges of quarter-octave bands; the lowest band reaches down to the first bin."""
+Decibels = NDArray[np.float32]
+
+_FRAME = 1024
+_NOTHING_DB = -200.0
+_RANGE_DB = 50
+_ORDINARY_TOP_HZ = 16000
+_OWN_PEAK_DB = 15
+
+
+class PeakSpectrum:
+    """The highest power density that each band reaches at any moment of a clip."""
+
+    def __init__(self, sample_rate: int) -> None:
+        self._frames = PowerFrames(_FRAME, _FRAME)
+        self._averages = _band_averages(sample_rate)
+        self._peak = np.zeros(len(EDGES_HZ), np.float32)
+
+    def push(self, mono: Samples) -> None:
+        bands = self._frames.push(mono) @ self._averages
+        self._peak = np.maximum(self._peak, bands.max(0, initial=0))
+
+    def finish(self) -> Decibels:
+        if not self._peak.any():
+            self.push(np.zeros(_FRAME - 1, np.float32))
+        return 10 * np.log10(np.maximum(self._peak, 10 ** (_NOTHING_DB / 10)))
+
+
+@functools.cache
+def _band_averages(sample_rate: int) -> Samples:
+    bins = np.fft.rfftfreq(_FRAME, 1 / sample_rate)
+    member = np.searchsorted(EDGES_HZ, bins)[:, None] == np.arange(len(EDGES_HZ))
+    member[0] = False
+    averages: Samples = (member / np.maximum(member.sum(0), 1)).astype(np.float32)
+    return averages
+
+
+@dataclass(frozen=True)
+class ClassBand:
+    top_hz: float
+    """Above this, the class has nothing worth keeping."""
+    core_hz: float
+    """Audio that stops below this misses the class's main sound."""
+
+
+def class_band(spectra: Decibels) -> ClassBand:
+    """The band of one class, from the peak spectra `(clips, bands)` of its clips."""
+    typical = np.median(spectra, axis=0)
+    real = typical > _NOTHING_DB + 50
+    if not real.any():
+        return ClassBand(0.0, 0.0)
+    levels, edges = typical[real], EDGES_HZ[real]
+    # Most sounds fade with frequency. One that rises again lives up there, however faint it is
+    # beside wind and rumble.
+    rise = levels - np.minimum.accumulate(levels)
+    in_range = levels > levels.max() - _RANGE_DB
+    own_peak = rise >= _OWN_PEAK_DB
+    kept = own_peak | (in_range & (edges <= _ORDINARY_TOP_HZ)) | (levels == levels.max())
+    if own_peak.any():
+        core = np.flatnonzero(own_peak)[levels[own_peak].argmax()]
+    else:
+        core = levels.argmax()
+    return ClassBand(float(edges[kept].max()), float(edges[core] / 2**0.25))

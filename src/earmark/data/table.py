@@ -1,0 +1,157 @@
+"""Tables of clips or boxes, such as the metadata of ESC-50, UrbanSound8K and DCASE."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from earmark.annotations.box import read_channel, read_times
+from earmark.audio.find import is_audio
+from earmark.data.clips import Clip, Split
+from earmark.data.locate import AudioLocator
+from earmark.data.source import Source, fold_named, split_named
+from earmark.messages import count, log, some
+from earmark.tables.columns import Table
+from earmark.tables.read import Row, read_sheets
+
+_YES, _NO = {"1", "1.0", "true"}, {"0", "0.0", "false"}
+Labeller = Callable[[Row], tuple[str, ...]]
+
+
+def is_model_output(table: Table) -> bool:
+    own = (("duration",), ("start", "end"))
+    return table.has("path", "label", "prediction", "fold") or any(
+        table.has("path", "label", "confidence", *names) for names in own
+    )
+
+
+def can_label(table: Table) -> bool:
+    return "label" in table.columns or _only_spare(table) is not None or bool(_ticked(table))
+
+
+def read_table(table: Table, locator: AudioLocator, encoding: str | None) -> Source:
+    path = table.header.source
+    labels_of = _labeller(table)
+    columns = _usable_columns(table)
+    official = _official_split(path, encoding) if table.has("scene_label") else {}
+    default_split = _split_of_file(path)
+    used = ", ".join(f"{role} from '{table.header[column]}'" for role, column in columns.items())
+    log.info(f"{path}: {used}.")
+    source, unlabelled = Source(), []
+    for row in table.body:
+        name, labels = row[columns["path"]], labels_of(row)
+        if not name and labels:
+            raise row.error(f"the label '{labels[0]}' has no file.")
+        if not labels and not is_audio(Path(name)) and not locator.has(name):
+            continue  # A footer or a remark.
+        _check_width(row, table)
+        try:
+            file = locator.locate(name, path)
+        except FileNotFoundError:
+            source.failures.append(f"{path}, line {row.line}: no such audio file: {name}")
+            continue
+        clip = Clip(
+            file,
+            labels,
+            channel=read_channel(row, columns.get("channel")),
+            group=row[columns.get("group")].casefold() or None,
+            fold=fold_named(row[columns.get("fold")]),
+            split=_split(row, columns.get("split")) or official.get(name, default_split),
+        )
+        if any(row[columns.get(role)] for role in ("start", "end")):
+            start_s, end_s = _times(row, columns)
+            source.boxes.append(
+                replace(clip, labels=labels or ("?",), start_s=start_s, end_s=end_s)
+            )
+            source.complete.append(clip)
+        elif labels:
+            source.clips.append(clip)
+        elif "start" in columns:
+            source.complete.append(clip)
+        else:
+            unlabelled.append(row.line)
+    if unlabelled:
+        rows = count(len(unlabelled), "row")
+        log.warning(f"{path}: left out {rows} without a label (line {some(unlabelled)}).")
+    return source
+
+
+def _usable_columns(table: Table) -> dict[str, int]:
+    columns = dict(table.columns)
+    # UrbanSound8K's times refer to the recordings that its clips were cut from.
+    ignored = {"start", "end"} if table.has("slice_file_name", "fsID") else set()
+    if "start" in columns and "end" not in columns and "duration" not in columns:
+        raise table.header.error("has start times but no end times. Name them with --end-column.")
+    if "end" in columns and "start" not in columns:
+        if table.has("offset", "duration"):
+            columns["start"] = columns.pop("end")
+        else:
+            raise table.header.error("has end times but no start times. Use --start-column.")
+    if "end" in columns or "start" not in columns:
+        ignored.add("duration")
+    if "channel" in columns and not any(row[columns["channel"]].isdigit() for row in table.body):
+        ignored.add("channel")
+    if "split" in columns and not any(split_named(row[columns["split"]]) for row in table.body):
+        ignored.add("split")
+    return {role: column for role, column in columns.items() if role not in ignored}
+
+
+def _check_width(row: Row, table: Table) -> None:
+    if any(row.cells[len(table.header.cells) :]):
+        raise row.error("has more cells than the header. Quote any cell that holds the separator.")
+
+
+def _times(row: Row, columns: dict[str, int]) -> tuple[float, float]:
+    if "end" in columns:
+        return read_times(row, columns["start"], columns["end"])
+    start_s, _ = read_times(row, columns["start"], columns["start"])
+    duration_s, _ = read_times(row, columns["duration"], columns["duration"])
+    return start_s, start_s + duration_s
+
+
+def _split(row: Row, column: int | None) -> Split | None:
+    if row[column] and split_named(row[column]) is None:
+        raise row.error(f"'{row[column]}' is not a split. Use train, validation or test.")
+    return split_named(row[column])
+
+
+def _split_of_file(path: Path) -> Split | None:
+    """`train.csv` and AudioFolder's `train/metadata.csv`."""
+    words = [path.parent.name] if path.stem.casefold() == "metadata" else []
+    return next(filter(None, map(split_named, words + re.split(r"[\s._-]", path.stem))), None)
+
+
+def _official_split(meta: Path, encoding: str | None) -> dict[str, Split]:
+    lists: dict[str, Split] = {"fold1_train": "train", "fold1_evaluate": "test"}
+    return {
+        row[0]: split
+        for stem, split in lists.items()
+        for listing in sorted(meta.parent.glob(f"evaluation_setup/{stem}.*"))
+        for sheet in read_sheets(listing, encoding)
+        for row in sheet
+    }
+
+
+def _labeller(table: Table) -> Labeller:
+    if "label" not in table.columns and (ticked := _ticked(table)):
+        return lambda row: (
+            tuple(table.header[c] for c in ticked if row[c].casefold() in _YES) or ("background",)
+        )
+    column = table.columns.get("label", _only_spare(table))
+    if column is None:
+        names = ", ".join(filter(None, table.header.cells))
+        raise table.header.error(f"which of {names} is the label? Name it with --label-column.")
+    table.columns["label"] = column
+    return lambda row: (row[column],) if row[column] else ()
+
+
+def _only_spare(table: Table) -> int | None:
+    spare = table.spare_columns()
+    return spare[0] if len(spare) == 1 and not _ticked(table) else None
+
+
+def _ticked(table: Table) -> list[int]:
+    """The columns of a table that has one column of 0 and 1 for each class."""
+    spare = [column for column in table.spare_columns() if table.header[column]]
+    cells = {row[column].casefold() for row in table.body for column in spare}
+    return spare if table.header.line and cells - {""} <= _YES | _NO else []

@@ -1,0 +1,1 @@
+"""Scores, with intervals that respect groups."""

@@ -1,0 +1,181 @@
+"""Any table file as rows of text. Nothing is converted, so `007` and `NA` stay what they are."""
+
+import csv
+import io
+import json
+import math
+import re
+import unicodedata
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from earmark.errors import EarmarkError, UsageError
+from earmark.tables.write import from_text
+
+MAX_TABLE_BYTES = 256 << 20
+MAX_TITLE_ROWS = 50
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+JSON_LINES = (".jsonl", ".ndjson")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", *JSON_LINES, *WORKBOOKS)
+# On a tie the earlier one wins: a semicolon table may well have a decimal comma in every row.
+_DELIMITERS = "\t;,|"
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    source: Path
+    line: int
+    cells: list[str]
+
+    def __getitem__(self, column: int | None) -> str:
+        """A cell, or nothing where the row is short or the column absent."""
+        return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+    def error(self, problem: str) -> EarmarkError:
+        return EarmarkError(f"{self.source}, line {self.line}: {problem}")
+
+    def number(self, column: int | None) -> float | None:
+        if not self[column]:
+            return None
+        value = parse_number(self[column])
+        if value is None:
+            raise self.error(f"'{self[column]}' is not a number. Write it like 12.5.")
+        return value
+
+
+def parse_number(text: str) -> float | None:
+    """A number with a decimal point or comma, or a time such as `1:02:03.5`, in seconds."""
+    text = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", text)
+    if grouped := re.fullmatch(r"(\d{1,3}([.,])\d{3}(?:\2\d{3})*)(?!\2)([.,]\d+)", text):
+        text = grouped[1].replace(grouped[2], "") + grouped[3]
+    if not re.fullmatch(r"[-+]?(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", text):
+        return None
+    parts = text.replace(",", ".").split(":")
+    value = sum(float(part) * 60**place for place, part in enumerate(reversed(parts)))
+    return float(value) if math.isfinite(value) else None
+
+
+def header_key(name: str) -> str:
+    """A column name without case, spaces or punctuation."""
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def find_column(header: Row, names: Iterable[str]) -> int | None:
+    """The column with the first of `names` that the header has."""
+    keys = [header_key(cell) for cell in header.cells]
+    for key in map(header_key, names):
+        if keys.count(key) > 1:
+            raise header.error(f"two columns are named '{header[keys.index(key)]}'. Rename one.")
+        if key in keys:
+            return keys.index(key)
+    return None
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    _check_size(path, path.stat().st_size)
+    data = path.read_bytes()
+    try:
+        return data.decode(encoding or json.detect_encoding(data)).lstrip("\ufeff")
+    except LookupError as error:
+        raise UsageError(f"'{encoding}' is not an encoding. Try cp1252 or utf-8.") from error
+    except UnicodeError as error:
+        raise EarmarkError(
+            f"{path}: the text is not {encoding or 'Unicode'}. Save it as 'CSV UTF-8' or .xlsx, "
+            "or name its code page, such as --encoding cp1252."
+        ) from error
+
+
+def read_json(path: Path, encoding: str | None = None) -> Any:
+    return _parse_json(read_text(path, encoding), str(path))
+
+
+def read_sheets(path: Path, encoding: str | None = None) -> list[list[Row]]:
+    """The rows that hold anything, for each sheet. A text file is one sheet."""
+    suffix = path.suffix.lower()
+    if suffix in WORKBOOKS:
+        sheets = _workbook(path)
+    elif suffix in JSON_LINES:
+        lines = enumerate(read_text(path, encoding).split("\n"), 1)
+        records = [(n, _parse_json(t, f"{path}, line {n}")) for n, t in lines if t.strip()]
+        sheets = [_records(records, path)]
+    elif suffix == ".json":
+        listed = read_json(path, encoding)
+        sheets = [_records(list(enumerate(listed, 1)), path)] if isinstance(listed, list) else []
+    else:
+        sheets = [_delimited(read_text(path, encoding), path)]
+    tidy = ([Row(path, line, [_text(c) for c in cells]) for line, cells in s] for s in sheets)
+    filled = ([row for row in sheet if any(row.cells)] for sheet in tidy)
+    return [sheet for sheet in filled if sheet]
+
+
+_Lines = Iterator[tuple[int, list[Any]]]
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise EarmarkError(f"{path}: a table may hold {MAX_TABLE_BYTES >> 20} MB. Split it up.")
+
+
+def _text(cell: object) -> str:
+    if cell is None:
+        return ""
+    if isinstance(cell, list):
+        return ";".join(map(_text, cell))
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return from_text(unicodedata.normalize("NFC", str(cell)).strip().strip("\u200b\ufeff\x1a"))
+
+
+def _delimited(text: str, path: Path) -> _Lines:
+    sample = list(islice(filter(str.strip, io.StringIO(text[:200_000], newline=None)), 200))
+
+    def rows_split(delimiter: str) -> int:
+        return sum(delimiter in re.sub(r'"[^"]*"', "", line) for line in sample)
+
+    delimiter = max(_DELIMITERS, key=rows_split)
+    lines = io.StringIO(text, newline=None)
+    # Padding after a closing quote is harmless, but the strict reader would stop at it.
+    trimmed = (re.sub(rf'" +(?=[{delimiter}\n]|\Z)', '"', line) for line in lines)
+    reader = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise EarmarkError(f"{path}, line {line}: {error}. Check its quotation marks.") from error
+
+
+def _parse_json(text: str, place: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise EarmarkError(f"{place}: not valid JSON ({error}).") from error
+
+
+def _records(records: list[tuple[int, Any]], path: Path) -> _Lines:
+    for line, record in records:
+        if not isinstance(record, dict):
+            raise EarmarkError(f"{path}, record {line}: expected an object with named fields.")
+    names = list(dict.fromkeys(name for _, record in records for name in record))
+    yield 0, names
+    for line, record in records:
+        yield line, [record.get(name) for name in names]
+
+
+def _workbook(path: Path) -> list[_Lines]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                _check_size(path, sum(member.file_size for member in archive.infolist()))
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
+            return [enumerate(sheet.to_python(skip_empty_area=False), 1) for sheet in sheets]
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise EarmarkError(f"{path}: not a readable workbook ({error}).") from error
