@@ -1,0 +1,59 @@
+"""Writing predictions, each as soon as it arrives."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from typing import TextIO
+
+from earmark.inference.classifier import Prediction
+from earmark.messages import printable
+from earmark.tables.write import write_rows
+
+_COLUMNS = ("path", "label", "confidence", "duration")
+Writer = Callable[[TextIO, Iterable[Prediction], Sequence[str]], None]
+
+
+def _label(prediction: Prediction) -> str:
+    return ";".join(prediction.labels) or prediction.label
+
+
+def write_table(file: TextIO, predictions: Iterable[Prediction], labels: Sequence[str]) -> None:
+    # The path comes last, as its width is not known until all rows are in.
+    width = max(len(printable(label)) for label in [*labels, "unknown"])
+    print(f"{'label':{width}}  confidence  duration  path", file=file)
+    for one in predictions:
+        label, path = printable(_label(one)), printable(one.path or "")
+        print(f"{label:{width}}  {one.confidence:10.2f}  {one.duration:8.2f}  {path}", file=file)
+
+
+def write_csv(file: TextIO, predictions: Iterable[Prediction], _: Sequence[str]) -> None:
+    write_rows(file, [_COLUMNS])
+    rows = ((p.path, _label(p), round(p.confidence, 4), round(p.duration, 6)) for p in predictions)
+    write_rows(file, rows)
+
+
+def write_jsonl(file: TextIO, predictions: Iterable[Prediction], _: Sequence[str]) -> None:
+    for prediction in predictions:
+        print(json.dumps(vars(prediction)), file=file)
+
+
+def write_dcase(file: TextIO, predictions: Iterable[Prediction], labels: Sequence[str]) -> None:
+    write_rows(file, [("filename", "scene_label", *labels)], "\t")
+    rows = (
+        (_submitted_name(p.path or ""), p.best_class, *(round(p.scores[c], 6) for c in labels))
+        for p in predictions
+    )
+    write_rows(file, rows, "\t")
+
+
+def _submitted_name(path: str) -> str:
+    """The challenge's lists name a file `audio/NAME`, wherever the data set is kept."""
+    parts = path.replace("\\", "/").split("/")
+    return "/".join(parts[-2:]) if parts[-2:-1] == ["audio"] else path
+
+
+WRITERS: dict[str, Writer] = {
+    "table": write_table,
+    "csv": write_csv,
+    "jsonl": write_jsonl,
+    "dcase": write_dcase,
+}

@@ -1,0 +1,183 @@
+"""Commands that train and score."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+import earmark
+from earmark.cli.options import AllowNarrowBand, Data, Out, Overwrite, reads_data
+from earmark.data.options import DataOptions
+from earmark.errors import UsageError, needs_extra
+from earmark.messages import log
+from earmark.models.catalogue import DEFAULT_MODEL, SUMMARIES
+
+Epochs = Annotated[
+    int | None, Option(help="Passes over the data. Default: from the model and data.")
+]
+Settings = Annotated[
+    list[str] | None,
+    Option(
+        "--set", metavar="KEY=VALUE", help="Change a setting; `earmark models NAME` lists them."
+    ),
+]
+Seed = Annotated[int, Option(help="One seed gives one result on one machine.")]
+TestFold = Annotated[str | None, Option(metavar="K", help="Score on this fold only.")]
+Split = Annotated[
+    Literal["auto", "grouped", "random"],
+    Option(help="auto: the data's own folds, else grouped. random leaks; it is for comparisons."),
+]
+Folds = Annotated[int | None, Option(help="How many folds to make. Default: 5.")]
+Device = Annotated[str | None, Option(help="cpu, cuda or mps. Default: the fastest present.")]
+
+
+def demo(
+    folder: Annotated[Path | None, Argument(metavar="[DIR]", help="Default: earmark-demo.")] = None,
+) -> None:
+    """Make a small synthetic set, train on it and show the result. Needs no network."""
+    with needs_extra():
+        from earmark.workflows.demo import demo as run_demo
+    from earmark.cli.formats import write_table
+
+    made = run_demo(folder)
+    print(f"\n{made.run}\n\nIts answers for new synthetic clips:\n")
+    write_table(sys.stdout, made.predictions, list(made.run.metrics["classes"]))
+    run, new_clips = (shlex.quote(str(path)) for path in (made.run.folder, made.new_clips))
+    print(
+        "\nNext:\n"
+        f"  earmark predict {new_clips} -m {run}\n"
+        "  earmark check my-clips                  # one folder for each class\n"
+        "  earmark train my-clips -o runs/first"
+    )
+
+
+@reads_data
+def train(
+    options: DataOptions,
+    data: Data,
+    out: Out,
+    model: Annotated[str, Option(help="A name from `earmark models`.")] = DEFAULT_MODEL,
+    epochs: Epochs = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+    test_fold: TestFold = None,
+    split: Split = "auto",
+    folds: Folds = None,
+    fit_all: Annotated[
+        bool, Option("--fit-all", help="After scoring, fit on all clips, as small sets always do.")
+    ] = False,
+    device: Device = None,
+    allow_narrow_band: AllowNarrowBand = False,
+    credit: Annotated[str, Option(help="Text to store in the model, such as a licence.")] = "",
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a model, score it on held-out clips and save it."""
+    run = earmark.train(
+        data,
+        out,
+        model=model,
+        epochs=epochs,
+        settings=parse_settings(settings),
+        seed=seed,
+        test_fold=test_fold,
+        split=split,
+        folds=folds,
+        fit_all=fit_all,
+        options=options,
+        device=device,
+        allow_narrow_band=allow_narrow_band,
+        credit=credit,
+        overwrite=overwrite,
+    )
+    _finish(run, f"Saved. Try: earmark predict FILE -m {shlex.quote(str(out))}")
+
+
+@reads_data
+def crossval(
+    options: DataOptions,
+    data: Data,
+    out: Out,
+    model: Annotated[list[str] | None, Option(help="Repeat it to compare models.")] = None,
+    epochs: Epochs = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+    seeds: Annotated[int, Option(help="Repeat every fold with this many seeds.")] = 1,
+    test_fold: TestFold = None,
+    split: Split = "auto",
+    folds: Folds = None,
+    device: Device = None,
+    allow_narrow_band: AllowNarrowBand = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score a model on every fold, or compare several. Saves scores, not a model."""
+    run = earmark.crossval(
+        data,
+        out,
+        model=model or DEFAULT_MODEL,
+        epochs=epochs,
+        settings=parse_settings(settings),
+        seed=seed,
+        seeds=seeds,
+        test_fold=test_fold,
+        split=split,
+        folds=folds,
+        options=options,
+        device=device,
+        allow_narrow_band=allow_narrow_band,
+        overwrite=overwrite,
+    )
+    _finish(run, f"The scores are in {out}.")
+
+
+@reads_data
+def evaluate(
+    options: DataOptions,
+    model: Annotated[str, Argument(help="A run folder, its model.onnx, or 'starter'.")],
+    data: Data,
+    out: Annotated[
+        Path | None, Option("--out", "-o", help="A folder to save the scores in.")
+    ] = None,
+    allow_narrow_band: AllowNarrowBand = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score a saved model on labelled data that it was not trained on."""
+    classifier = earmark.load(model, allow_narrow_band=allow_narrow_band)
+    run = earmark.evaluate(classifier, data, out, options=options, overwrite=overwrite)
+    _finish(run, out and f"The scores are in {out}.")
+
+
+def models(
+    name: Annotated[str | None, Argument(help="Show this model's settings.")] = None,
+) -> None:
+    """List the models that can be trained, or one model's settings."""
+    from earmark.report.text import table
+
+    if name is None:
+        print(table([("Model", "What it is"), *SUMMARIES.items()], left=2))
+        return
+    with needs_extra():
+        from earmark.models.registry import default_design
+    parts = default_design(name, {}).as_dict()
+    rows = [
+        (key, str(value).lower(), part.replace("_", " "))
+        for part in ("front_end", "architecture", "recipe")
+        for key, value in parts[part].items()
+    ]
+    print(table([("Setting", "Default", "Part"), *rows], left=3))
+    log.info("The front end also adapts to the data. Change a setting with --set KEY=VALUE.")
+
+
+def parse_settings(settings: list[str] | None) -> dict[str, object]:
+    if wrong := [setting for setting in settings or [] if "=" not in setting]:
+        raise UsageError(f"--set takes KEY=VALUE, such as dropout=0.3, not '{wrong[0]}'.")
+    pairs = (setting.partition("=") for setting in settings or [])
+    return {key.strip().replace("-", "_"): value.strip() for key, _, value in pairs}
+
+
+def _finish(run: "earmark.Run", closing: str | None) -> None:
+    print(run, flush=True)
+    if closing:
+        log.info(closing)
+    raise Exit(int(bool(run.metrics["failures"])))

@@ -1,0 +1,57 @@
+"""The `earmark` program: its commands, and how errors become exit statuses."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+import earmark
+from earmark.cli import data, learn, predict
+from earmark.errors import EarmarkError, UsageError
+from earmark.messages import log
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    learn.demo,
+    data.check,
+    learn.train,
+    learn.crossval,
+    learn.evaluate,
+    predict.predict,
+    learn.models,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"earmark {earmark.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Learn sounds from your labelled audio, get a score you can trust, and run the result."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        app(arguments, prog_name="earmark")
+    except EarmarkError as error:
+        log.error(error)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except OSError as error:
+        log.error(f"{error.filename or 'Writing failed'}: {error.strerror or error}.")
+        sys.exit(1)

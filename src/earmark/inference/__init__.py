@@ -1,0 +1,1 @@
+"""Running a model file. Only ONNX Runtime is used here, never torch."""

@@ -1,0 +1,42 @@
+"""A model file, opened in ONNX Runtime."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import onnxruntime
+
+from earmark.audio.decode import Samples
+from earmark.errors import EarmarkError
+from earmark.inference.contract import AUDIO, INFO_KEY, LOGITS, SEEN_KEY, ModelInfo
+
+
+class Engine:
+    """Safe to call from several threads. `threads` is how many one call may use."""
+
+    def __init__(self, model: bytes, name: str, threads: int) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4
+        # Spinning threads would take the cores from decoding.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors share no other base class.
+            raise EarmarkError(f"{name}: damaged, or not an ONNX model.") from error
+        self._metadata = self._session.get_modelmeta().custom_metadata_map
+        shapes = {output.name: output.shape for output in self._session.get_outputs()}
+        if INFO_KEY not in self._metadata or LOGITS not in shapes:
+            raise EarmarkError(f"{name}: an ONNX model, but not one that earmark made.")
+        self.info = ModelInfo.from_json(self._metadata[INFO_KEY], name)
+        self.outputs = tuple(shapes)
+        if isinstance(width := shapes[LOGITS][-1], int) and width != len(self.info.labels):
+            raise EarmarkError(f"{name}: its labels do not match its outputs.")
+
+    @property
+    def seen_digests(self) -> frozenset[str]:
+        """Digests of the audio that the model was fitted on."""
+        return frozenset(self._metadata.get(SEEN_KEY, "").split())
+
+    def run(self, audio: Samples, outputs: Sequence[str]) -> list[Any]:
+        """`audio` is `(batch, channels, samples)`."""
+        return list(self._session.run(list(outputs), {AUDIO: audio}))

@@ -1,0 +1,1 @@
+"""The named models: one file for each family, and the registry."""

@@ -1,0 +1,163 @@
+"""The default model: a small convolutional network whose overlapping windows share their work."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from earmark.models.settings import within
+from earmark.models.spec import Architecture, FrontEnd, ModelSpec, Network, Recipe, Shape, Sounds
+
+_MAX_FRAME, _ORDINARY_RATE, _BANDS = 1024, 32000, 64
+_LEVEL_FRAMES, _UNIT_DB = 101, 20.0
+
+
+def front_end(sounds: Sounds) -> FrontEnd:
+    rate = sounds.sample_rate
+    low_hz, high_hz = sounds.band_hz or (20.0, rate / 2)
+    high_hz = min(high_hz, rate / 2)
+    # A short window means short calls, which need a finer hop.
+    hop_s = min(max(sounds.window_s / 100, 0.005), 0.02)
+    frame_s = max(0.032 if hop_s >= 0.01 else 0.016, _BANDS / 2 / max(high_hz - low_hz, 1))
+    frame = min(max(2 * round(frame_s * rate / 2), 16), _MAX_FRAME)
+    return FrontEnd(
+        rate,
+        sounds.window_s,
+        frame_length=frame,
+        hop_length=max(min(round(hop_s * rate), frame * 5 // 8), 4),
+        bands=_BANDS,
+        unit_db=_UNIT_DB,
+        low_hz=low_hz,
+        high_hz=high_hz,
+        # Ultrasound is treated as slowed-down sound, which leaves no band without a bin.
+        knee_hz=1000 * max(1, rate / _ORDINARY_RATE),
+    )
+
+
+@dataclass(frozen=True)
+class Compact(Architecture):
+    width: int = within(16, 2, 256)
+    reach: int = within(1, 0, 6)
+    """Dilated layers over time. Each one more doubles the span over which order counts."""
+    dropout: float = within(0.2, 0, 0.9)
+    depth_db: float = within(70.0, 10, 200)
+    """How far under the loudest moment nearby the network still looks."""
+
+    def build(self, shape: Shape) -> Network:
+        return CompactNetwork(self, shape)
+
+
+class CompactNetwork(Network):
+    stride_frames = 8
+
+    def __init__(self, settings: Compact, shape: Shape) -> None:
+        super().__init__()
+        width, wide = settings.width, 12 * settings.width
+        self.depth = settings.depth_db / _UNIT_DB
+        self.window_steps = -(-shape.frames // self.stride_frames)
+        self.spectral = nn.Sequential(
+            _layer(shape.channels, width, (5, 5), stride=(2, 2)),
+            _layer(width, 2 * width, (3, 3), stride=(2, 2)),
+            _Residual(_layer(2 * width, 2 * width, (3, 3))),
+            _layer(2 * width, 4 * width, (3, 3), stride=(2, 2)),
+            _Residual(_layer(4 * width, 4 * width, (3, 3))),
+            _layer(4 * width, 6 * width, (3, 3), stride=(2, 1)),
+        )
+        folded = 6 * width * -(-shape.bands // 16)
+        self.temporal = nn.Sequential(
+            _layer(folded + 1, wide, (1, 1)),
+            *(
+                _Residual(_layer(wide, wide, (1, 3), dilation=2 << n))
+                for n in range(settings.reach)
+            ),
+        )
+        self.norm = nn.BatchNorm1d(2 * wide)
+        self.head = nn.Sequential(nn.Dropout(settings.dropout), nn.Linear(2 * wide, shape.classes))
+        self.context_frames = _LEVEL_FRAMES // 2 + _reach_frames(self)
+
+    def forward(self, features: Tensor) -> dict[str, Tensor]:
+        return self._classify(self._steps(features))
+
+    def describe(self, features: Tensor) -> dict[str, Tensor]:
+        steps = self._steps(features)
+        pools = (functional.avg_pool1d, functional.max_pool1d)
+        windows = torch.cat([pool(steps, self.window_steps, 1) for pool in pools], dim=1)
+        window_logits = self.head(self.norm(windows).transpose(1, 2))
+        return {**self._classify(steps), "window_logits": window_logits}
+
+    def _classify(self, steps: Tensor) -> dict[str, Tensor]:
+        embedding = self.norm(torch.cat([steps.mean(2), steps.amax(2)], dim=1))
+        return {"logits": self.head(embedding), "embedding": embedding}
+
+    def _steps(self, features: Tensor) -> Tensor:
+        """`(batch, features, steps)`. Nothing here looks at the whole clip."""
+        # The convolutions see each sound relative to the loudest moment near it, so a recorder's
+        # gain does not change them. The level itself joins later, for classes that depend on it.
+        loudest = features.amax((1, 2))[:, None]
+        level = functional.max_pool1d(loudest, _LEVEL_FRAMES, 1, _LEVEL_FRAMES // 2)[:, None]
+        relative = (features - level).clamp_min(-self.depth) + 1.5
+        maps = self.spectral(relative.contiguous(memory_format=torch.channels_last))
+        folded = maps.permute(0, 3, 2, 1).flatten(2)
+        levels = 2 * level[:, 0, 0, :: self.stride_frames, None]
+        joined = torch.cat([folded, levels.to(folded.dtype)], dim=2)
+        steps: Tensor = self.temporal(joined[:, None].permute(0, 3, 1, 2))
+        return steps.squeeze(2)
+
+
+class _Residual(nn.Module):
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return torch.add(maps, self.layer(maps))
+
+
+def _layer(
+    inputs: int,
+    outputs: int,
+    kernel: tuple[int, int],
+    stride: tuple[int, int] = (1, 1),
+    dilation: int = 1,
+) -> nn.Sequential:
+    padding = (kernel[0] // 2, kernel[1] // 2 * dilation)
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, padding, (1, dilation), bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+def _reach_frames(network: nn.Module) -> int:
+    reach, stride = 0, 1
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):
+            reach += stride * layer.dilation[1] * (layer.kernel_size[1] // 2)
+            stride *= layer.stride[1]
+    return reach
+
+
+RECIPE = Recipe(
+    epochs=50,
+    min_steps=400,
+    learning_rate=3e-3,
+    muon_rate=0.05,
+    weight_decay=0.03,
+    schedule="linear",
+    balance_classes=True,
+    label_smoothing=0.05,
+    crop_frames=100,
+    finish=0.15,
+    finish_frames=200,
+    spared=0.4,
+    stretch=0.35,
+    shift_bands=5.0,
+    gain_db=15.0,
+    tilt_db=8.0,
+    ripple_db=6.0,
+    contrast=0.2,
+    mixup=0.3,
+    mask_bands=8,
+)
+SPECS = [ModelSpec("compact", front_end, Compact(), RECIPE)]

@@ -1,0 +1,39 @@
+"""Models by name."""
+
+from collections.abc import Mapping, Sequence
+
+from earmark.errors import UsageError
+from earmark.models import compact
+from earmark.models.spec import Design, ModelSpec, SoundModel, Sounds
+
+SPECS = {spec.name: spec for family in (compact,) for spec in family.SPECS}
+Model = str
+
+
+def find_spec(model: Model) -> ModelSpec:
+    if model.casefold() not in SPECS:
+        raise UsageError(f"There is no model '{model}'. Choose from {', '.join(SPECS)}.")
+    return SPECS[model.casefold()]
+
+
+def check_settings(specs: Sequence[ModelSpec], changes: Mapping[str, object]) -> None:
+    """In a comparison, a setting applies to the models that have it."""
+    known = sorted({name for spec in specs for name in spec.setting_names()})
+    if unknown := [name for name in changes if name not in known]:
+        raise UsageError(f"There is no setting '{unknown[0]}'. Choose from {', '.join(known)}.")
+
+
+def create_model(
+    name: str, num_classes: int, settings: Mapping[str, object] | None = None
+) -> SoundModel:
+    """An untrained torch module from audio `(batch, channels, samples)` to logits.
+
+    Its `front_end` attribute gives the sample rate, channel count and window that it takes.
+    """
+    return default_design(name, settings or {}).build(num_classes)
+
+
+def default_design(name: str, changes: Mapping[str, object]) -> Design:
+    spec = find_spec(name)
+    check_settings([spec], changes)
+    return spec.design(Sounds(window_s=10.0), changes)

@@ -1,0 +1,60 @@
+"""Frozen settings whose fields state their own limits, and `key=value` changes to them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import field, fields, replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from earmark.errors import UsageError
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Settings = TypeVar("Settings", bound="DataclassInstance")
+Value = TypeVar("Value")
+
+
+def within(default: Value, low: float, high: float) -> Value:
+    return field(default=default, metadata={"range": (low, high)})
+
+
+def one_of(default: str, *others: str) -> str:
+    return field(default=default, metadata={"choices": (default, *others)})
+
+
+def names(settings: "DataclassInstance") -> list[str]:
+    return [entry.name for entry in fields(settings)]
+
+
+def changed(settings: Settings, changes: Mapping[str, object]) -> Settings:
+    """Apply those of `changes` that `settings` has a field for. Values may be given as text."""
+    return replace(settings, **parsed(settings, changes))
+
+
+def parsed(settings: "DataclassInstance", changes: Mapping[str, object]) -> dict[str, Any]:
+    return {
+        entry.name: _checked(entry.name, changes[entry.name], entry.default, entry.metadata)
+        for entry in fields(settings)
+        if entry.name in changes
+    }
+
+
+def _checked(name: str, value: Any, default: object, rules: Mapping[str, Any]) -> object:
+    if "choices" in rules:
+        if value not in rules["choices"]:
+            raise UsageError(f"{name} is one of {', '.join(rules['choices'])}, not '{value}'.")
+        return value
+    try:
+        given = json.loads(value.lower()) if isinstance(value, str) else value
+    except ValueError:
+        given = None
+    if isinstance(default, bool):
+        if given not in (True, False):
+            raise UsageError(f"{name} is true or false, not '{value}'.")
+        return bool(given)
+    low, high = rules["range"]
+    whole = isinstance(default, int)
+    if not isinstance(given, int | float) or not low <= given <= high or (whole and given % 1):
+        kind = "a whole number" if whole else "a number"
+        raise UsageError(f"{name} is {kind} from {low:g} to {high:g}, not '{value}'.")
+    return int(given) if whole else float(given)

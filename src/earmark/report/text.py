@@ -1,0 +1,150 @@
+"""Scores and audits as plain text, the same in a terminal, a log and a notebook."""
+
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+from earmark.messages import count, printable, some
+
+
+def table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
+    """The first row is the header. The first `left` columns are text, the others figures."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join(line(row, widths, left) for row in cells)
+
+
+def line(cells: Sequence[str], widths: Sequence[int], left: int) -> str:
+    padded = (
+        cell + " " * (width - cell_len(cell)) if column < left else cell.rjust(width)
+        for column, (cell, width) in enumerate(zip(cells, widths, strict=True))
+    )
+    return "  ".join(padded).rstrip()
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:.1f}"
+
+
+def _with_interval(metrics: Mapping[str, Any], name: str) -> str:
+    low, high = metrics[f"{name}_interval"]
+    return f"{percent(metrics[name])}% (95% interval {percent(low)} to {percent(high)})"
+
+
+def metrics_text(metrics: Mapping[str, Any]) -> str:
+    if metrics["accuracy"] is None:
+        scores = ["No independent score exists: no class has a second source to test it on."]
+    elif "models" in metrics:
+        scores = [class_comparison(metrics["models"]), "", comparison(metrics["models"])]
+    else:
+        scores = [_classes(metrics), "", *_headline(metrics)]
+    return "\n".join([*scores, *map(printable, _method(metrics))])
+
+
+def _classes(metrics: Mapping[str, Any]) -> str:
+    names = {"precision": "Precision", "recall": "Recall", "f1": "F1"}
+    if metrics["multi_label"]:
+        names["average_precision"] = "Average precision"
+    rows = [
+        [label, scores["clips"], *(percent(scores[name]) for name in names)]
+        for label, scores in metrics["classes"].items()
+    ]
+    return table([["Class", "Clips", *names.values()], *rows])
+
+
+def _headline(metrics: Mapping[str, Any]) -> Iterable[str]:
+    yield f"Accuracy           {_with_interval(metrics, 'accuracy')}"
+    yield f"Balanced accuracy  {_with_interval(metrics, 'balanced_accuracy')}"
+    yield f"Macro F1           {percent(metrics['macro_f1'])}%"
+    if metrics["multi_label"]:
+        yield f"Mean av. precision {percent(metrics['mean_average_precision'])}%"
+    if len(folds := metrics.get("folds", [])) > 1:
+        yield f"By fold            {'  '.join(percent(fold['accuracy']) for fold in folds)}"
+
+
+def fold_spread(metrics: Mapping[str, Any]) -> float | None:
+    accuracies = [fold["accuracy"] for fold in metrics["folds"]]
+    return statistics.stdev(accuracies) if len(accuracies) > 1 else None
+
+
+def difference(against: Mapping[str, Any] | None) -> str:
+    if against is None:
+        return "-"
+    low, high = (100 * edge for edge in against["interval"])
+    return f"{100 * against['difference']:+.1f} ({low:+.1f} to {high:+.1f})"
+
+
+def comparison(models: Mapping[str, Any]) -> str:
+    header = ["Model", "Accuracy", "SD of folds", "Balanced", "Macro F1", "Paired difference (95%)"]
+    rows = [
+        [
+            name,
+            *map(percent, (m["accuracy"], fold_spread(m), m["balanced_accuracy"], m["macro_f1"])),
+            difference(m.get("against")),
+        ]
+        for name, m in models.items()
+    ]
+    return table([header, *rows])
+
+
+def class_comparison(models: Mapping[str, Any]) -> str:
+    labels = next(iter(models.values()))["classes"]
+    rows = [[c, *(percent(m["classes"][c]["recall"]) for m in models.values())] for c in labels]
+    return table([["Recall", *models], *rows])
+
+
+def _method(metrics: Mapping[str, Any]) -> Iterable[str]:
+    split = metrics.get("split")
+    if metrics["accuracy"] is not None:
+        where = f": {split['scored_on']}" if split else ""
+        yield f"Scored on {count(metrics['test_clips'], 'held-out clip')}{where}."
+    if split and split["leaky"]:
+        cause = (
+            "A random split is leaky" if split["method"] == "random" else "The given split leaks"
+        )
+        yield (
+            f"{cause}: {count(split['leaking_test_clips'], 'test clip')} in "
+            f"{count(split['leaking_groups'], 'group')} share a known source with training clips. "
+            "--split grouped keeps sources apart."
+        )
+    if lone := metrics.get("single_source_classes"):
+        yield f"A single source, so no independent score: {some(lone, 10)}."
+    for reason, number in metrics.get("left_out", {}).items():
+        yield f"Left out {count(number, 'clip')}: {reason}."
+    if metrics["failures"]:
+        yield f"{count(len(metrics['failures']), 'input')} could not be used."
+    if saw := metrics.get("model_saw"):
+        yield f"The saved model was fitted on {saw['fit_clips']} of {saw['of_clips']} clips."
+
+
+def audit_text(summary: Mapping[str, Any], findings: Sequence[Any]) -> str:
+    classes = dict(summary["classes"])
+    if summary["background"]["clips"]:
+        classes["(background)"] = summary["background"]
+    rows = [[name, c["clips"], f"{c['hours']:.3f}", c["groups"]] for name, c in classes.items()]
+    facts = {
+        "Clips": f"{summary['clips']}, {summary['hours']:.2f} hours",
+        "Lengths": "{min:.2f} to {max:.2f} s, median {median:.2f}".format(**summary["duration_s"]),
+        "Sample rates": _tally(summary["sample_rates"]),
+        "Channels": _tally(summary["channels"]),
+        "Folds": _tally(summary["folds"]),
+        "Splits": _tally(summary["splits"]),
+        "Sources": summary["groups"],
+    }
+    lines = [f"{name:14}{value}" for name, value in facts.items() if value] + [""]
+    for finding in findings:
+        lines.append(f"{'SERIOUS' if finding.serious else 'Note'}: {finding.summary}")
+        lines += [f"    {item}" for item in finding.items[:5]]
+        if len(finding.items) > 5:
+            lines.append(f"    and {len(finding.items) - 5} more (--format json lists all)")
+    if not findings:
+        lines.append("No problems found.")
+    listing = table([["Class", "Clips", "Hours", "Sources"], *rows])
+    return "\n".join([listing, "", *map(printable, lines)])
+
+
+def _tally(counts: Mapping[str, int]) -> str:
+    return some([f"{value} ({count(number, 'clip')})" for value, number in counts.items()], 10)

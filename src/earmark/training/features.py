@@ -1,0 +1,95 @@
+"""Log-mel features of all clips: computed once on all cores, cached by content, memory-mapped."""
+
+import hashlib
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from earmark.audio.convert import convert
+from earmark.audio.decode import Recording, Samples
+from earmark.audio.frames import Framer
+from earmark.data.clips import Clip, Indices
+from earmark.data.reading import visit_readable_clips
+from earmark.data.survey import ClipFacts
+from earmark.files import whole_file
+from earmark.models.spec import FrontEnd
+from earmark.nn.logmel import LogMel
+from earmark.training import cache
+
+_LAYOUT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Features:
+    frames: Samples
+    """`(frames, channels, bands)` of all clips in a row, not normalised."""
+    bounds: Indices
+    """Clip `i` has the frames from `bounds[i]` to `bounds[i + 1]`: one window's worth or more."""
+
+
+def load_features(clips: Sequence[Clip], facts: Sequence[ClipFacts], front: FrontEnd) -> Features:
+    lengths = (round(fact.samples * front.sample_rate / fact.sample_rate) for fact in facts)
+    bounds = np.cumsum([0, *(max(n, front.window) // front.hop_length + 1 for n in lengths)])
+    shape = (int(bounds[-1]), front.channels, front.bands)
+    size = 4 * int(np.prod(shape))
+    identity = repr((_LAYOUT_VERSION, front, [fact.digest for fact in facts]))
+    path = cache.entry(hashlib.sha256(identity.encode()).hexdigest())
+    if path.exists() and path.stat().st_size == size:
+        path.touch()
+    else:
+        cache.make_room(path.parent, size)
+        with whole_file(path) as scratch:
+            _write(scratch, clips, bounds, front)
+    return Features(np.asarray(np.memmap(path, np.float32, "r", shape=shape)), bounds)
+
+
+def _write(path: Path, clips: Sequence[Clip], bounds: Indices, front: FrontEnd) -> None:
+    log_mel, lock = front.log_mel(), threading.Lock()
+    frame_bytes = 4 * front.channels * front.bands
+
+    def write_clip(index: int, recording: Recording, blocks: Iterator[Samples]) -> None:
+        audio = convert(blocks, recording.sample_rate, front.sample_rate, front.channels)
+        position, end = bounds[index : index + 2].tolist()
+        for frames in stream_features(log_mel, audio, front.channels, end - position):
+            with lock:
+                file.seek(position * frame_bytes)
+                file.write(frames.data)
+            position += len(frames)
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # The files are spread over the cores instead.
+    try:
+        with path.open("wb") as file:
+            visit_readable_clips(clips, write_clip, "Computing features")
+    finally:
+        torch.set_num_threads(threads)
+
+
+def stream_features(
+    log_mel: LogMel, blocks: Iterable[Samples], channels: int, total: int
+) -> Iterator[Samples]:
+    """The first `total` frames of `log_mel` for the joined blocks and the silence after them."""
+    length, hop = log_mel.fft_length, log_mel.hop_length
+    framer = Framer(length, hop)
+    missing = (total - 1) * hop + length
+    waiting: list[Samples] = []
+    for block in chain([np.zeros((length // 2, channels), np.float32)], blocks):
+        waiting.append(block[:missing])
+        missing -= len(waiting[-1])
+        # Holding small blocks back makes a short clip one call instead of three.
+        if sum(map(len, waiting)) >= 1 << 18:
+            yield from _frames(log_mel, framer, waiting)
+    waiting.append(np.zeros((missing, channels), np.float32))
+    yield from _frames(log_mel, framer, waiting)
+
+
+def _frames(log_mel: LogMel, framer: Framer, waiting: list[Samples]) -> Iterator[Samples]:
+    run = framer.push(np.concatenate(waiting))
+    waiting.clear()
+    if len(run):
+        yield log_mel.uncentred(torch.from_numpy(run).T).permute(2, 0, 1).contiguous().numpy()

@@ -1,0 +1,22 @@
+"""A quick look at accuracy during training, for plots. Reported scores come from the export."""
+
+import numpy as np
+import torch
+
+from earmark.data.clips import PRESENT, Indices, Targets
+from earmark.models.spec import SoundModel
+from earmark.training.features import Features
+
+
+@torch.no_grad()
+def quick_accuracy(
+    model: SoundModel, features: Features, clips: Indices, targets: Targets
+) -> float:
+    """On the first window of each of `clips`. `targets` are those of all clips."""
+    hits = 0
+    for some in np.array_split(clips, len(clips) // 32 + 1):
+        rows = features.bounds[some, None] + np.arange(model.front_end.window_frames)
+        batch = torch.from_numpy(features.frames[rows]).permute(0, 2, 3, 1)
+        logits = model.network(model.standardize(batch.to(model.standardize.floor)))["logits"]
+        hits += int((targets[some, logits.argmax(1).cpu().numpy()] == PRESENT).sum())
+    return hits / len(clips)

@@ -1,0 +1,60 @@
+"""The sample rate, window and level limits that a set of clips asks for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from earmark.data.clips import PRESENT, Dataset, Targets
+from earmark.data.spectrum import class_band
+from earmark.data.survey import ClipFacts
+from earmark.models.spec import Sounds
+
+_RATES = (2000, 4000, 8000, 16000, 22050, 32000, 48000, 96000, 192000, 256000, 384000, 500000)
+_LOWEST_UNASKED_RATE = 8000
+_SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 0.25, 10.0
+_SILENCE_MARGIN = 10 ** (-30 / 20)
+_SMALLEST_SWING = 1e-9
+
+
+@dataclass(frozen=True)
+class Demands:
+    sounds: Sounds
+    needed_hz: float
+    silence_peak: float
+
+
+def demands_of(dataset: Dataset, facts: Sequence[ClipFacts], targets: Targets) -> Demands:
+    """`facts` and `targets` are those of the clips to be fitted, never of test clips."""
+    present = targets == PRESENT
+    spectra = np.stack([fact.spectrum for fact in facts])
+    bands = [class_band(spectra[members]) for members in present.T if members.any()]
+    needed_hz = max((band.core_hz for band in bands), default=0.0)
+    top_hz = max([_LOWEST_UNASKED_RATE / 2, *(band.top_hz for band in bands)])
+    if dataset.band_hz is not None:
+        low_hz, high_hz = dataset.band_hz
+        # A resampler rolls off just below half the rate.
+        top_hz, needed_hz = high_hz / 0.95, min(max(needed_hz, low_hz), high_hz)
+    recorded = max(fact.sample_rate for fact in facts)
+    # The top band is a quarter octave wide, so a rate that covers most of it is enough.
+    slack = 1.0 if dataset.band_hz else 0.95
+    rate = min([recorded, *(rate for rate in _RATES if rate / 2 >= slack * top_hz)])
+    window_s = dataset.window_s or _window_s([fact.duration_s for fact in facts])
+    channels = min(2, int(np.median([fact.channels for fact in facts])))
+    sounds = Sounds(rate, window_s, channels, dataset.band_hz)
+    return Demands(sounds, min(needed_hz, rate / 2), _silence_peak(facts, present))
+
+
+def _window_s(durations_s: Sequence[float]) -> float:
+    most = np.quantile(durations_s, 0.75, method="higher")
+    return round(float(np.clip(most, _SHORTEST_WINDOW_S, _LONGEST_WINDOW_S)), 2)
+
+
+def _silence_peak(facts: Sequence[ClipFacts], present: np.ndarray) -> float:
+    """Far under the quiet end of the quietest class; 0 if digital silence is itself a class."""
+    peaks = np.array([fact.peak for fact in facts])
+    classes = [peaks[members] for members in present.T if members.any()]
+    if any(np.median(own) == 0 for own in classes):
+        return 0.0
+    quietest = min((np.quantile(own[own > 0], 0.05) for own in classes), default=0.0)
+    return max(float(quietest) * _SILENCE_MARGIN, _SMALLEST_SWING)

@@ -1,0 +1,1 @@
+"""Whole jobs. The command line is a thin caller of these."""

@@ -1,0 +1,92 @@
+"""From the rounds' answers to the figures of `metrics.json`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from earmark.data.clips import PRESENT, Indices
+from earmark.data.corpus import Corpus
+from earmark.data.splits import Plan, leaking_groups
+from earmark.inference.contract import Calibration
+from earmark.metrics.clips import Outcomes, score_clips
+from earmark.training.calibrate import calibrate
+from earmark.workflows.rounds import Held
+from earmark.workflows.scoring import prediction_rows
+
+NO_SCORE = {"accuracy": None, "balanced_accuracy": None, "macro_f1": None, "classes": {}}
+
+
+def calibration_for(held: Held, rounds: Sequence[Held], corpus: Corpus) -> Calibration:
+    """From the round's calibration clips, or else other rounds'; never from its test clips."""
+    sources = [(held, held.round.calibration, held.calibration)]
+    if not len(held.round.calibration):
+        others = [other for other in rounds if other is not held]
+        sources += [(other, other.round.calibration, other.calibration) for other in others]
+        sources += [(other, other.round.test, other.test) for other in others]
+    logits, targets = [], []
+    for source, clips, answers in sources:
+        usable = answers.audible & _learnable(corpus, source.round.fit, clips)
+        usable &= ~np.isin(clips, held.round.test)
+        logits.append(answers.logits[usable])
+        targets.append(corpus.targets[clips[usable]])
+    return calibrate(np.concatenate(logits), np.concatenate(targets), corpus.multi_label)
+
+
+def _learnable(corpus: Corpus, fit: Indices, clips: Indices) -> np.ndarray:
+    """A clip of classes that the model was never shown says nothing about the model."""
+    present = corpus.targets[clips] == PRESENT
+    taught = (corpus.targets[fit] == PRESENT).any(0)
+    learnable: np.ndarray = (present & taught).any(1) | ~present.any(1)
+    return learnable
+
+
+@dataclass(frozen=True)
+class Scored:
+    metrics: dict[str, Any]
+    rows: list[dict[str, object]]
+    outcomes: Outcomes | None
+
+
+def score_rounds(corpus: Corpus, repeats: Sequence[Sequence[Held]], by_fold: bool) -> Scored:
+    """`repeats` holds the rounds of one plan, once for each seed."""
+    parts, folds = [], list[dict[str, Any]]()
+    for rounds in repeats:
+        for held in rounds:
+            kept = _learnable(corpus, held.round.fit, held.round.test)
+            if kept.any():
+                calibration = calibration_for(held, rounds, corpus)
+                scores, answers = held.test.decided(calibration, corpus.multi_label)
+                number = np.full(kept.sum(), len(parts))
+                parts.append((held.round.test[kept], scores[kept], answers[kept], number))
+                folds.append({"fold": held.round.name, "fit_clips": len(held.round.fit)})
+    if not parts:
+        return Scored(dict(NO_SCORE), [], None)
+    clips, scores, answers, numbers = map(np.concatenate, zip(*parts, strict=True))
+    outcomes = Outcomes(corpus.targets[clips], scores, answers, corpus.groups.index[clips], numbers)
+    sizes, hits = np.bincount(numbers), np.bincount(numbers, outcomes.hits)
+    for fold, size, right in zip(folds, sizes.tolist(), hits.tolist(), strict=True):
+        fold.update(test_clips=size, accuracy=right / size)
+    metrics = score_clips(outcomes, corpus.labels, corpus.multi_label, by_fold)
+    metrics |= {"test_clips": len(np.unique(clips)), "folds": folds}
+    names = [folds[number]["fold"] for number in numbers]
+    rows = prediction_rows([corpus.clips[i] for i in clips], names, outcomes, corpus.labels)
+    return Scored(metrics, rows, outcomes)
+
+
+def data_facts(corpus: Corpus, plan: Plan, method: str) -> dict[str, Any]:
+    groups, clips = leaking_groups(plan.rounds, corpus.groups.index)
+    return {
+        "multi_label": corpus.multi_label,
+        "split": {
+            "method": method,
+            "scored_on": plan.description,
+            "groups": corpus.groups.description,
+            "leaky": method == "random" or groups > 0,
+            "leaking_groups": groups,
+            "leaking_test_clips": clips,
+        },
+        "single_source_classes": corpus.single_source_classes,
+        "failures": list(corpus.failures),
+    }

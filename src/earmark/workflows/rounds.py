@@ -1,0 +1,183 @@
+"""One round of a plan: fit a model, export it, and score held-out clips with the export."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from earmark import __version__
+from earmark.audio.convert import convert
+from earmark.audio.decode import Recording, Samples
+from earmark.data.clips import Clip, Indices
+from earmark.data.corpus import Corpus
+from earmark.data.reading import visit_readable_clips
+from earmark.data.splits import Round
+from earmark.errors import UsageError
+from earmark.files import whole_file
+from earmark.inference.contract import ModelInfo
+from earmark.inference.engine import Engine
+from earmark.messages import count, log
+from earmark.models.spec import Design, ModelSpec, SoundModel
+from earmark.training.export import export, window_steps
+from earmark.training.features import load_features
+from earmark.training.hardware import choose_hardware
+from earmark.training.loop import Lesson, fit_model
+from earmark.training.monitor import quick_accuracy
+from earmark.training.sounds import Demands, demands_of
+from earmark.workflows.scoring import Answers, answer_clips
+
+_PROBE_CLIPS = 3
+
+
+@dataclass(frozen=True)
+class Held:
+    """A round's answers for its held-out clips."""
+
+    round: Round
+    calibration: Answers
+    test: Answers
+    losses: list[float]
+    curve: list[float]
+    """Test accuracy after each epoch, where a study asks for it. Nothing is ever chosen by it."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: SoundModel
+    graph: bytes
+    info: ModelInfo
+    held: Held
+
+
+@dataclass
+class Candidate:
+    """One model with its settings and seed, on one data set."""
+
+    corpus: Corpus
+    spec: ModelSpec
+    changes: Mapping[str, object]
+    seed: int
+    device: str | None = None
+    allow_narrow_band: bool = False
+    with_curve: bool = False
+    _announced: Design | None = None
+
+    def design(self, round_: Round) -> tuple[Design, Demands]:
+        corpus = self.corpus
+        facts = [corpus.facts[index] for index in round_.fit]
+        demands = demands_of(corpus.dataset, facts, corpus.targets[round_.fit])
+        design = self.spec.design(demands.sounds, self.changes)
+        if design.front_end.top_hz < demands.needed_hz and not self.allow_narrow_band:
+            raise UsageError(
+                f"{design.name} hears up to {design.front_end.top_hz:g} Hz, but a class lives at "
+                f"{demands.needed_hz:.0f} Hz. Use --set sample_rate={demands.sounds.sample_rate}, "
+                "or --allow-narrow-band to go on anyway."
+            )
+        return design, demands
+
+    def try_export(self, round_: Round) -> None:
+        """A network that cannot be exported should fail before it is trained."""
+        design, demands = self.design(round_)
+        with torch.random.fork_rng([]):
+            model = design.build(len(self.corpus.labels)).eval()
+        self._export(model, design, demands, round_.fit)
+
+    def lesson(self, design: Design, round_: Round) -> Lesson:
+        corpus = self.corpus
+        features = load_features(corpus.clips, corpus.facts, design.front_end)
+        targets = corpus.targets[round_.fit]
+        return Lesson(features, round_.fit, targets, corpus.multi_label, self.seed)
+
+    def fit(self, round_: Round, description: str) -> Fitted:
+        design, demands = self.design(round_)
+        hardware = choose_hardware(self.device, design.recipe.precision)
+        if design != self._announced:
+            self._announced, front = design, design.front_end
+            log.info(
+                f"{design.name}: {front.sample_rate} Hz, {count(front.channels, 'channel')}, "
+                f"{front.low_hz:g} to {front.top_hz:g} Hz, a {front.window_s:g} s window, "
+                f"{hardware}."
+            )
+        lesson, targets, curve = self.lesson(design, round_), self.corpus.targets, list[float]()
+
+        def watch(model: SoundModel) -> None:
+            if self.with_curve:
+                curve.append(quick_accuracy(model, lesson.features, round_.test, targets))
+
+        model, losses = fit_model(design, lesson, hardware, description, watch)
+        floor_db = model.standardize.floor.item() / design.front_end.nats_per_db
+        log.info(
+            f"{description}: fitted on {count(len(round_.fit), 'clip')} "
+            f"for {count(len(losses), 'epoch')}, level floor {floor_db:.0f} dB."
+        )
+        graph, info = self._export(model, design, demands, round_.fit)
+        engine = Engine(graph, design.name, threads=1)
+        calibration, test = (
+            answer_clips(engine, [self.corpus.clips[index] for index in role])
+            for role in (round_.calibration, round_.test)
+        )
+        return Fitted(model, graph, info, Held(round_, calibration, test, losses, curve))
+
+    def held(self, round_: Round, description: str, store: Path) -> Held:
+        """`fit` for a model that is only scored. Its answers are kept in `store`, to resume."""
+        path = self.stored_at(round_, store)
+        try:
+            stored = load_file(path)
+        except (FileNotFoundError, SafetensorError):
+            held = self.fit(round_, description).held
+            arrays = {"losses": np.array(held.losses), "curve": np.array(held.curve)}
+            for role, answers in (("calibration", held.calibration), ("test", held.test)):
+                arrays |= {role: answers.logits, f"{role}_audible": answers.audible}
+            with whole_file(path) as scratch:
+                scratch.write_bytes(save(arrays))
+            return held
+        log.info(f"{description}: finished earlier.")
+        calibration, test = (
+            Answers(stored[role], stored[f"{role}_audible"]) for role in ("calibration", "test")
+        )
+        return Held(round_, calibration, test, stored["losses"].tolist(), stored["curve"].tolist())
+
+    def stored_at(self, round_: Round, store: Path) -> Path:
+        design, _ = self.design(round_)
+        roles = [role.tolist() for role in (round_.fit, round_.calibration, round_.test)]
+        audio = [fact.digest for fact in self.corpus.facts]
+        identity = [__version__, design.as_dict(), self.seed, self.with_curve, roles, audio]
+        key = hashlib.sha256(json.dumps(identity).encode() + self.corpus.targets.tobytes())
+        return store / f"{key.hexdigest()[:24]}.safetensors"
+
+    def _export(
+        self, model: SoundModel, design: Design, demands: Demands, fit: Indices
+    ) -> tuple[bytes, ModelInfo]:
+        front = design.front_end
+        info = ModelInfo(
+            design.name,
+            self.corpus.labels,
+            self.corpus.multi_label,
+            front.sample_rate,
+            front.channels,
+            front.window,
+            *window_steps(model),
+            needed_hz=min(demands.needed_hz, front.top_hz),
+            silence_peak=demands.silence_peak,
+        )
+        chosen = fit[np.linspace(0, len(fit) - 1, _PROBE_CLIPS).astype(int)]
+        return export(
+            model, info, _first_windows([self.corpus.clips[i] for i in chosen], info)
+        ), info
+
+
+def _first_windows(clips: Sequence[Clip], info: ModelInfo) -> Samples:
+    def first_window(_: int, recording: Recording, blocks: Iterator[Samples]) -> Samples:
+        window = np.zeros((info.channels, info.window), np.float32)
+        start = convert([next(blocks)], recording.sample_rate, info.sample_rate, info.channels)
+        audio = np.concatenate(list(start))
+        window[:, : len(audio)] = audio[: info.window].T
+        return window
+
+    return np.stack(visit_readable_clips(clips, first_window, "Checking the export"))

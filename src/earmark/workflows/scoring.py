@@ -1,0 +1,60 @@
+"""Answers for labelled clips, from the same engine that `predict` uses."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from earmark.audio.decode import Recording, Samples
+from earmark.data.clips import Clip
+from earmark.data.reading import visit_readable_clips
+from earmark.inference.contract import UNKNOWN, Calibration, Floats
+from earmark.inference.engine import Engine
+from earmark.inference.pooling import clip_logits
+from earmark.metrics.clips import Outcomes
+
+PREDICTION_COLUMNS = ("path", "label", "prediction", "fold", "confidence")
+
+
+@dataclass(frozen=True)
+class Answers:
+    logits: Floats
+    audible: NDArray[np.bool_]
+
+    def decided(
+        self, calibration: Calibration, multi_label: bool
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        """Scores, and the classes answered. With one label, that is always the best class."""
+        scores = calibration.probabilities(self.logits, multi_label)
+        if multi_label:
+            return scores, calibration.passes(scores, multi_label) & self.audible[:, None]
+        return scores, scores.argmax(1)[:, None] == np.arange(scores.shape[1])
+
+
+def answer_clips(engine: Engine, clips: Sequence[Clip]) -> Answers:
+    def answer(_: int, recording: Recording, blocks: Iterator[Samples]) -> tuple[Floats, bool]:
+        return clip_logits(engine, blocks, recording.sample_rate)
+
+    found = visit_readable_clips(clips, answer, "Scoring")
+    logits = np.array([logits for logits, _ in found]).reshape(-1, len(engine.info.labels))
+    return Answers(logits, np.array([audible for _, audible in found], bool))
+
+
+def prediction_rows(
+    clips: Sequence[Clip], folds: Sequence[str], outcomes: Outcomes, labels: Sequence[str]
+) -> list[dict[str, object]]:
+    timed = not all(clip.is_whole_file for clip in clips)
+    return [
+        {
+            "path": str(clip.path),
+            "label": ";".join(clip.labels),
+            "prediction": labels[best] if best >= 0 else UNKNOWN,
+            "fold": fold,
+            "confidence": round(float(scores[best] if best >= 0 else scores.max()), 4),
+            **({"start": clip.start_s, "end": clip.end_s} if timed else {}),
+        }
+        for clip, fold, best, scores in zip(
+            clips, folds, outcomes.best, outcomes.scores, strict=True
+        )
+    ]

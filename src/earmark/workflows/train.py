@@ -1,0 +1,99 @@
+"""`train`: labelled audio in, a scored model out."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+
+from safetensors.torch import save
+
+from earmark import __version__
+from earmark.data.load import Data
+from earmark.data.options import DataOptions
+from earmark.data.splits import Method, Splitter
+from earmark.files import PathLike
+from earmark.inference.classifier import MODEL_FILE
+from earmark.models.catalogue import DEFAULT_MODEL
+from earmark.models.registry import Model, find_spec
+from earmark.training.export import with_metadata
+from earmark.workflows import run_folder
+from earmark.workflows.prepare import checked_changes, training_corpus
+from earmark.workflows.results import calibration_for, data_facts, score_rounds
+from earmark.workflows.rounds import Candidate
+from earmark.workflows.run_folder import Run, RunFolder, csv_bytes, json_bytes
+from earmark.workflows.scoring import PREDICTION_COLUMNS
+
+
+def train(
+    data: Data,
+    out: PathLike,
+    *,
+    model: Model = DEFAULT_MODEL,
+    epochs: int | None = None,
+    settings: Mapping[str, object] | None = None,
+    seed: int = 0,
+    test_fold: int | str | None = None,
+    split: Method = "auto",
+    folds: int | None = None,
+    fit_all: bool = False,
+    options: DataOptions | None = None,
+    device: str | None = None,
+    allow_narrow_band: bool = False,
+    credit: str = "",
+    overwrite: bool = False,
+) -> Run:
+    """Fit a model on `data` (folders or tables), score it on held-out clips and save it in `out`.
+
+    A small set is scored out of fold, and the saved model is then fitted on all of it; `fit_all`
+    asks the same for a large one. The clips of `test_fold`, or of a given test split, are never
+    fitted on. `settings` changes the model's front end, layers or recipe. `credit` is stored in
+    the model file.
+    """
+    folder, spec = RunFolder(out, overwrite), find_spec(model)
+    changes = checked_changes([spec], settings, epochs, seed)
+    corpus = training_corpus(data, options)
+    splitter = Splitter(corpus.dataset, corpus.groups.index, split, folds, seed)
+    plan = splitter.for_training(None if test_fold is None else str(test_fold), fit_all)
+    *scoring, shipped = plan.rounds
+    candidate = Candidate(corpus, spec, changes, seed, device, allow_narrow_band)
+    candidate.try_export(shipped)
+    folder.reserve()
+    rounds = [
+        candidate.held(round_, f"Round {number} of {len(plan.rounds)}", folder.unfinished)
+        for number, round_ in enumerate(scoring, 1)
+    ]
+    fitted = candidate.fit(shipped, "Final model")
+    rounds.append(fitted.held)
+    scored = score_rounds(corpus, [rounds], by_fold=False)
+    info = replace(
+        fitted.info, calibration=calibration_for(fitted.held, rounds, corpus), credit=credit
+    )
+    seen = (corpus.facts[index] for index in shipped.fit)
+    digests = [digest for fact in seen for digest in (fact.digest, fact.file_digest)]
+    metrics = {
+        "model": spec.name,
+        **scored.metrics,
+        **data_facts(corpus, plan, split),
+        "model_saw": {
+            "fit_clips": len(shipped.fit),
+            "calibration_clips": len(shipped.calibration),
+            "of_clips": len(corpus.clips),
+            "scored_out_of_fold": any(len(round_.test) for round_ in scoring),
+        },
+        "losses": fitted.held.losses,
+    }
+    resolved = {
+        "earmark": __version__,
+        "seed": seed,
+        "labels": corpus.labels,
+        "data_options": asdict(options or DataOptions()),
+        **candidate.design(shipped)[0].as_dict(),
+    }
+    weights = {
+        name: tensor.contiguous().clone() for name, tensor in fitted.model.state_dict().items()
+    }
+    files = {
+        MODEL_FILE: with_metadata(fitted.graph, info, digests),
+        run_folder.WEIGHTS: save(weights),
+        run_folder.SETTINGS: json_bytes(resolved),
+        run_folder.PREDICTIONS: csv_bytes(scored.rows, PREDICTION_COLUMNS),
+    }
+    return folder.write(metrics, files)
