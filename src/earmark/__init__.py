@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from earmark.errors import EarmarkError, UsageError, needs_extra
 
 if TYPE_CHECKING:
+    from earmark.data.fetch import fetch as fetch
     from earmark.data.options import DataOptions as DataOptions
     from earmark.inference.classifier import Classifier as Classifier
     from earmark.inference.classifier import Prediction as Prediction
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from earmark.workflows.crossval import crossval as crossval
     from earmark.workflows.evaluate import evaluate as evaluate
     from earmark.workflows.run_folder import Run as Run
+    from earmark.workflows.studies.reproduce import reproduce as reproduce
     from earmark.workflows.train import train as train
 
 __version__ = "0.1.0"
@@ -31,7 +33,9 @@ _HOMES = {
     "create_model": "models.registry",
     "crossval": "workflows.crossval",
     "evaluate": "workflows.evaluate",
+    "fetch": "data.fetch",
     "load": "inference.classifier",
+    "reproduce": "workflows.studies.reproduce",
     "train": "workflows.train",
 }
 __all__ = ["EarmarkError", "UsageError"]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from earmark.tables.read import Row
+from earmark.tables.read import Row, parse_number
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +43,12 @@ def read_channel(row: Row, column: int | None) -> int | None:
     if channel is not None and (channel < 1 or not channel.is_integer()):
         raise row.error(f"'{row[column]}' is not a channel. Channels are counted from 1.")
     return None if channel is None else int(channel)
+
+
+def read_confidence(row: Row, column: int | None) -> float | None:
+    """People rate their own boxes too, in words or whole marks; a model writes a fraction."""
+    value = parse_number(row[column])
+    return value if value is not None and 0 < value <= 1 and not row[column].isdigit() else None
 
 
 def seconds(value: float) -> str:

@@ -3,7 +3,14 @@
 from collections.abc import Iterable
 from typing import TextIO
 
-from earmark.annotations.box import Annotations, Box, read_channel, read_times, seconds
+from earmark.annotations.box import (
+    Annotations,
+    Box,
+    read_channel,
+    read_confidence,
+    read_times,
+    seconds,
+)
 from earmark.tables.columns import named_column
 from earmark.tables.read import MAX_TITLE_ROWS, Row, find_column, header_key, parse_number
 from earmark.tables.write import write_rows
@@ -55,19 +62,13 @@ def read(rows: list[Row], label_column: str | None = None) -> Annotations:
             row.number(high),
             read_channel(row, channel),
             row[file] or None,
-            _probability(row[confidence]),
+            read_confidence(row, confidence),
         )
         # A selection is listed once for each view, and only a spectrogram knows its band.
         key = (row[selection] or row.line, box.channel, box.file, start_s, box.label)
         if key not in boxes or not row[view].casefold().startswith("waveform"):
             boxes[key] = box
     return Annotations(list(boxes.values()))
-
-
-def _probability(cell: str) -> float | None:
-    """People rate their own boxes too, in words or whole marks; a model writes a fraction."""
-    value = parse_number(cell)
-    return value if value is not None and 0 < value <= 1 and not cell.isdigit() else None
 
 
 def _label_column(header: Row, body: list[Row], chosen: str | None) -> int | None:
@@ -104,7 +105,7 @@ def write(
         return [
             *(number, "Spectrogram 1", box.channel or 1),
             *(seconds(shift + box.start_s), seconds(shift + box.end_s)),
-            *(box.low_hz or 0.0, top_hz if box.high_hz is None else box.high_hz, box.label),
+            *(float(box.low_hz or 0), float(box.high_hz or top_hz), box.label),
             "" if box.confidence is None else f"{box.confidence:.4f}",
             *([box.file, seconds(box.start_s)] if file_starts_s is not None else []),
         ]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from earmark.annotations import audacity, dcase, label_studio, raven
+from earmark.annotations import audacity, dcase, label_studio, plain, raven
 from earmark.annotations.box import Annotations
 from earmark.errors import EarmarkError
 from earmark.files import PathLike
@@ -45,6 +45,8 @@ def from_rows(rows: list[Row], label_column: str | None) -> Annotations | None:
     for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
         if list(map(header_key, filter(None, row.cells))) == list(map(header_key, dcase.HEADER)):
             return dcase.read([r for r in rows[index + 1 :] if r.cells != row.cells], onset=1)
+    if (header := plain.header_row(rows)) is not None:
+        return plain.read(rows[header:], label_column)
     for index, row in enumerate(rows):
         numeric = [parse_number(row[column]) is not None for column in range(4)]
         onset = next((c for c in range(3) if numeric[c] and numeric[c + 1]), None)

@@ -130,7 +130,9 @@ def _frames(path: Path, ignore_length: bool) -> Generator["av.AudioFrame", None,
         raise EarmarkError(f"{path}: empty, damaged or not audio ({error.strerror}).") from error
 
 
-def _decode_packets(packets: Iterator["av.Packet"], path: Path) -> Iterator["av.AudioFrame"]:
+def _decode_packets(
+    packets: Iterator["av.Packet[av.AudioStream]"], path: Path
+) -> Iterator["av.AudioFrame"]:
     """A damaged packet becomes silence, to keep later times right; at either end it is dropped."""
     import av
 
@@ -138,7 +140,7 @@ def _decode_packets(packets: Iterator["av.Packet"], path: Path) -> Iterator["av.
     damaged = 0
     for packet in packets:
         try:
-            frames = cast("list[av.AudioFrame]", packet.decode())
+            frames = packet.decode()
         except av.FFmpegError:
             damaged += previous is not None
             continue

@@ -1,13 +1,17 @@
 """Commands about data."""
 
 import json
+import shlex
+from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
 import earmark
 from earmark.cli.options import Data, reads_data
 from earmark.data.options import DataOptions
+from earmark.data.catalogue import PUBLIC_SETS
+from earmark.messages import log
 
 
 @reads_data
@@ -22,3 +26,12 @@ def check(
     audit = earmark.check(data, options=options)
     print(json.dumps(audit.as_dict(), indent=2, ensure_ascii=False) if form == "json" else audit)
     raise Exit(int(any(finding.kind == "unreadable" for finding in audit.findings)))
+
+
+def fetch(
+    name: Annotated[str, Argument(help=", ".join(PUBLIC_SETS))],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
+) -> None:
+    """Download a public data set from its publisher."""
+    earmark.fetch(name, folder)
+    log.info(f"Done. Try: earmark train {shlex.quote(str(folder))} -o runs/{name}")

@@ -58,7 +58,9 @@ def train(
     options: DataOptions,
     data: Data,
     out: Out,
-    model: Annotated[str, Option(help="A name from `earmark models`.")] = DEFAULT_MODEL,
+    model: Annotated[
+        str, Option(help="A name from `earmark models`, or FILE.py:FUNCTION.")
+    ] = DEFAULT_MODEL,
     epochs: Epochs = None,
     settings: Settings = None,
     seed: Seed = 0,
@@ -132,6 +134,33 @@ def crossval(
 
 
 @reads_data
+def reproduce(
+    options: DataOptions,
+    study: Annotated[str, Argument(help="capsule-gmm or kervolution.")],
+    data: Data,
+    out: Out,
+    epochs: Epochs = None,
+    settings: Settings = None,
+    seed: Seed = 0,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a paper's tables and figures. Stop it at any time; the same command goes on."""
+    run = earmark.reproduce(
+        study,
+        data,
+        out,
+        epochs=epochs,
+        settings=parse_settings(settings),
+        seed=seed,
+        options=options,
+        device=device,
+        overwrite=overwrite,
+    )
+    _finish(run, f"The tables and figures are in {out / 'study.md'}.")
+
+
+@reads_data
 def evaluate(
     options: DataOptions,
     model: Annotated[str, Argument(help="A run folder, its model.onnx, or 'starter'.")],
@@ -145,7 +174,7 @@ def evaluate(
     """Score a saved model on labelled data that it was not trained on."""
     classifier = earmark.load(model, allow_narrow_band=allow_narrow_band)
     run = earmark.evaluate(classifier, data, out, options=options, overwrite=overwrite)
-    _finish(run, out and f"The scores are in {out}.")
+    _finish(run, f"The scores are in {out}." if out else None)
 
 
 def models(

@@ -19,9 +19,11 @@ app = typer.Typer(
 )
 for command in (
     learn.demo,
+    data.fetch,
     data.check,
     learn.train,
     learn.crossval,
+    learn.reproduce,
     learn.evaluate,
     predict.predict,
     learn.models,

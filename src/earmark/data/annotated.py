@@ -24,8 +24,8 @@ def read_annotated(found: Annotations, table: Path, locator: AudioLocator) -> So
 
     for box in found.boxes:
         if file := locate(box.file):
-            labels = (box.label or "?",)
-            source.boxes.append(Clip(file, labels, None, box.start_s, box.end_s, box.channel))
+            label = box.label or "?"
+            source.boxes.append(Clip(file, (label,), None, box.start_s, box.end_s, box.channel))
             source.complete.append(Clip(file, ()))
             if box.high_hz:
                 source.bands_hz.append((box.label, box.low_hz or 0.0, box.high_hz))

@@ -103,7 +103,8 @@ def _classes(corpus: Corpus) -> Iterator[Finding]:
 def _parts(corpus: Corpus) -> Iterator[Finding]:
     present = corpus.targets == PRESENT
     for kind in ("fold", "split"):
-        rows, parts_of = defaultdict(list), defaultdict(dict[str, int])
+        rows: dict[str, list[int]] = defaultdict(list)
+        parts_of: dict[int, dict[str, int]] = defaultdict(dict)
         for index, (clip, group) in enumerate(zip(corpus.clips, corpus.groups.index, strict=True)):
             if part := getattr(clip, kind):
                 rows[part].append(index)

@@ -47,7 +47,7 @@ class Vocabulary:
             return [cell]
         if re.fullmatch(r"""\[\s*(['"].*['"])?\s*\]""", cell):
             return [match[2] for match in re.finditer(r"""(['"])(.*?)\1""", cell)]
-        labels = []
+        labels: list[str] = []
         for part in re.split(r"[;|]", cell):
             # "Air horn, truck horn" is one label; "dog,rain" and "dog, rain" beside "dog" are two.
             pieces = part.split(",")
@@ -81,7 +81,7 @@ class Vocabulary:
             self.merged = [names for names in spellings.values() if len(names) > 1]
         else:
             self.merged = []
-        self.labels = tuple(sorted({name for label in used if (name := self._class_of(label))}))
+        self.labels = tuple(sorted(set(filter(None, map(self._class_of, used)))))
         if assumed := [label for label in background if self._class_of(label) is None]:
             log.info(
                 f"Taken to hold no target class: {some(assumed)}. "

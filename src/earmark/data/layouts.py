@@ -32,7 +32,6 @@ def read_layouts(paths: list[Path], options: DataOptions) -> Source:
             raise EarmarkError(f"{path}: one audio file is no data set. Give a folder or a table.")
     folders = [path for path in paths if path.is_dir()]
     joined, unlabelled = Source(), []
-    # Tables go first: a folder that only holds their audio needs no labels of its own.
     contents = {path: _contents(path, folders, options) for path in paths}
     for path, found in contents.items():
         if found:
@@ -43,11 +42,15 @@ def read_layouts(paths: list[Path], options: DataOptions) -> Source:
         else:
             unlabelled.append(path)
     annotated = {os.path.abspath(clip.path) for clip in joined.clips + joined.complete}
+    labels = {name.casefold().lstrip("-") for c in joined.clips + joined.boxes for name in c.labels}
+    full = bool(joined.complete)
+    # Folders that a table points into are classes only if the table uses their names as labels.
     for folder in unlabelled:
         files = [path for path in visible_files(folder) if is_audio(path)]
         if not files:
             raise EarmarkError(f"{folder}: holds no audio files.")
-        if annotated.isdisjoint(map(os.path.abspath, files)):
+        names = {path.parent.name.casefold() for path in files}
+        if annotated.isdisjoint(map(os.path.abspath, files)) or (names & labels and not full):
             source = read_class_folders(folder, files, options)
             joined.extend(_with_folder_facts(source, folder, options))
     return joined
@@ -144,7 +147,7 @@ def _recognise(path: Path, options: DataOptions) -> Content | None:
     found: list[Content] = []
     for rows in sheets:
         table = None if raven.header_row(rows) is not None else find_table(rows, chosen)
-        has_header = table is not None and table.header.line > 0
+        has_header = table is not None and table.has_header
         content = table if has_header else from_rows(rows, options.label_column) or table
         if content is not None:
             found.append(content)

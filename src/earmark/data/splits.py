@@ -110,6 +110,22 @@ class Splitter:
             )
         return Plan(rounds, how)
 
+    def with_validation(self) -> Plan:
+        """`for_crossval`, with validation clips set aside in every round."""
+        plan = self.for_crossval()
+        rounds = [
+            round_
+            if len(round_.calibration)
+            else self._calibrated(round_.name, round_.fit, round_.test)
+            for round_ in plan.rounds
+        ]
+        return Plan(rounds, plan.description)
+
+    def eighty_ten_ten(self) -> Plan:
+        test, validation, *_ = self._make_folds(self._all, 10).values()
+        fit = self._without(self._all, np.concatenate([test, validation]))
+        return Plan([Round("1", fit, validation, test)], f"a {self._kind} tenth of the clips")
+
     def for_training(self, test_fold: str | None, fit_all: bool) -> Plan:
         if test_fold is not None:
             folds, how = self._folds(self._all)

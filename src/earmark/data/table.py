@@ -19,9 +19,11 @@ Labeller = Callable[[Row], tuple[str, ...]]
 
 
 def is_model_output(table: Table) -> bool:
-    own = (("duration",), ("start", "end"))
-    return table.has("path", "label", "prediction", "fold") or any(
-        table.has("path", "label", "confidence", *names) for names in own
+    """Whether the table has the columns that earmark writes, or those of a DCASE submission."""
+    own = (("duration",), ("start", "end"), ("prediction",))
+    first_label = table.body[0][table.columns.get("label")] if table.body else ""
+    return any(table.has("path", "label", "confidence", *names) for names in own) or bool(
+        first_label and table.has("filename", "scene_label", first_label)
     )
 
 
@@ -154,4 +156,4 @@ def _ticked(table: Table) -> list[int]:
     """The columns of a table that has one column of 0 and 1 for each class."""
     spare = [column for column in table.spare_columns() if table.header[column]]
     cells = {row[column].casefold() for row in table.body for column in spare}
-    return spare if table.header.line and cells - {""} <= _YES | _NO else []
+    return spare if table.has_header and cells - {""} <= _YES | _NO else []

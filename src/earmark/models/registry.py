@@ -3,16 +3,23 @@
 from collections.abc import Mapping, Sequence
 
 from earmark.errors import UsageError
-from earmark.models import compact
+from earmark.models import capsule, compact, kervolution
+from earmark.models.own import Factory, spec_from_factory, spec_from_file
 from earmark.models.spec import Design, ModelSpec, SoundModel, Sounds
 
-SPECS = {spec.name: spec for family in (compact,) for spec in family.SPECS}
-Model = str
+SPECS = {spec.name: spec for family in (compact, capsule, kervolution) for spec in family.SPECS}
+Model = str | Factory
 
 
 def find_spec(model: Model) -> ModelSpec:
+    if not isinstance(model, str):
+        return spec_from_factory(model)
+    if ".py:" in model:
+        return spec_from_file(model)
     if model.casefold() not in SPECS:
-        raise UsageError(f"There is no model '{model}'. Choose from {', '.join(SPECS)}.")
+        raise UsageError(
+            f"There is no model '{model}'. Choose from {', '.join(SPECS)}, or give FILE.py:FUNCTION."
+        )
     return SPECS[model.casefold()]
 
 

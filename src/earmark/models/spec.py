@@ -1,7 +1,7 @@
 """What a model consists of: a front end, an architecture and a training recipe."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from torch import Tensor, nn
@@ -20,6 +20,7 @@ class Sounds:
     window_s: float = 4.0
     channels: int = 2
     band_hz: tuple[float, float] | None = None
+    window_is_given: bool = False
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,7 @@ class Network(nn.Module):
     stride_frames = 0
     """Above 0, `describe` takes any length and gives `window_logits` this far apart."""
     context_frames = 0
+    channels_last = True
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
         raise NotImplementedError
@@ -196,6 +198,8 @@ class ModelSpec:
     front_end: Callable[[Sounds], FrontEnd]
     architecture: Architecture
     recipe: Recipe
+    revision: str = ""
+    """Changes whenever code outside earmark that the model depends on does."""
 
     def setting_names(self) -> list[str]:
         return [*names(FrontEnd()), *names(self.architecture), *names(self.recipe)]
@@ -208,7 +212,7 @@ class ModelSpec:
         # A new rate or window also moves the frame and hop that follow from them.
         leading = {key: changes[key] for key in ("sample_rate", "window_s") if key in changes}
         asked = changed(FrontEnd(sounds.sample_rate, sounds.window_s), leading)
-        sounds = Sounds(asked.sample_rate, asked.window_s, sounds.channels, sounds.band_hz)
+        sounds = replace(sounds, sample_rate=asked.sample_rate, window_s=asked.window_s)
         fixed_length = {"min_steps": 0} if "epochs" in changes else {}
         return Design(
             self.name,

@@ -67,8 +67,10 @@ class LogMel(nn.Module):
     def _energy_by_convolution(self, audio: Tensor) -> Tensor:
         """Twice as fast in ONNX Runtime as its STFT. The basis is computed there, not stored."""
         bins = self.fft_length // 2 + 1
-        turns = torch.arange(bins)[:, None] * torch.arange(self.fft_length) % self.fft_length
-        angles = turns.float() * (2 * math.pi / self.fft_length)
+        # The exporter would fold anything made from `arange` into one large constant.
+        positions = torch.ones_like(self.taper).cumsum(0) - 1
+        turns = torch.fmod(positions[:bins, None] * positions, self.fft_length)
+        angles = turns * (2 * math.pi / self.fft_length)
         basis = torch.cat([angles.cos(), angles.sin()]) * self.taper
         flat = audio.reshape(-1, 1, audio.shape[-1])
         parts = functional.conv1d(flat, basis[:, None], stride=self.hop_length)

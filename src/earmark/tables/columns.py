@@ -26,7 +26,6 @@ _USUAL_NAMES = {
     "duration": "duration durations",
     "channel": "channel",
 }
-ROLES = tuple(_USUAL_NAMES)
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,11 @@ class Table:
     body: list[Row]
     columns: dict[str, int]
     """The column of each role that was found."""
+
+    @property
+    def has_header(self) -> bool:
+        """Otherwise the columns go by the made-up names `column1`, `column2`, ..."""
+        return self.header.line > 0
 
     def has(self, *names: str) -> bool:
         return set(map(header_key, names)) <= set(map(header_key, self.header.cells))
@@ -53,6 +57,10 @@ def named_column(header: Row, name: str) -> int:
     if column is None:
         raise header.error(f"has no column '{name}', only {', '.join(filter(None, header.cells))}.")
     return column
+
+
+def usual_column(header: Row, role: str) -> int | None:
+    return find_column(header, _USUAL_NAMES[role].split())
 
 
 def find_table(rows: list[Row], chosen: Mapping[str, str]) -> Table | None:

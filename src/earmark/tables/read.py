@@ -162,7 +162,7 @@ def _records(records: list[tuple[int, Any]], path: Path) -> _Lines:
         if not isinstance(record, dict):
             raise EarmarkError(f"{path}, record {line}: expected an object with named fields.")
     names = list(dict.fromkeys(name for _, record in records for name in record))
-    yield 0, names
+    yield 1, names
     for line, record in records:
         yield line, [record.get(name) for name in names]
 

@@ -20,6 +20,7 @@ from earmark.training.losses import many_label_loss, one_label_loss
 from earmark.training.muon import Muon
 
 _WARM_UP = 0.1
+_NORMS, _SETTLING_STEPS = (nn.BatchNorm1d, nn.BatchNorm2d), 16
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ def fit_model(
                 if after_epoch is not None:
                     after_epoch(trainer.model.eval())
                     trainer.model.train()
+        trainer.settle_norms()
     return trainer.model.cpu().eval(), losses
 
 
@@ -79,7 +81,8 @@ class Trainer:
         self.model = design.build(lesson.targets.shape[1])
         self.model.standardize.fit(batches.sample_frames(), batches.typical_peak)
         self.model.to(hardware.device)
-        for layer in self.model.modules():
+        # A user's own network may call `view` on its maps, which channels-last would break.
+        for layer in self.model.modules() if self.model.network.channels_last else []:
             if isinstance(layer, nn.Conv2d):
                 layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimizers = _optimizers(self.model, recipe, hardware)
@@ -88,7 +91,8 @@ class Trainer:
         shares = np.log1p(batches.class_draws) * (recipe.balance_classes and not lesson.multi_label)
         self._log_shares = torch.tensor(shares, dtype=torch.float32, device=hardware.device)
 
-    def step(self, step: int) -> Tensor:
+    def _batch(self, step: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Scaled features, targets, and each clip's share of its mix."""
         recipe, device = self._recipe, self._hardware.device
         rng = np.random.default_rng([self._lesson.seed, step])
         _seed_dropout(int(rng.integers(1 << 62)), device)
@@ -99,13 +103,16 @@ class Trainer:
         features = self._batches.crops(clips, frames, augmenter.speeds(), rng).to(device)
         features = augmenter.recolour(features, self.model.front_end.nats_per_db)
         features, shares = augmenter.blend(self.model.standardize(features))
-        dtype = self._hardware.dtype
+        return features, self._targets[torch.from_numpy(clips)], shares
+
+    def step(self, step: int) -> Tensor:
+        features, targets, shares = self._batch(step)
+        device, dtype = self._hardware.device, self._hardware.dtype
         with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
             outputs = self.model.network(features)
         heads = [outputs["logits"]]
         if "band_logits" in outputs:
             heads += outputs["band_logits"].unbind(1)
-        targets = self._targets[torch.from_numpy(clips)]
         loss = torch.stack([self._loss(head.float(), targets, shares) for head in heads]).sum()
         loss.backward()
         for optimizer in self._optimizers:
@@ -113,6 +120,18 @@ class Trainer:
             optimizer.step()
             optimizer.zero_grad()
         return loss.detach()
+
+    @torch.no_grad()
+    def settle_norms(self) -> None:
+        """Measure the batch norms' statistics anew with the final weights, and without dropout.
+
+        Their running averages lag, which ruins a short run whose activations are small.
+        """
+        norms = [layer for layer in self.model.eval().modules() if isinstance(layer, _NORMS)]
+        for number in range(min(_SETTLING_STEPS, self.steps) if norms else 0):
+            for norm in norms:
+                norm.train().momentum = 1 / (number + 1)
+            self.model.network(self._batch(self.steps + number)[0])
 
     def _loss(self, logits: Tensor, targets: Tensor, shares: Tensor) -> Tensor:
         own, other = (

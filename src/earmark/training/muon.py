@@ -6,7 +6,7 @@
 from collections.abc import Iterable
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 _MOMENTUM = 0.9
 # Quintic Newton-Schulz steps; the early ones are steep, to lift small singular values quickly.
@@ -32,7 +32,7 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 
 class Muon(torch.optim.Optimizer):
     def __init__(
-        self, weights: Iterable[nn.Parameter], lr: float, weight_decay: float, dtype: torch.dtype
+        self, weights: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype
     ) -> None:
         super().__init__(weights, {"lr": lr, "weight_decay": weight_decay})
         self._dtype = dtype

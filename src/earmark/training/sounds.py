@@ -41,7 +41,7 @@ def demands_of(dataset: Dataset, facts: Sequence[ClipFacts], targets: Targets) -
     rate = min([recorded, *(rate for rate in _RATES if rate / 2 >= slack * top_hz)])
     window_s = dataset.window_s or _window_s([fact.duration_s for fact in facts])
     channels = min(2, int(np.median([fact.channels for fact in facts])))
-    sounds = Sounds(rate, window_s, channels, dataset.band_hz)
+    sounds = Sounds(rate, window_s, channels, dataset.band_hz, dataset.window_s is not None)
     return Demands(sounds, min(needed_hz, rate / 2), _silence_peak(facts, present))
 
 

@@ -15,7 +15,12 @@ from earmark.training.calibrate import calibrate
 from earmark.workflows.rounds import Held
 from earmark.workflows.scoring import prediction_rows
 
-NO_SCORE = {"accuracy": None, "balanced_accuracy": None, "macro_f1": None, "classes": {}}
+NO_SCORE: dict[str, Any] = {
+    "accuracy": None,
+    "balanced_accuracy": None,
+    "macro_f1": None,
+    "classes": {},
+}
 
 
 def calibration_for(held: Held, rounds: Sequence[Held], corpus: Corpus) -> Calibration:
@@ -51,7 +56,8 @@ class Scored:
 
 def score_rounds(corpus: Corpus, repeats: Sequence[Sequence[Held]], by_fold: bool) -> Scored:
     """`repeats` holds the rounds of one plan, once for each seed."""
-    parts, folds = [], list[dict[str, Any]]()
+    parts: list[tuple[np.ndarray, ...]] = []
+    folds: list[dict[str, Any]] = []
     for rounds in repeats:
         for held in rounds:
             kept = _learnable(corpus, held.round.fit, held.round.test)

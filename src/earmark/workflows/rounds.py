@@ -147,7 +147,8 @@ class Candidate:
         design, _ = self.design(round_)
         roles = [role.tolist() for role in (round_.fit, round_.calibration, round_.test)]
         audio = [fact.digest for fact in self.corpus.facts]
-        identity = [__version__, design.as_dict(), self.seed, self.with_curve, roles, audio]
+        model = [__version__, self.spec.revision, design.as_dict(), self.seed, self.with_curve]
+        identity = [model, roles, audio]
         key = hashlib.sha256(json.dumps(identity).encode() + self.corpus.targets.tobytes())
         return store / f"{key.hexdigest()[:24]}.safetensors"
 

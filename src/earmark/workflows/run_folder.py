@@ -12,7 +12,7 @@ from earmark.errors import EarmarkError, UsageError
 from earmark.files import PathLike, whole_file
 from earmark.inference.classifier import MODEL_FILE
 from earmark.inference.contract import FORMAT_VERSION
-from earmark.report import text
+from earmark.report import study_text, text
 from earmark.tables.write import write_rows
 
 METRICS, PREDICTIONS, SETTINGS = "metrics.json", "predictions.csv", "settings.json"
@@ -22,7 +22,7 @@ _UNFINISHED = ".unfinished"
 
 @dataclass(frozen=True)
 class Run:
-    """The result of `train`, `crossval` or `evaluate`. Printing it gives the per-class table."""
+    """The result of a job that scores. Printing it gives the per-class table."""
 
     folder: Path | None
     metrics: dict[str, Any]
@@ -30,9 +30,8 @@ class Run:
 
     @property
     def accuracy(self) -> float | None:
-        """`None` where no independent score exists."""
-        accuracy: float | None = self.metrics["accuracy"]
-        return accuracy
+        """`None` where no independent score exists, and for a study, which has many."""
+        return self.metrics.get("accuracy")
 
     def __fspath__(self) -> str:
         if self.folder is None:
@@ -40,6 +39,8 @@ class Run:
         return str(self.folder)
 
     def __str__(self) -> str:
+        if "study" in self.metrics:
+            return study_text.markdown(self.metrics)
         return text.metrics_text(self.metrics)
 
     def __repr__(self) -> str:

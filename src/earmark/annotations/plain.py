@@ -1,0 +1,33 @@
+"""A spreadsheet of one recording's events, with start, end and label columns in any order."""
+
+from earmark.annotations.box import Annotations, Box, read_confidence, read_times
+from earmark.tables.columns import named_column, usual_column
+from earmark.tables.read import MAX_TITLE_ROWS, Row, find_column
+
+
+def header_row(rows: list[Row]) -> int | None:
+    for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
+        if usual_column(row, "start") is not None and usual_column(row, "end") is not None:
+            return index
+    return None
+
+
+def read(rows: list[Row], label_column: str | None) -> Annotations:
+    """`rows` starts at the header."""
+    header = rows[0]
+    start, end, label = (usual_column(header, role) for role in ("start", "end", "label"))
+    label = named_column(header, label_column) if label_column else label
+    if label is None:
+        raise header.error("has times but no label. Name its column with --label-column.")
+    confidence = find_column(header, ["confidence"])
+    return Annotations(
+        [
+            Box(
+                *read_times(row, start, end),
+                row[label],
+                confidence=read_confidence(row, confidence),
+            )
+            for row in rows[1:]
+            if row.cells != header.cells and (row[start] or row[end])
+        ]
+    )

@@ -1,0 +1,95 @@
+"""Downloading a public data set from its publisher."""
+
+import csv
+import shutil
+import sys
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pooch
+
+from earmark.data.catalogue import PUBLIC_SETS
+from earmark.errors import EarmarkError, UsageError
+from earmark.files import PathLike
+from earmark.messages import log
+
+MAX_UNPACKED_BYTES = 64 << 30
+
+
+def fetch(name: str, folder: PathLike) -> Path:
+    """Download and unpack a set into `folder`, which appears only when it is whole.
+
+    Archives that were already downloaded are kept until then, so a second try goes on from them.
+    """
+    key = name.casefold().replace("-", "")
+    if key not in PUBLIC_SETS:
+        raise UsageError(f"There is no set '{name}'. Choose from {', '.join(PUBLIC_SETS)}.")
+    public, target = PUBLIC_SETS[key], Path(folder).resolve()
+    if target.exists() and (target.is_file() or any(target.iterdir())):
+        raise UsageError(f"{folder} is not empty. Give a new folder.")
+    log.info(f"{public.credit}. Licence: {public.licence}. Download: {public.size}.")
+    work = target.with_name(f".{target.name}.download")
+    archives = [_download(address, digest, work) for address, digest in public.archives.items()]
+    unpacked = work / "unpacked"
+    shutil.rmtree(unpacked, ignore_errors=True)
+    for archive in archives:
+        _unpack(archive, unpacked)
+    top = next(entry for entry in sorted(unpacked.iterdir()) if entry.is_dir())
+    if key == "esc10":
+        top = _esc10_class_folders(top, unpacked / ".esc10")
+    target.mkdir(exist_ok=True)
+    for entry in top.iterdir():
+        entry.rename(target / entry.name)
+    shutil.rmtree(work)
+    return Path(folder)
+
+
+def _download(address: str, digest: str, work: Path) -> Path:
+    name = address.rpartition("/")[2]
+    log.info(f"Downloading {address}")
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        return Path(pooch.retrieve(address, digest, name, work, progressbar=sys.stderr.isatty()))
+    except ValueError as error:
+        raise EarmarkError(
+            f"{name} does not have its published checksum, and was discarded. "
+            "Try again; if it stays so, the publisher has changed the file."
+        ) from error
+    except OSError as error:
+        raise EarmarkError(f"{address} could not be downloaded ({error}). Try again.") from error
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    """Neither way writes outside `folder`, and neither makes a device or a link that leaves it."""
+    log.info(f"Unpacking {archive.name}")
+    try:
+        if archive.suffix == ".zip":
+            with zipfile.ZipFile(archive) as zipped:
+                _check_size(archive, sum(member.file_size for member in zipped.infolist()))
+                zipped.extractall(folder)
+            return
+        with tarfile.open(archive, "r|*") as tar:
+            size = 0
+            for member in tar:
+                _check_size(archive, size := size + member.size)
+                tar.extract(member, folder, filter="data")
+    except (tarfile.TarError, zipfile.BadZipFile) as error:
+        raise EarmarkError(f"{archive.name} is damaged or unsafe to unpack ({error}).") from error
+
+
+def _check_size(archive: Path, size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise EarmarkError(f"{archive.name} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB.")
+
+
+def _esc10_class_folders(esc50: Path, folder: Path) -> Path:
+    with (esc50 / "meta" / "esc50.csv").open(newline="", encoding="utf-8") as table:
+        for row in csv.DictReader(table):
+            if row["esc10"] == "True":
+                category, name = (Path(row[column]).name for column in ("category", "filename"))
+                (folder / category).mkdir(parents=True, exist_ok=True)
+                (esc50 / "audio" / name).rename(folder / category / name)
+    # It credits the recordist of each clip, as CC BY requires.
+    (esc50 / "LICENSE").rename(folder / "LICENSE")
+    return folder

@@ -1,0 +1,119 @@
+"""Routing between capsules by fitting a Gaussian mixture to their votes."""
+
+import math
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from earmark.nn.dynamic_routing import Capsules, per_capsule
+
+Activation = Literal["corrected", "printed"]
+_UNIT_ENTROPY = (1 + math.log(2 * math.pi)) / 2
+
+
+class GMMRouting(nn.Module):
+    """From poses `(batch, inputs, in_width)` and their activations to `Capsules`.
+
+    Each output capsule is one diagonal Gaussian, fitted to the inputs' votes by `iterations` rounds
+    of expectation and maximisation. It starts at a learned seed with unit variance, and the seed
+    also counts as one vote, which defines a component that attracts no other.
+
+    Its activation replaces the mixing weight. `corrected` is `sigmoid(offset - entropy / width)`,
+    high where the votes agree; `printed` is `sigmoid(entropy)`, which saturates.
+
+    By default all inputs share one transform, and each step is a single matrix product. With
+    `pair_inputs`, that many inputs have one transform for each output capsule.
+    """
+
+    def __init__(
+        self,
+        in_width: int,
+        capsules: int,
+        width: int,
+        *,
+        iterations: int = 3,
+        pair_inputs: int | None = None,
+        activation: Activation = "corrected",
+        variance_floor: float = 0.01,
+        temperature: float | None = None,
+    ) -> None:
+        super().__init__()
+        if activation not in get_args(Activation):
+            raise ValueError(f"activation is corrected or printed, not {activation!r}")
+        if iterations < 1 or variance_floor <= 0:
+            raise ValueError("iterations and variance_floor must be positive")
+        self.iterations, self.activation = iterations, activation
+        self.variance_floor, self.temperature = variance_floor, temperature or width**0.5
+        pairs = () if pair_inputs is None else (pair_inputs, capsules)
+        self.transform = nn.Parameter(torch.randn(*pairs, in_width, width) / in_width**0.5)
+        self.norm = nn.BatchNorm1d(width, affine=False)
+        self.seeds = nn.Parameter(torch.randn(capsules, width))
+        self.offsets = nn.Parameter(torch.full((capsules,), _UNIT_ENTROPY))
+        self.readout = nn.Parameter(torch.randn(capsules, 2 * width, width) / (2 * width) ** 0.5)
+
+    def forward(self, poses: Tensor, activations: Tensor | None = None) -> Capsules:
+        if self.transform.ndim == 2:
+            votes = poses @ self.transform
+        else:
+            votes = torch.einsum("bie,ijed->bijd", poses, self.transform)
+        votes = self.norm(votes.flatten(0, -2)).reshape(votes.shape)
+        # E[v^2] - E[v]^2 cancels to nothing in half precision.
+        dtype = torch.promote_types(self.seeds.dtype, torch.float32)
+        with torch.autocast(poses.device.type, enabled=False):
+            weights = None if activations is None else activations.to(dtype)
+            fitted = self._fit(votes.to(dtype), weights, self.seeds.to(dtype))
+        summary, fitted_activations, routing = (part.to(votes.dtype) for part in fitted)
+        return Capsules(per_capsule(summary, self.readout), fitted_activations, routing)
+
+    def _fit(self, votes: Tensor, weights: Tensor | None, seeds: Tensor) -> tuple[Tensor, ...]:
+        weighted = terms = vote_terms(votes)
+        if weights is not None:
+            weighted = terms * weights.reshape(*weights.shape, *[1] * (votes.ndim - 2))
+        seed_vote = torch.cat([seeds, seeds.square() + 1, torch.ones_like(seeds[:, :1])], dim=1)
+        means, variances = seeds[None], torch.ones_like(seeds)[None]
+        log_mixing = torch.zeros_like(means[..., 0])
+        for _ in range(self.iterations):
+            routing = expectation(terms, means, variances, log_mixing, self.temperature)
+            masses, means, variances = maximisation(weighted, routing, seed_vote)
+            variances = variances + self.variance_floor
+            log_variances = variances.log()
+            entropy = _UNIT_ENTROPY + log_variances.mean(2) / 2
+            if self.activation == "printed":
+                logits = entropy * seeds.shape[1]
+            else:
+                logits = self.offsets - entropy
+            log_mixing = functional.logsigmoid(logits)
+        # What the votes changed about the seed, weighted by how many there were.
+        summary = torch.cat([means - seeds, log_variances], dim=2) * masses.log()[..., None]
+        return summary, log_mixing.exp(), routing
+
+
+def vote_terms(votes: Tensor) -> Tensor:
+    """`[v, v^2, 1]`: a Gaussian's log density and its moments are both linear in these."""
+    return torch.cat([votes, votes.square(), torch.ones_like(votes[..., :1])], dim=-1)
+
+
+def expectation(
+    terms: Tensor, means: Tensor, variances: Tensor, log_mixing: Tensor, temperature: float = 1.0
+) -> Tensor:
+    """Each component's share `(batch, inputs, components)` of each vote."""
+    constant = -(means.square() / variances + variances.log()).sum(2) / 2 + temperature * log_mixing
+    factors = torch.cat([means / variances, -0.5 / variances, constant[..., None]], dim=2)
+    factors = factors / temperature
+    if terms.ndim == 3:
+        return (terms @ factors.transpose(1, 2)).softmax(2)
+    return (terms * factors[:, None]).sum(3).softmax(2)
+
+
+def maximisation(
+    terms: Tensor, routing: Tensor, prior: Tensor | float = 0.0
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each component's mass, mean and variance. `prior` adds the terms of imagined votes."""
+    if terms.ndim == 3:
+        sums = (terms.transpose(1, 2) @ routing).transpose(1, 2) + prior
+    else:
+        sums = (terms * routing[..., None]).sum(1) + prior
+    means, squares = (sums[..., :-1] / sums[..., -1:]).chunk(2, dim=2)
+    return sums[..., -1], means, (squares - means.square()).clamp_min(0)

@@ -1,0 +1,95 @@
+"""Kervolution: convolution with its inner product replaced by a kernel function."""
+
+import math
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor, nn
+
+Kernel = Literal["linear", "polynomial", "gaussian", "gaussian-printed"]
+Pair = int | tuple[int, int]
+
+# Small enough that the output's square, which a batch norm takes, is still finite in float32.
+_MAX_EXPONENT = 30.0
+
+
+class Kerv2d(nn.Conv2d):
+    """A drop-in for `torch.nn.Conv2d`. For a patch `x` of `n` values and a filter `w`:
+
+    - `linear`: `x.w`
+    - `polynomial`: `(x.w + balance) ** degree`
+    - `gaussian`: `exp(scale * x.w - gamma * mean(x ** 2))`. Up to a factor for each filter, this is
+      `exp(-gamma / n * |x - f| ** 2)` with the centre `f = scale * n / (2 * gamma) * w`.
+    - `gaussian-printed`: `exp(-gamma * |x - w| ** 2)`, which underflows on all but tiny patches.
+
+    The bias is added after the kernel. With `learn_constants`, `balance` and `gamma` are trained
+    and stay positive. Patches are never unfolded: every kernel costs about one convolution.
+    """
+
+    log_constant: Tensor
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Pair,
+        stride: Pair = 1,
+        padding: Pair | str = 0,
+        dilation: Pair = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: Literal["zeros", "reflect", "replicate", "circular"] = "zeros",
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        kernel: Kernel = "linear",
+        degree: int = 2,
+        balance: float = 1.0,
+        gamma: float = 0.5,
+        scale: float = 0.3,
+        learn_constants: bool = False,
+    ) -> None:
+        if kernel not in get_args(Kernel):
+            raise ValueError(f"kernel is one of {', '.join(get_args(Kernel))}, not {kernel!r}")
+        if degree < 1 or degree % 1 or balance < 0 or gamma <= 0:
+            raise ValueError("degree must be whole and positive, balance >= 0 and gamma > 0")
+        geometry = (kernel_size, stride, padding, dilation, groups)
+        super().__init__(in_channels, out_channels, *geometry, bias, padding_mode, device, dtype)
+        self.kernel, self.degree, self.scale = kernel, degree, scale
+        self._fixed = balance if kernel == "polynomial" else gamma
+        self._learned = learn_constants and kernel != "linear"
+        if self._learned:
+            self.log_constant = nn.Parameter(self.weight.new_tensor(math.log(self._fixed or 1e-6)))
+
+    @property
+    def constant(self) -> Tensor | float:
+        """The polynomial's `balance` or the Gaussian's `gamma`."""
+        return self.log_constant.exp() if self._learned else self._fixed
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.kernel == "linear":
+            return super().forward(input)
+        if self.kernel == "polynomial":
+            balances = self.weight.new_ones(self.out_channels) * self.constant
+            output = self._conv_forward(input, self.weight, balances) ** self.degree
+        else:
+            output = self._gaussian(input)
+        return output if self.bias is None else output + self.bias.to(output.dtype)[:, None, None]
+
+    def _gaussian(self, input: Tensor) -> Tensor:
+        gamma, weight = self.constant, self.weight
+        if self.kernel == "gaussian":
+            product, energy, offset = self.scale, -gamma / weight[0].numel(), None
+        else:
+            product, energy, offset = 2 * gamma, -gamma, -gamma * weight.square().sum((1, 2, 3))
+        # Each group's squared input rides along as one more channel, which sums it over the patch.
+        parts = input.chunk(self.groups, dim=-3)
+        extended = [x for part in parts for x in (part, part.square().sum(-3, keepdim=True))]
+        joined = torch.cat(extended, dim=-3)
+        filters = torch.cat([weight * product, torch.ones_like(weight[:, :1]) * energy], dim=1)
+        if joined.ndim == 4 and weight.is_contiguous(memory_format=torch.channels_last):
+            joined = joined.contiguous(memory_format=torch.channels_last)
+        return self._conv_forward(joined, filters, offset).clamp_max(_MAX_EXPONENT).exp_()
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, kernel={self.kernel}"

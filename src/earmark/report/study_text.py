@@ -1,0 +1,47 @@
+"""A study's tables, with the paper's figures in brackets."""
+
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from earmark.messages import printable
+from earmark.report.text import difference, fold_spread, percent, table
+
+
+def markdown(metrics: Mapping[str, Any], pictures: Sequence[str] = ()) -> str:
+    parts = [
+        f"# {metrics['study']}",
+        "In percent. The paper's figures, in brackets, are from its own data and schedule.",
+    ]
+    for entry in metrics["tables"]:
+        parts += [
+            f"## {entry['title']} ({entry['clips']} clips)",
+            printable(f"{entry['epochs']} epochs; {entry['split']['scored_on']}."),
+            # Indented, so that class names are shown as they are and not read as markup.
+            textwrap.indent(table(list(_rows(entry))), "    "),
+        ]
+    return "\n\n".join([*parts, *(f"![]({name})" for name in pictures)]) + "\n"
+
+
+def _rows(entry: Mapping[str, Any]) -> Iterator[list[str]]:
+    models = {name: m for name, m in entry["models"].items() if m["accuracy"] is not None}
+    printed = {name: entry["printed"].get(name, {"classes": {}}) for name in models}
+    yield ["", *models]
+    for label in next(iter(models.values()), {"classes": []})["classes"]:
+        cells = (
+            _beside(m["classes"][label]["recall"], printed[name]["classes"].get(label))
+            for name, m in models.items()
+        )
+        yield [label, *cells]
+    for key in ("accuracy", "balanced_accuracy"):
+        cells = (
+            _beside(m[key], printed[name].get("overall") if key == entry["headline"] else None)
+            for name, m in models.items()
+        )
+        yield [key.replace("_", " ").capitalize(), *cells]
+    yield ["SD of folds", *(percent(fold_spread(m)) for m in models.values())]
+    yield ["Paired difference", *(difference(m.get("against")) for m in models.values())]
+
+
+def _beside(measured: float | None, printed: float | None) -> str:
+    return percent(measured) + ("" if printed is None else f" [{printed:g}]")

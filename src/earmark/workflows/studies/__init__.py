@@ -1,0 +1,1 @@
+"""The papers' tables and figures: one file for each study, and the runner."""

@@ -1,0 +1,124 @@
+import json
+from dataclasses import replace
+
+import crowsetta
+import pytest
+
+from earmark import EarmarkError
+from earmark.annotations import Box, audacity, dcase, raven, read_annotations
+
+HEADER = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)"
+BOXES = [Box(0.5, 1.25, "wren", 2000, 8000, 1), Box(3, 4.000001, "horn, truck", 100, 900, 1)]
+
+
+def read(tmp_path, text, name="a.txt", **options):
+    (tmp_path / name).write_text(text)
+    return read_annotations(tmp_path / name, **options)
+
+
+def written(tmp_path, write, *arguments):
+    with (tmp_path / "out.txt").open("w", newline="") as file:
+        write(file, *arguments)
+    return tmp_path / "out.txt"
+
+
+def test_raven_views_short_rows_and_label_column(tmp_path):
+    rows = [
+        f"{HEADER}\tSpecies\tNotes",
+        "1\tWaveform 1\t1\t1.0\t2.0\t0\t24000\twren\tfaint",
+        "1\tSpectrogram 1\t1\t1.0\t2.0\t300\t900\twren",
+        "2\tSpectrogram 1\t2\t3,5\t4,5\t300\t900",
+    ]
+    boxes = read(tmp_path, "\n".join(rows)).boxes
+    assert boxes == [Box(1, 2, "wren", 300, 900, 1), Box(3.5, 4.5, "", 300, 900, 2)]
+
+
+def test_raven_times_become_relative_to_each_file(tmp_path):
+    rows = [
+        "Begin Time (s)\tEnd Time (s)\tBegin File\tFile Offset (s)\tClass",
+        "1\t2\ta.wav\t1\tfish",
+        "125\t125.5\tc.wav\t5\tfish",
+    ]
+    boxes = read(tmp_path, "\n".join(rows)).boxes
+    assert [(b.file, b.start_s, b.end_s) for b in boxes] == [("a.wav", 1, 2), ("c.wav", 5, 5.5)]
+
+
+def test_raven_asks_which_of_two_unusual_columns_is_the_label(tmp_path):
+    text = f"{HEADER}\tBird\tCall\n1\tSpectrogram 1\t1\t1\t2\t3\t4\twren\tsong\n"
+    with pytest.raises(EarmarkError, match="Bird, Call"):
+        read(tmp_path, text)
+    assert read(tmp_path, text, label_column="call").boxes[0].label == "song"
+
+
+def test_a_raven_header_alone_means_no_events(tmp_path):
+    assert read(tmp_path, HEADER + "\tSpecies\t\n").boxes == []
+
+
+def test_audacity_points_and_bands(tmp_path):
+    boxes = read(tmp_path, "1.5\t1.5\tclick\n2\t3\t007\n\\\t100\t200\n").boxes
+    assert boxes == [Box(1.5, 1.5, "click"), Box(2, 3, "007", 100, 200)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "b.wav\t\t\t\na.wav\t1\t2\thorn, truck\n",
+        "b.wav\tstreet\na.wav\tstreet\t1\t2\thorn, truck\n",
+        "filename\tonset\toffset\tevent_label\na.wav\t1\t2\thorn, truck\nb.wav\t\t\t\n",
+    ],
+)
+def test_dcase_lists(tmp_path, text):
+    found = read(tmp_path, text)
+    assert found.boxes == [Box(1, 2, "horn, truck", file="a.wav")]
+    assert found.without_events == ["b.wav"]
+
+
+def test_label_studio_regions_choices_and_cancelled_work(tmp_path):
+    def task(name, values, **more):
+        done = {"result": [{"value": value} for value in values], **more}
+        return {"data": {"audio": f"/data/upload/3/0a1b2c3d-{name}"}, "annotations": [done]}
+
+    region = {"start": 1, "end": 2, "labels": ["dog"]}
+    tasks = [
+        task("a.wav", [region]),
+        task("b.wav", [{"choices": ["rain"]}]),
+        task("c.wav", [region], was_cancelled=True),
+        task("d.wav", []),
+    ]
+    found = read(tmp_path, json.dumps(tasks), "export.json")
+    assert found.boxes == [Box(1, 2, "dog", file="a.wav")]
+    assert (found.clip_labels, found.without_events) == ({"b.wav": ("rain",)}, ["d.wav"])
+
+
+def test_a_box_that_ends_before_it_starts_names_its_line(tmp_path):
+    with pytest.raises(EarmarkError, match="line 2"):
+        read(tmp_path, "1\t2\ta\n5\t4\tb\n")
+
+
+def test_raven_reads_back_here_and_in_crowsetta(tmp_path):
+    path = written(tmp_path, raven.write, BOXES, 8000)
+    assert read_annotations(path).boxes == BOXES
+    theirs = crowsetta.formats.bbox.Raven.from_file(path).to_bbox()
+    found = [Box(b.onset, b.offset, b.label, b.low_freq, b.high_freq, 1) for b in theirs]
+    assert found == BOXES
+
+
+def test_a_combined_raven_table_reads_back(tmp_path):
+    boxes = [replace(BOXES[0], file="a.wav"), replace(BOXES[0], file="c.wav")]
+    path = written(tmp_path, raven.write, boxes, 8000, {"a.wav": 0, "b.wav": 60, "c.wav": 120})
+    assert read_annotations(path).boxes == boxes
+    assert "\t120.500000\t" in path.read_text()
+
+
+def test_audacity_reads_back_here_and_in_crowsetta(tmp_path):
+    banded = [replace(box, channel=None) for box in BOXES]
+    assert read_annotations(written(tmp_path, audacity.write, banded)).boxes == banded
+    plain = [Box(box.start_s, box.end_s, box.label) for box in BOXES]
+    theirs = crowsetta.formats.seq.AudSeq.from_file(written(tmp_path, audacity.write, plain))
+    assert list(map(Box, theirs.start_times, theirs.end_times, theirs.labels)) == plain
+
+
+def test_dcase_reads_back(tmp_path):
+    boxes = [Box(1, 2, "=horn, truck", file="a.wav")]
+    found = read_annotations(written(tmp_path, dcase.write, boxes, ["b.wav"]))
+    assert (found.boxes, found.without_events) == (boxes, ["b.wav"])

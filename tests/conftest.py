@@ -1,0 +1,30 @@
+import pytest
+from hypothesis import settings
+from sounds import TINY, class_folders
+
+import earmark
+
+settings.register_profile("quick", max_examples=30, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EARMARK_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def clips(tmp_path_factory):
+    return class_folders(tmp_path_factory.mktemp("clips"))
+
+
+@pytest.fixture(scope="session")
+def run(clips, tmp_path_factory, private_cache):
+    return earmark.train(clips, tmp_path_factory.mktemp("run"), epochs=25, folds=2, settings=TINY)
+
+
+@pytest.fixture(scope="session")
+def model(run):
+    return earmark.load(run)

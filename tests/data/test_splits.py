@@ -1,0 +1,85 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from earmark import EarmarkError, UsageError
+from earmark.data.clips import Clip, Dataset
+from earmark.data.splits import Splitter, leaking_groups
+
+
+def splitter(labels, groups=None, method="auto", seed=0, **columns):
+    clips = tuple(
+        Clip(Path(f"{n}.wav"), (str(label),), **{key: v[n] for key, v in columns.items()})
+        for n, label in enumerate(labels)
+    )
+    groups = np.arange(len(clips)) if groups is None else np.asarray(groups)
+    return Splitter(
+        Dataset(clips, tuple(sorted(set(map(str, labels))))), groups, method, None, seed
+    )
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 3), st.integers(0, 12)), min_size=2, max_size=60),
+    st.booleans(),
+)
+def test_no_group_is_ever_on_both_sides(pairs, fit_all):
+    labels, groups = np.transpose(pairs)
+    plan = splitter(labels, groups).for_training(None, fit_all)
+    for round_ in plan.rounds:
+        held = np.concatenate([round_.test, round_.calibration])
+        assert len(round_.fit)
+        assert not set(groups[round_.fit]) & set(groups[held])
+    assert len(plan.rounds[-1].fit) == len(labels)
+
+
+def test_a_small_set_is_scored_out_of_fold_and_then_fitted_whole():
+    labels = np.repeat([0, 1], [15, 45])
+    *scoring, shipped = splitter(labels).for_training(None, False).rounds
+    assert sorted(np.concatenate([round_.test for round_ in scoring])) == list(range(60))
+    assert all(np.bincount(labels[round_.test]).tolist() == [3, 9] for round_ in scoring)
+    assert (len(shipped.fit), len(shipped.test)) == (60, 0)
+
+
+def test_a_large_set_has_three_separate_roles():
+    (round_,) = splitter(np.arange(2000) % 4).for_training(None, False).rounds
+    roles = (round_.fit, round_.calibration, round_.test)
+    assert list(map(len, roles)) == [1440, 160, 400]
+    assert len(np.unique(np.concatenate(roles))) == 2000
+
+
+def test_a_test_fold_is_never_fitted_on():
+    folds = [str(n % 3 + 1) for n in range(60)]
+    rounds = splitter(np.arange(60) % 2, fold=folds).for_training("2", False).rounds
+    assert rounds[-1].test.tolist() == list(range(1, 60, 3))
+    assert len(rounds[-1].fit) == 40
+    assert not any(np.isin(rounds[-1].test, [*r.fit, *r.calibration]).any() for r in rounds)
+    with pytest.raises(UsageError, match="1, 2, 3"):
+        splitter(np.arange(60) % 2, fold=folds).for_training("7", False)
+
+
+def test_given_folds_win_and_their_leaks_are_counted():
+    groups = np.array([0, 0, 1, 2])
+    plan = splitter([0, 0, 1, 1], groups, fold=["2", "10", "2", "10"]).for_crossval()
+    assert [(r.name, r.test.tolist()) for r in plan.rounds] == [("2", [0, 2]), ("10", [1, 3])]
+    assert leaking_groups(plan.rounds, groups) == (1, 2)
+
+
+def test_a_clip_without_a_fold_stays_away_from_its_source():
+    plan = splitter([0, 0, 0], [0, 1, 0], fold=["1", "2", None]).for_crossval()
+    assert [round_.fit.tolist() for round_ in plan.rounds] == [[1], [0, 2]]
+
+
+def test_a_given_test_split_gets_five_validation_folds():
+    plan = splitter(np.arange(50) % 2, split=["train"] * 40 + ["test"] * 10).for_crossval()
+    assert [(len(r.fit), len(r.calibration)) for r in plan.rounds] == [(32, 8)] * 5
+    assert all(round_.test.tolist() == list(range(40, 50)) for round_ in plan.rounds)
+
+
+def test_single_sources_never_fall_back_to_a_random_split():
+    labels = np.repeat([0, 1], 10)
+    with pytest.raises(EarmarkError, match="single source"):
+        splitter(labels, labels).for_crossval()
+    assert len(splitter(labels, labels, "random").for_crossval().rounds) == 5

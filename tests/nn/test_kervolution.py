@@ -1,0 +1,91 @@
+import pytest
+import torch
+from oracles import assert_same_values_and_gradients
+from torch import nn
+from torch.nn import functional
+
+from earmark.nn import Kerv2d, SubSpectral
+from earmark.nn.pooled_norm import NormReluPool
+
+KERNELS = ["linear", "polynomial", "gaussian", "gaussian-printed"]
+
+
+def by_the_equation(layer, maps):
+    patches = functional.unfold(
+        maps, layer.kernel_size, layer.dilation, layer.padding, layer.stride
+    )
+    x = patches.unflatten(1, (layer.groups, 1, -1))
+    w = layer.weight.flatten(1).unflatten(0, (layer.groups, -1))[..., None]
+    n, constant = w.shape[2], layer.constant
+    if layer.kernel == "linear":
+        values = (x * w).sum(3)
+    elif layer.kernel == "polynomial":
+        values = ((x * w).sum(3) + constant) ** layer.degree
+    elif layer.kernel == "gaussian-printed":
+        values = torch.exp(-constant * (x - w).square().sum(3))
+    else:
+        centre = layer.scale * n / (2 * constant) * w
+        dropped = torch.exp(-constant / n * centre.square().sum(2))
+        values = torch.exp(-constant / n * (x - centre).square().sum(3)) / dropped
+    return values.flatten(1, 2) + layer.bias[:, None]
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("learn", [False, True])
+@pytest.mark.parametrize(
+    "geometry", [{}, {"stride": 2, "padding": (1, 2), "dilation": 2, "groups": 2}]
+)
+def test_kernels_equal_their_equations(kernel, learn, geometry):
+    torch.manual_seed(0)
+    options = {"kernel": kernel, "degree": 3, "gamma": 0.2, "learn_constants": learn}
+    layer = Kerv2d(4, 6, (3, 2), **geometry, **options).double()
+    maps = (0.5 * torch.randn(2, 4, 7, 8, dtype=torch.float64)).requires_grad_()
+    inputs = [maps, *layer.parameters()]
+    assert len(inputs) == 3 + (learn and kernel != "linear")
+    assert_same_values_and_gradients(layer(maps).flatten(2), by_the_equation(layer, maps), inputs)
+
+
+def test_it_takes_the_place_of_a_convolution():
+    convolution = nn.Conv2d(2, 4, 3, padding="same", padding_mode="reflect")
+    layer = Kerv2d(2, 4, 3, padding="same", padding_mode="reflect")
+    layer.load_state_dict(convolution.state_dict())
+    unbatched = torch.randn(2, 5, 5)
+    torch.testing.assert_close(layer(unbatched), convolution(unbatched))
+    assert Kerv2d(2, 4, 3, padding="same", kernel="gaussian")(unbatched).shape == (4, 5, 5)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("level", [0, 100])
+def test_finite_on_silence_and_loud_input_in_bfloat16(kernel, level):
+    layer = Kerv2d(2, 4, 7, kernel=kernel)
+    layer.weight.data *= 100
+    with torch.autocast("cpu", torch.bfloat16):
+        output = layer(level * torch.randn(2, 2, 9, 9))
+    output.float().sum().backward()
+    assert output.isfinite().all()
+    assert layer.weight.grad.isfinite().all()
+
+
+def test_the_printed_gaussian_underflows_where_the_trainable_one_does_not():
+    maps = torch.randn(1, 32, 9, 9)
+    assert Kerv2d(32, 4, 7, bias=False, kernel="gaussian-printed")(maps).max() == 0
+    assert Kerv2d(32, 4, 7, bias=False, kernel="gaussian")(maps).min() > 0.1
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_the_fused_step_equals_norm_relu_and_pool(layout):
+    torch.manual_seed(0)
+    fused, norm = NormReluPool(3, (2, 3)).double(), nn.BatchNorm2d(3).double()
+    fused.weight = norm.weight = nn.Parameter(torch.rand(3).double() + 0.5)
+    fused.bias = norm.bias = nn.Parameter(torch.randn(3).double())
+    maps = (2 + torch.randn(4, 3, 5, 10).double()).contiguous(memory_format=layout).requires_grad_()
+    for training in (True, False):
+        expected = functional.max_pool2d(norm.train(training)(maps).relu(), (2, 3))
+        found = fused.train(training)(maps)
+        assert_same_values_and_gradients(found, expected, [maps, norm.weight, norm.bias])
+
+
+def test_slices_reach_the_top_band():
+    features = torch.randn(2, 2, 40, 5, dtype=torch.float64, requires_grad=True)
+    expected = torch.stack([features[:, :, :20], features[:, :, 10:30], features[:, :, 20:]], 1)
+    assert_same_values_and_gradients(SubSpectral(20, 10)(features), expected, [features])

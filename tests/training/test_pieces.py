@@ -1,0 +1,131 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import softmax
+from sounds import class_folders, noise, tone, write
+from torch.nn import functional
+
+from earmark.data.corpus import read_corpus
+from earmark.models import compact
+from earmark.models.spec import FrontEnd, Recipe
+from earmark.nn import LogMel
+from earmark.training import cache, features
+from earmark.training.batches import Batches
+from earmark.training.calibrate import calibrate
+from earmark.training.features import Features, load_features, stream_features
+from earmark.training.losses import many_label_loss
+from earmark.training.muon import orthogonalise
+from earmark.training.sounds import demands_of
+
+
+@given(st.lists(st.integers(1, 200_000), max_size=4), st.integers(0, 3000))
+def test_streamed_features_equal_the_layers(sizes, padding):
+    layer, audio = LogMel(16000, 512, 320, 16), noise(20)
+    expected = layer(torch.from_numpy(np.pad(audio, (0, padding)))).T
+    blocks = np.split(audio[:, None], np.cumsum(sizes))
+    found = np.concatenate(list(stream_features(layer, blocks, 1, len(expected))))
+    np.testing.assert_allclose(found[:, 0], expected, atol=1e-4)
+
+
+def test_the_cache_follows_content_and_settings(tmp_path, monkeypatch):
+    monkeypatch.setenv("EARMARK_CACHE", str(tmp_path / "cache"))
+    computed, compute = [], features._write
+    monkeypatch.setattr(features, "_write", lambda *a: computed.append(compute(*a)))
+
+    def times_computed(folder, bands=8):
+        corpus = read_corpus(folder, None)
+        load_features(corpus.clips, corpus.facts, FrontEnd(bands=bands))
+        return len(computed)
+
+    assert times_computed(class_folders(tmp_path / "a", clips=1)) == 1
+    assert times_computed((tmp_path / "a").rename(tmp_path / "b")) == 1
+    next((tmp_path / "cache").iterdir()).write_bytes(b"cut short")
+    assert times_computed(tmp_path / "b") == 2
+    assert times_computed(tmp_path / "b", bands=9) == 3
+    write(tmp_path / "b/low/low_0.wav", noise(0.5))
+    assert times_computed(tmp_path / "b") == 4
+
+
+def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "LIMIT_BYTES", 25)
+    for age, name in enumerate(["new.features", "old.features", "users.txt"]):
+        (tmp_path / name).write_bytes(bytes(10))
+        os.utime(tmp_path / name, (1000 - age, 1000 - age))
+    cache.make_room(tmp_path, 10)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["new.features", "users.txt"]
+
+
+def batches(frames, targets, recipe):
+    bounds = np.arange(len(targets) + 1) * (len(frames) // len(targets))
+    data = Features(frames.astype("f4").reshape(-1, 1, 1), bounds)
+    return Batches(data, np.arange(len(targets)), np.array(targets), FrontEnd(), recipe, seed=0)
+
+
+def test_crops_keep_order_and_find_the_sound():
+    frames = np.linspace(-46, -45, 1000)
+    frames[700] = 0
+    source = batches(frames, [[1]], compact.RECIPE)
+    crops = source.crops(np.zeros(50, int), 100, np.ones(50), np.random.default_rng(0))[:, 0, 0]
+    assert (crops.amax(1) == 0).all()
+    assert (crops[crops < 0].reshape(50, 99).diff() > 0).all()
+
+
+def test_an_epoch_holds_every_clip_once_and_balancing_favours_rare_classes():
+    targets, zeros = [[1, 0]] * 90 + [[0, 1]] * 10, np.zeros(100 * 201)
+    plain = batches(zeros, targets, Recipe(batch_size=10))
+    assert sorted(np.concatenate([plain.clips_at(step) for step in range(10)])) == list(range(100))
+    balanced = batches(zeros, targets, Recipe(batch_size=100, balance_classes=True))
+    assert (balanced.clips_at(3) >= 90).sum() == 25
+
+
+def test_orthogonalising_keeps_the_singular_vectors():
+    torch.manual_seed(0)
+    matrix = torch.randn(40, 12, dtype=torch.float64)
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    core = left.T @ orthogonalise(matrix) @ right.T
+    torch.testing.assert_close(core, core.diag().diag())
+    assert ((core.diag() - 1).abs() < 0.35).all()
+
+
+def test_the_multi_label_loss_is_binary_cross_entropy_for_one_known_class():
+    logits = torch.randn(6, 2, requires_grad=True)
+    truth = torch.tensor([0, 1, 0, 1, 1, 0])
+    found = many_label_loss(logits, torch.stack([truth, -torch.ones_like(truth)], dim=1))
+    expected = functional.binary_cross_entropy_with_logits(
+        logits[:, 0], 1.0 * truth, reduction="none"
+    )
+    torch.testing.assert_close(found, expected)
+    assert (torch.autograd.grad(found.sum(), logits)[0][:, 1] == 0).all()
+
+
+def test_calibration_recovers_a_known_temperature():
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.normal(size=(4000, 5))
+    targets = rng.multinomial(1, softmax(logits, axis=1))
+    assert calibrate(3 * logits, targets, multi_label=False).temperature == pytest.approx(
+        3, rel=0.05
+    )
+
+
+@pytest.mark.parametrize(
+    ("rate", "call_hz", "lowest", "highest"),
+    [
+        (250_000, 45_000, 96_000, 192_000),
+        (48_000, 19_000, 48_000, 48_000),
+        (96_000, 900, 8000, 32_000),
+    ],
+)
+def test_the_sample_rate_keeps_the_band_of_the_sounds(tmp_path, rate, call_hz, lowest, highest):
+    for seed, name in enumerate(["a/1", "a/2", "b/1", "b/2"]):
+        rumble = tone(80, 0.3, rate, 0.5) + noise(0.3, seed, rate, 1e-4)
+        call = tone(call_hz * (1 if name[0] == "a" else 0.8), 0.3, rate, 0.002)
+        write(tmp_path / f"{name}.wav", rumble + call, rate)
+    corpus = read_corpus(tmp_path, None)
+    demands = demands_of(corpus.dataset, corpus.facts, corpus.targets)
+    assert lowest <= demands.sounds.sample_rate <= highest
+    assert (demands.needed_hz > 16000) == (call_hz > 16000)
+    assert (compact.front_end(demands.sounds).log_mel().filters.sum(1) > 0).all()
