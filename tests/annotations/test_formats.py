@@ -95,6 +95,21 @@ def test_a_box_that_ends_before_it_starts_names_its_line(tmp_path):
         read(tmp_path, "1\t2\ta\n5\t4\tb\n")
 
 
+def test_a_faulty_first_event_is_not_taken_for_a_title(tmp_path):
+    assert len(read(tmp_path, "My labels\n1\t2\ta\n").boxes) == 1
+    with pytest.raises(EarmarkError, match="line 1"):
+        read(tmp_path, "about 1\t2\ta\n3\t4\tb\n")
+
+
+def test_raven_measurements_and_units_are_not_labels(tmp_path):
+    rows = [
+        "Begin Time (s)\tEnd Time (s)\tPeak Freq Contour (Hz)\tSound type",
+        "s\ts\tHz",
+        "1 s\t2 s\t10;20;30\tgrunt",
+    ]
+    assert read(tmp_path, "\n".join(rows)).boxes == [Box(1, 2, "grunt")]
+
+
 def test_raven_reads_back_here_and_in_crowsetta(tmp_path):
     path = written(tmp_path, raven.write, BOXES, 8000)
     assert read_annotations(path).boxes == BOXES

@@ -2,7 +2,7 @@
 
 from earmark.annotations.box import Annotations, Box, read_confidence, read_times
 from earmark.tables.columns import named_column, usual_column
-from earmark.tables.read import MAX_TITLE_ROWS, Row, find_column
+from earmark.tables.read import MAX_TITLE_ROWS, Row, body_below, find_column
 
 
 def header_row(rows: list[Row]) -> int | None:
@@ -27,7 +27,7 @@ def read(rows: list[Row], label_column: str | None) -> Annotations:
                 row[label],
                 confidence=read_confidence(row, confidence),
             )
-            for row in rows[1:]
-            if row.cells != header.cells and (row[start] or row[end])
+            for row in body_below(header, rows[1:])
+            if row[start] or row[end]
         ]
     )

@@ -12,7 +12,14 @@ from earmark.annotations.box import (
     seconds,
 )
 from earmark.tables.columns import named_column
-from earmark.tables.read import MAX_TITLE_ROWS, Row, find_column, header_key, parse_number
+from earmark.tables.read import (
+    MAX_TITLE_ROWS,
+    Row,
+    body_below,
+    find_column,
+    header_key,
+    parse_number,
+)
 from earmark.tables.write import write_rows
 
 SUFFIX = ".Table.1.selections.txt"
@@ -34,7 +41,7 @@ def header_row(rows: list[Row]) -> int | None:
 def read(rows: list[Row], label_column: str | None = None) -> Annotations:
     """`rows` starts at the header. Times are made relative to each box's own file."""
     header = rows[0]
-    body = [row for row in rows[1:] if row.cells != header.cells]
+    body = body_below(header, rows[1:])
     selection, view, channel, begin, end, low, high, offset, confidence = (
         find_column(header, [name])
         for name in (
@@ -82,6 +89,7 @@ def _label_column(header: Row, body: list[Row], chosen: str | None) -> int | Non
         column
         for column, name in enumerate(header.cells)
         if not header_key(name).startswith(_NOT_LABELS)
+        and not name.endswith(")")  # A unit marks a measurement.
         and any(row[column] and parse_number(row[column]) is None for row in body)
     ]
     if len(worded) > 1:

@@ -4,11 +4,13 @@ from pathlib import Path
 
 from earmark.annotations import audacity, dcase, label_studio, plain, raven
 from earmark.annotations.box import Annotations
+from earmark.audio.find import is_audio
 from earmark.errors import EarmarkError
 from earmark.files import PathLike
 from earmark.tables.read import (
     MAX_TITLE_ROWS,
     Row,
+    body_below,
     header_key,
     parse_number,
     read_json,
@@ -44,19 +46,22 @@ def from_rows(rows: list[Row], label_column: str | None) -> Annotations | None:
     rows = [_split_at_spaces(row) for row in rows]
     for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
         if list(map(header_key, filter(None, row.cells))) == list(map(header_key, dcase.HEADER)):
-            return dcase.read([r for r in rows[index + 1 :] if r.cells != row.cells], onset=1)
+            return dcase.read(body_below(row, rows[index + 1 :]), onset=1)
     if (header := plain.header_row(rows)) is not None:
         return plain.read(rows[header:], label_column)
     for index, row in enumerate(rows):
         numeric = [parse_number(row[column]) is not None for column in range(4)]
         onset = next((c for c in range(3) if numeric[c] and numeric[c + 1]), None)
-        if onset == 0:
-            return audacity.read(rows[index:])
         if onset is not None:
-            # Rows above the first event may be recordings without one, or a title.
-            above = [r for r in rows[:index] if Path(r[0]).suffix == Path(row[0]).suffix != ""]
-            return dcase.read(above + rows[index:], onset)
+            events = [above for above in rows[:index] if not _is_title(above, onset)] + rows[index:]
+            return dcase.read(events, onset) if onset else audacity.read(events)
     return None
+
+
+def _is_title(row: Row, onset: int) -> bool:
+    """Above the first good event may also stand a faulty one, or a recording that has none."""
+    has_time = any(parse_number(row[column]) is not None for column in (onset, onset + 1))
+    return not has_time and not (onset and is_audio(Path(row[0])))
 
 
 def _split_at_spaces(row: Row) -> Row:

@@ -19,8 +19,13 @@ def folder_level(name: str | None) -> int | None:
     return int(numbered[1]) - 1 if numbered else None
 
 
+def folders_under(path: Path, root: Path) -> tuple[str, ...]:
+    inner, outer = Path(os.path.abspath(path)), os.path.abspath(root)
+    return inner.relative_to(outer).parts[:-1] if inner.is_relative_to(outer) else ()
+
+
 def folder_at(path: Path, root: Path, level: int) -> str:
-    folders = Path(os.path.relpath(path, root)).parts[:-1]
+    folders = folders_under(path, root)
     if level >= len(folders):
         raise EarmarkError(f"{path}: is not {count(level + 1, 'folder')} deep under {root}.")
     return folders[level]

@@ -1,6 +1,7 @@
 """From labels as people write them to classes, hard negatives and background."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -14,7 +15,7 @@ MAX_CLASSES = 10_000
 
 
 def _key(label: str) -> str:
-    return " ".join(label.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 
 class Vocabulary:

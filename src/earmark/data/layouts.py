@@ -9,7 +9,7 @@ from earmark.annotations.recognise import from_json, from_rows
 from earmark.audio.find import is_audio, visible_files
 from earmark.data.annotated import read_annotated
 from earmark.data.clips import Clip
-from earmark.data.folders import folder_at, folder_level, read_class_folders
+from earmark.data.folders import folder_at, folder_level, folders_under, read_class_folders
 from earmark.data.locate import AudioLocator, recording_name
 from earmark.data.options import EACH_FILE, DataOptions
 from earmark.data.source import Source, split_named
@@ -20,6 +20,7 @@ from earmark.tables.columns import Table, find_table
 from earmark.tables.read import TABLE_SUFFIXES, read_sheets
 
 _PUBLISHED = ("meta/esc50.csv", "metadata/UrbanSound8K.csv", "meta.csv")
+_TABLE_FOLDERS = ("meta", "label", "annotation", "table", "selection", "csv", "evaluation_setup")
 Content = Table | Annotations
 
 
@@ -39,6 +40,8 @@ def read_layouts(paths: list[Path], options: DataOptions) -> Source:
             locator = AudioLocator(list(dict.fromkeys([root, *folders])))
             source = _read_contents(found, locator, options)
             joined.extend(_with_folder_facts(source, root, options))
+            if path.is_dir() and len(paths) == 1:
+                _mention_unlisted(locator.files, source)
         else:
             unlabelled.append(path)
     annotated = {os.path.abspath(clip.path) for clip in joined.clips + joined.complete}
@@ -56,10 +59,18 @@ def read_layouts(paths: list[Path], options: DataOptions) -> Source:
     return joined
 
 
+def _mention_unlisted(files: list[Path], source: Source) -> None:
+    listed = {os.path.abspath(clip.path) for clip in source.clips + source.boxes + source.complete}
+    if unlisted := [file for file in files if os.path.abspath(file) not in listed]:
+        log.warning(
+            f"Left out {count(len(unlisted), 'file')} without a label: {some(unlisted, 3)}."
+        )
+
+
 def _audio_root(table: Path) -> Path:
-    """The table's folder or, for one such as `meta/`, which has no audio, the folder above."""
-    has_audio = any(map(is_audio, visible_files(table.parent)))
-    return table.parent if has_audio else Path(os.path.normpath(table.parent / ".."))
+    """The table's folder or, for one such as `meta/`, the folder above."""
+    set_apart = table.resolve().parent.name.casefold().startswith(_TABLE_FOLDERS)
+    return Path(os.path.normpath(table.parent / "..")) if set_apart else table.parent
 
 
 def _contents(path: Path, folders: list[Path], options: DataOptions) -> dict[Path, Content]:
@@ -192,10 +203,10 @@ def _with_folder_facts(source: Source, root: Path, options: DataOptions) -> Sour
     level = folder_level(options.group_by)
 
     def amended(clip: Clip) -> Clip:
-        top, *below = Path(os.path.relpath(clip.path, root)).parts
-        # A lone `train` folder may well hold the sound of trains.
-        if clip.split is None and below and top not in clip.labels and has_splits:
-            clip = replace(clip, split=split_named(top))
+        if has_splits and clip.split is None:
+            # A folder `train` may well hold the sound of trains.
+            tops = [top for top in folders_under(clip.path, root)[:1] if top not in clip.labels]
+            clip = replace(clip, split=split_named(tops[0]) if tops else None)
         if level is not None:
             clip = replace(clip, group=folder_at(clip.path, root, level))
         if options.group_by == EACH_FILE:

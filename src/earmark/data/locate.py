@@ -21,10 +21,14 @@ class AudioLocator:
         self._roots = roots
 
     @functools.cached_property
+    def files(self) -> list[Path]:
+        found = {_absolute(path): path for root in self._roots for path in audio_files(root)}
+        return list(found.values())
+
+    @functools.cached_property
     def _by_name(self) -> dict[str, list[Path]]:
-        files = {_absolute(path): path for root in self._roots for path in audio_files(root)}
         by_name = defaultdict(list)
-        for path in files.values():
+        for path in self.files:
             for name in (path.name, path.stem):
                 by_name[_key(name)].append(path)
         return by_name
@@ -32,9 +36,11 @@ class AudioLocator:
     def locate(self, written: str, table: Path) -> Path:
         """The file that `table` calls `written`, which may lack its folders or its suffix."""
         relative = written.replace("\\", "/")
-        for base in (table.parent, *self._roots):
+        for base in (table.parent, *self._roots, table.parent / ".."):
             if os.path.isfile(base / relative):
                 return Path(os.path.normpath(base / relative))
+        if os.path.isabs(relative) and os.path.isdir(os.path.dirname(relative)):
+            raise FileNotFoundError(written)
         *folders, name = [part for part in relative.split("/") if part not in ("", ".")] or [""]
         candidates = self._by_name.get(_key(name), [])
         if not candidates:
@@ -49,7 +55,7 @@ class AudioLocator:
         ranks = [closeness(path) for path in candidates]
         top = max(ranks)
         best = [path for path, rank in zip(candidates, ranks, strict=True) if rank == top]
-        if folders and top[0] == 0 and self._has_folder(wanted[0]):
+        if folders and top[0] == 0 and wanted[0] in self._folder_names:
             # The folder is here and the file is not in it: a namesake is another recording.
             raise FileNotFoundError(written)
         if len(best) > 1:
@@ -62,12 +68,9 @@ class AudioLocator:
     def has(self, name: str) -> bool:
         return _key(name) in self._by_name
 
-    def _has_folder(self, name: str) -> bool:
-        return name in self._folder_names
-
     @functools.cached_property
     def _folder_names(self) -> set[str]:
-        return {_key(path.parent.name) for paths in self._by_name.values() for path in paths}
+        return {_key(path.parent.name) for path in self.files}
 
 
 def recording_name(annotation: Path, locator: AudioLocator) -> str | None:

@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass, field
 
 from earmark.data.clips import Clip, Split
+from earmark.tables.read import parse_number
 
+_BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
 _SPLITS: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
@@ -38,5 +40,7 @@ def split_named(name: str) -> Split | None:
 
 def fold_named(name: str) -> str | None:
     """`Fold 1`, `fold01`, `1.0` and `1` are one fold."""
-    numbered = re.fullmatch(r"(?:fold[\s_-]*)?(\d{1,9})(?:[.,]0+)?", name.casefold())
-    return str(int(numbered[1])) if numbered else name.casefold() or None
+    number = parse_number(re.sub(r"(?i)^fold[\s_-]*", "", name))
+    if number is not None and number.is_integer():
+        return str(int(number))
+    return None if name.casefold() in _BLANKS else name.casefold()

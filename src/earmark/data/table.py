@@ -57,7 +57,7 @@ def read_table(table: Table, locator: AudioLocator, encoding: str | None) -> Sou
             labels,
             channel=read_channel(row, columns.get("channel")),
             group=row[columns.get("group")].casefold() or None,
-            fold=fold_named(row[columns.get("fold")]),
+            fold=_fold(row, columns.get("fold")),
             split=_split(row, columns.get("split")) or official.get(name, default_split),
         )
         if any(row[columns.get(role)] for role in ("start", "end")):
@@ -109,6 +109,13 @@ def _times(row: Row, columns: dict[str, int]) -> tuple[float, float]:
     start_s, _ = read_times(row, columns["start"], columns["start"])
     duration_s, _ = read_times(row, columns["duration"], columns["duration"])
     return start_s, start_s + duration_s
+
+
+def _fold(row: Row, column: int | None) -> str | None:
+    fold = fold_named(row[column])
+    if fold and fold.startswith("#"):
+        raise row.error(f"the fold is the spreadsheet error {row[column]}.")
+    return fold
 
 
 def _split(row: Row, column: int | None) -> Split | None:

@@ -52,9 +52,9 @@ def score_clips(
         if (outcomes.targets[rows] == PRESENT).any()
     ]
     scores: dict[str, Any] = {
-        "accuracy": float(np.average(hits, weights=plain)),
+        "accuracy": _mean(hits, plain),
         "accuracy_interval": share_interval(hits, plain, outcomes.groups),
-        "balanced_accuracy": float(np.average(hits, weights=balanced)),
+        "balanced_accuracy": _mean(hits, balanced),
         "balanced_accuracy_interval": share_interval(hits, balanced, outcomes.groups),
         "macro_f1": float(np.mean(fold_f1)) if fold_f1 else None,
     }
@@ -75,9 +75,14 @@ def paired_difference(outcomes: Outcomes, baseline: Outcomes) -> dict[str, Any]:
     """How much more accurate one model is than another that answered for the same clips."""
     differences, weights = outcomes.hits - baseline.hits, _equal_shares(outcomes.folds)
     return {
-        "difference": float(np.average(differences, weights=weights)),
+        "difference": _mean(differences, weights),
         "interval": difference_interval(differences, weights, outcomes.groups),
     }
+
+
+def _mean(values: Floats, weights: Floats) -> float:
+    # Rounded, so that 95 of 100 is 0.95 and not a hair under it.
+    return round(float(np.average(values, weights=weights)), 12)
 
 
 def _equal_shares(keys: Indices) -> Floats:

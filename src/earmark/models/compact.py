@@ -57,7 +57,7 @@ class CompactNetwork(Network):
         self.depth = settings.depth_db / _UNIT_DB
         self.window_steps = -(-shape.frames // self.stride_frames)
         self.spectral = nn.Sequential(
-            _layer(shape.channels, width, (5, 5), stride=(2, 2)),
+            _layer(shape.channels + 1, width, (5, 5), stride=(2, 2)),
             _layer(width, 2 * width, (3, 3), stride=(2, 2)),
             _Residual(_layer(2 * width, 2 * width, (3, 3))),
             _layer(2 * width, 4 * width, (3, 3), stride=(2, 2)),
@@ -66,7 +66,7 @@ class CompactNetwork(Network):
         )
         folded = 6 * width * -(-shape.bands // 16)
         self.temporal = nn.Sequential(
-            _layer(folded + 1, wide, (1, 1)),
+            _layer(folded, wide, (1, 1)),
             *(
                 _Residual(_layer(wide, wide, (1, 3), dilation=2 << n))
                 for n in range(settings.reach)
@@ -93,16 +93,14 @@ class CompactNetwork(Network):
     def _steps(self, features: Tensor) -> Tensor:
         """`(batch, features, steps)`. Nothing here looks at the whole clip."""
         # The convolutions see each sound relative to the loudest moment near it, so a recorder's
-        # gain does not change them. The level itself joins later, for classes that depend on it.
+        # gain does not change them. The level is a channel of its own, for classes that need it.
         loudest = features.amax((1, 2))[:, None]
         level = functional.max_pool1d(loudest, _LEVEL_FRAMES, 1, _LEVEL_FRAMES // 2)[:, None]
         relative = (features - level).clamp_min(-self.depth) + 1.5
-        maps = self.spectral(relative.contiguous(memory_format=torch.channels_last))
+        both = torch.cat([relative, level.expand_as(relative[:, :1])], dim=1)
+        maps = self.spectral(both.contiguous(memory_format=torch.channels_last))
         folded = maps.permute(0, 3, 2, 1).flatten(2)
-        levels = 2 * level[:, 0, 0, :: self.stride_frames, None]
-        joined = torch.cat([folded, levels.to(folded.dtype)], dim=2)
-        steps: Tensor = self.temporal(joined[:, None].permute(0, 3, 1, 2))
-        return steps.squeeze(2)
+        return self.temporal(folded[:, None].permute(0, 3, 1, 2)).squeeze(2)
 
 
 class _Residual(nn.Module):
@@ -151,10 +149,10 @@ RECIPE = Recipe(
     finish=0.15,
     finish_frames=200,
     spared=0.4,
-    stretch=0.45,
-    shift_bands=6.0,
+    stretch=0.5,
+    shift_bands=7.0,
     gain_db=15.0,
-    tilt_db=8.0,
+    tilt_db=10.0,
     ripple_db=9.0,
     contrast=0.35,
     backdrop=0.5,

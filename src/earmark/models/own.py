@@ -51,7 +51,7 @@ def spec_from_factory(factory: Factory, name: str = "", revision: str = "") -> M
                 raise EarmarkError(f"{name} failed to build: {error!r}") from error
             return _OwnNetwork(module, shape.classes)
 
-    # Nothing tells whether a function has changed, so its folds are never taken from an earlier run.
+    # Nothing tells whether a function has changed, so no fold is taken from an earlier run.
     return ModelSpec(name, _front_end, Own(), _RECIPE, revision or secrets.token_hex(8))
 
 

@@ -18,7 +18,8 @@ def find_spec(model: Model) -> ModelSpec:
         return spec_from_file(model)
     if model.casefold() not in SPECS:
         raise UsageError(
-            f"There is no model '{model}'. Choose from {', '.join(SPECS)}, or give FILE.py:FUNCTION."
+            f"There is no model '{model}'. Choose from {', '.join(SPECS)}, "
+            "or give FILE.py:FUNCTION."
         )
     return SPECS[model.casefold()]
 

@@ -78,6 +78,7 @@ class Kerv2d(nn.Conv2d):
 
     def _gaussian(self, input: Tensor) -> Tensor:
         gamma, weight = self.constant, self.weight
+        product: Tensor | float
         if self.kernel == "gaussian":
             product, energy, offset = self.scale, -gamma / weight[0].numel(), None
         else:

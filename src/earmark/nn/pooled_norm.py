@@ -8,7 +8,7 @@ from torch.nn import functional
 
 
 class NormReluPool(nn.BatchNorm2d):
-    """Equals `BatchNorm2d`, `ReLU` and `MaxPool2d(pool)` in a row, with the norm's gain as `|weight|`.
+    """Equals `BatchNorm2d`, `ReLU` and `MaxPool2d(pool)` in a row, with a gain of `|weight|`.
 
     A positive gain keeps the order of values, so pooling can come first. The statistics, and the
     gradient through them, are still those of the whole map.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from earmark.audio.find import is_audio
-from earmark.tables.read import MAX_TITLE_ROWS, Row, find_column, header_key
+from earmark.tables.read import MAX_TITLE_ROWS, Row, body_below, find_column, header_key
 
 # In order of preference: ESC-50 has both `category` and a numeric `target`.
 _USUAL_NAMES = {
@@ -71,14 +71,13 @@ def find_table(rows: list[Row], chosen: Mapping[str, str]) -> Table | None:
         return None
     header, below, path = located
     keys = list(map(header_key, header.cells))
-    body = [row for row in below if header_key(row[path]) != keys[path] or not keys[path]]
     columns = {role: named_column(header, name) for role, name in chosen.items()}
     columns.setdefault("path", path)
     for role, names in _USUAL_NAMES.items():
         free = [name for name in names.split() if name not in {keys[c] for c in columns.values()}]
         if role not in columns and (column := find_column(header, free)) is not None:
             columns[role] = column
-    return Table(header, body, columns)
+    return Table(header, body_below(header, below), columns)
 
 
 _Located = tuple[Row, list[Row], int]

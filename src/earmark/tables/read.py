@@ -49,6 +49,7 @@ class Row:
 
 def parse_number(text: str) -> float | None:
     """A number with a decimal point or comma, or a time such as `1:02:03.5`, in seconds."""
+    text = re.sub(r"(?i)\s*(s|sec|hz)$", "", unicodedata.normalize("NFKC", text))
     text = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", text)
     if grouped := re.fullmatch(r"(\d{1,3}([.,])\d{3}(?:\2\d{3})*)(?!\2)([.,]\d+)", text):
         text = grouped[1].replace(grouped[2], "") + grouped[3]
@@ -75,6 +76,17 @@ def find_column(header: Row, names: Iterable[str]) -> int | None:
     return None
 
 
+def body_below(header: Row, rows: list[Row]) -> list[Row]:
+    """`rows` without a row of units, and without the header where joined files repeat it."""
+    names = set(map(header_key, header.cells)) | {""}
+
+    def is_heading(row: Row) -> bool:
+        keys = set(map(header_key, row.cells))
+        return keys <= {"", "s", "sec", "seconds", "hz"} or (keys <= names and len(keys - {""}) > 1)
+
+    return [row for row in rows if not is_heading(row)]
+
+
 def read_text(path: Path, encoding: str | None = None) -> str:
     _check_size(path, path.stat().st_size)
     data = path.read_bytes()
@@ -99,7 +111,7 @@ def read_sheets(path: Path, encoding: str | None = None) -> list[list[Row]]:
     if suffix in WORKBOOKS:
         sheets = _workbook(path)
     elif suffix in JSON_LINES:
-        lines = enumerate(read_text(path, encoding).split("\n"), 1)
+        lines = enumerate(io.StringIO(read_text(path, encoding), newline=None), 1)
         records = [(n, _parse_json(t, f"{path}, line {n}")) for n, t in lines if t.strip()]
         sheets = [_records(records, path)]
     elif suffix == ".json":
@@ -127,7 +139,7 @@ def _text(cell: object) -> str:
         return ";".join(map(_text, cell))
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
-    return from_text(unicodedata.normalize("NFC", str(cell)).strip().strip("\u200b\ufeff\x1a"))
+    return from_text(unicodedata.normalize("NFC", str(cell)).strip().strip("\u200b\ufeff\x1a\0"))
 
 
 def _delimited(text: str, path: Path) -> _Lines:

@@ -14,7 +14,8 @@ _RATES = (2000, 4000, 8000, 16000, 22050, 32000, 48000, 96000, 192000, 256000, 3
 _LOWEST_UNASKED_RATE = 8000
 _SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 0.25, 10.0
 _SILENCE_MARGIN = 10 ** (-30 / 20)
-_SMALLEST_SWING = 1e-9
+# Sound from a recorder with less gain than the training clips must not count as silence.
+_LOUDEST_SILENCE, _SMALLEST_SWING = 10 ** (-58 / 20), 1e-9
 
 
 @dataclass(frozen=True)
@@ -57,4 +58,4 @@ def _silence_peak(facts: Sequence[ClipFacts], present: np.ndarray) -> float:
     if any(np.median(own) == 0 for own in classes):
         return 0.0
     quietest = min((np.quantile(own[own > 0], 0.05) for own in classes), default=0.0)
-    return max(float(quietest) * _SILENCE_MARGIN, _SMALLEST_SWING)
+    return float(np.clip(quietest * _SILENCE_MARGIN, _SMALLEST_SWING, _LOUDEST_SILENCE))

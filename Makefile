@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint setup starter
+
+demo: .venv/.train
+	$(BIN)/earmark demo
+
+test: setup
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/.dev
+
+# Retrains the built-in model: make starter ESC10=path/to/esc10
+starter: .venv/.train
+	$(BIN)/earmark train "$(ESC10)" -o runs/starter --overwrite --credit \
+		"Trained on ESC-10 by K. J. Piczak, CC BY 3.0, https://github.com/karolpiczak/ESC-50"
+	cp runs/starter/model.onnx src/earmark/inference/starter.onnx
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.train .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv; the first time takes a few minutes."
+	$(INSTALL) ".[$*]"
+	touch $@
