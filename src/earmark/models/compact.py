@@ -1,6 +1,7 @@
 """The default model: a small convolutional network whose overlapping windows share their work."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -43,6 +44,11 @@ class Compact(Architecture):
     dropout: float = within(0.2, 0, 0.9)
     depth_db: float = within(70.0, 10, 200)
     """How far under the loudest moment nearby the network still looks."""
+    level_channel: bool = False
+    """Show the level to the first layer too. Only worth it where classes differ in level."""
+
+    def suited_to(self, sounds: Sounds) -> Self:
+        return replace(self, level_channel=sounds.level_separates)
 
     def build(self, shape: Shape) -> Network:
         return CompactNetwork(self, shape)
@@ -54,10 +60,11 @@ class CompactNetwork(Network):
     def __init__(self, settings: Compact, shape: Shape) -> None:
         super().__init__()
         width, wide = settings.width, 12 * settings.width
+        self.level_channel = settings.level_channel
         self.depth = settings.depth_db / _UNIT_DB
         self.window_steps = -(-shape.frames // self.stride_frames)
         self.spectral = nn.Sequential(
-            _layer(shape.channels + 1, width, (5, 5), stride=(2, 2)),
+            _layer(shape.channels + settings.level_channel, width, (5, 5), stride=(2, 2)),
             _layer(width, 2 * width, (3, 3), stride=(2, 2)),
             _Residual(_layer(2 * width, 2 * width, (3, 3))),
             _layer(2 * width, 4 * width, (3, 3), stride=(2, 2)),
@@ -66,7 +73,7 @@ class CompactNetwork(Network):
         )
         folded = 6 * width * -(-shape.bands // 16)
         self.temporal = nn.Sequential(
-            _layer(folded, wide, (1, 1)),
+            _layer(folded + 1, wide, (1, 1)),
             *(
                 _Residual(_layer(wide, wide, (1, 3), dilation=2 << n))
                 for n in range(settings.reach)
@@ -93,13 +100,15 @@ class CompactNetwork(Network):
     def _steps(self, features: Tensor) -> Tensor:
         """`(batch, features, steps)`. Nothing here looks at the whole clip."""
         # The convolutions see each sound relative to the loudest moment near it, so a recorder's
-        # gain does not change them. The level is a channel of its own, for classes that need it.
+        # gain does not change them. The level itself joins after them.
         loudest = features.amax((1, 2))[:, None]
         level = functional.max_pool1d(loudest, _LEVEL_FRAMES, 1, _LEVEL_FRAMES // 2)[:, None]
         relative = (features - level).clamp_min(-self.depth) + 1.5
-        both = torch.cat([relative, level.expand_as(relative[:, :1])], dim=1)
-        maps = self.spectral(both.contiguous(memory_format=torch.channels_last))
-        folded = maps.permute(0, 3, 2, 1).flatten(2)
+        if self.level_channel:
+            relative = torch.cat([relative, level.expand_as(relative[:, :1])], dim=1)
+        maps = self.spectral(relative.contiguous(memory_format=torch.channels_last))
+        levels = 2 * level[:, 0, 0, :: self.stride_frames, None].to(maps.dtype)
+        folded = torch.cat([maps.permute(0, 3, 2, 1).flatten(2), levels], dim=2)
         return self.temporal(folded[:, None].permute(0, 3, 1, 2)).squeeze(2)
 
 
@@ -149,13 +158,12 @@ RECIPE = Recipe(
     finish=0.15,
     finish_frames=200,
     spared=0.4,
-    stretch=0.5,
-    shift_bands=7.0,
+    stretch=0.45,
+    shift_bands=5.5,
     gain_db=15.0,
-    tilt_db=10.0,
-    ripple_db=9.0,
-    contrast=0.35,
-    backdrop=0.5,
+    tilt_db=8.0,
+    ripple_db=7.0,
+    contrast=0.3,
     mixup=0.3,
     mask_bands=8,
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from torch import Tensor, nn
 
@@ -21,6 +21,8 @@ class Sounds:
     channels: int = 2
     band_hz: tuple[float, float] | None = None
     window_is_given: bool = False
+    level_separates: bool = False
+    """Whether loudness alone tells some two classes apart."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,6 @@ class Recipe:
     tilt_db: float = within(0.0, 0, 60)
     ripple_db: float = within(0.0, 0, 60)
     contrast: float = within(0.0, 0, 1)
-    backdrop: float = within(0.0, 0, 1)
     mixup: float = within(0.0, 0, 10)
     mask_bands: int = within(0, 0, 256)
 
@@ -152,6 +153,9 @@ class Architecture:
 
     def build(self, shape: Shape) -> Network:
         raise NotImplementedError
+
+    def suited_to(self, sounds: Sounds) -> Self:
+        return self
 
 
 class SoundModel(nn.Module):
@@ -217,6 +221,6 @@ class ModelSpec:
         return Design(
             self.name,
             changed(self.front_end(sounds), changes),
-            changed(self.architecture, changes),
+            changed(self.architecture.suited_to(sounds), changes),
             changed(self.recipe, {**fixed_length, **changes}),
         )

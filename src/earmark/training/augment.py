@@ -8,7 +8,6 @@ from torch.nn import functional
 from earmark.models.spec import Recipe
 
 _RIPPLE_KNOTS = 8
-_BACKDROP_UNDER_DB = (10, 40)
 
 
 class Augmenter:
@@ -50,13 +49,6 @@ class Augmenter:
             tilt = self._within(recipe.tilt_db, self._levelled) * (2 * bands / top - 1)
             gain = self._within(recipe.gain_db, self._levelled)
             features = features + (gain + tilt + ripple) * nats_per_db
-        if recipe.backdrop:
-            # Another clip, well below this one, stands in for the background of a real place.
-            peaks = features.amax((1, 2, 3), keepdim=True)
-            under_db = self._uniform(*_BACKDROP_UNDER_DB)
-            under_db = torch.where(self._uniform(0, 1) < recipe.backdrop, under_db, 300)
-            other = (features - peaks).roll(2, 0) + peaks - under_db * nats_per_db
-            features = torch.logaddexp(features, other)
         return features
 
     def blend(self, features: Tensor) -> tuple[Tensor, Tensor]:

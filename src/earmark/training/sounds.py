@@ -13,6 +13,7 @@ from earmark.models.spec import Sounds
 _RATES = (2000, 4000, 8000, 16000, 22050, 32000, 48000, 96000, 192000, 256000, 384000, 500000)
 _LOWEST_UNASKED_RATE = 8000
 _SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 0.25, 10.0
+_STEADY_DB = 3
 _SILENCE_MARGIN = 10 ** (-30 / 20)
 # Sound from a recorder with less gain than the training clips must not count as silence.
 _LOUDEST_SILENCE, _SMALLEST_SWING = 10 ** (-58 / 20), 1e-9
@@ -42,8 +43,22 @@ def demands_of(dataset: Dataset, facts: Sequence[ClipFacts], targets: Targets) -
     rate = min([recorded, *(rate for rate in _RATES if rate / 2 >= slack * top_hz)])
     window_s = dataset.window_s or _window_s([fact.duration_s for fact in facts])
     channels = min(2, int(np.median([fact.channels for fact in facts])))
-    sounds = Sounds(rate, window_s, channels, dataset.band_hz, dataset.window_s is not None)
-    return Demands(sounds, min(needed_hz, rate / 2), _silence_peak(facts, present))
+    all_peaks = np.array([fact.peak for fact in facts])
+    peaks = [all_peaks[members] for members in present.T if members.any()]
+    given = dataset.window_s is not None
+    sounds = Sounds(rate, window_s, channels, dataset.band_hz, given, _level_separates(peaks))
+    return Demands(sounds, min(needed_hz, rate / 2), _silence_peak(peaks))
+
+
+def _level_separates(peaks: Sequence[np.ndarray]) -> bool:
+    """Whether two classes each keep to one level, and these are clearly apart."""
+    levels_db = [20 * np.log10(own + _SMALLEST_SWING) for own in peaks if len(own) > 2]
+    ranges = [
+        (own.mean() - 1.5 * own.std(), own.mean() + 1.5 * own.std())
+        for own in levels_db
+        if own.std() < _STEADY_DB
+    ]
+    return bool(ranges and max(low for low, _ in ranges) > min(high for _, high in ranges) + 1)
 
 
 def _window_s(durations_s: Sequence[float]) -> float:
@@ -51,11 +66,9 @@ def _window_s(durations_s: Sequence[float]) -> float:
     return round(float(np.clip(most, _SHORTEST_WINDOW_S, _LONGEST_WINDOW_S)), 2)
 
 
-def _silence_peak(facts: Sequence[ClipFacts], present: np.ndarray) -> float:
+def _silence_peak(peaks: Sequence[np.ndarray]) -> float:
     """Far under the quiet end of the quietest class; 0 if digital silence is itself a class."""
-    peaks = np.array([fact.peak for fact in facts])
-    classes = [peaks[members] for members in present.T if members.any()]
-    if any(np.median(own) == 0 for own in classes):
+    if any(np.median(own) == 0 for own in peaks):
         return 0.0
-    quietest = min((np.quantile(own[own > 0], 0.05) for own in classes), default=0.0)
+    quietest = min((np.quantile(own[own > 0], 0.05) for own in peaks), default=0.0)
     return float(np.clip(quietest * _SILENCE_MARGIN, _SMALLEST_SWING, _LOUDEST_SILENCE))
