@@ -17,7 +17,7 @@ from earmark.training import cache, features
 from earmark.training.batches import Batches
 from earmark.training.calibrate import calibrate
 from earmark.training.features import Features, load_features, stream_features
-from earmark.training.losses import many_label_loss
+from earmark.training.losses import many_label_loss, one_label_loss
 from earmark.training.muon import orthogonalise
 from earmark.training.sounds import demands_of
 
@@ -100,6 +100,17 @@ def test_the_multi_label_loss_is_binary_cross_entropy_for_one_known_class():
     )
     torch.testing.assert_close(found, expected)
     assert (torch.autograd.grad(found.sum(), logits)[0][:, 1] == 0).all()
+
+
+def test_the_best_logits_for_a_common_class_do_not_favour_a_rare_one():
+    logits, log_shares = torch.zeros(1, 3, requires_grad=True), torch.tensor([500, 500, 1]).log()
+    optimizer = torch.optim.Rprop([logits])
+    for _ in range(100):
+        optimizer.zero_grad()
+        one_label_loss(logits, torch.tensor([[1, 0, 0]]), 0.05, log_shares).backward()
+        optimizer.step()
+    own, common, rare = logits[0].tolist()
+    assert own > rare == pytest.approx(common, abs=0.01)
 
 
 def test_calibration_recovers_a_known_temperature():

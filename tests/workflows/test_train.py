@@ -136,6 +136,13 @@ def test_a_much_quieter_copy_trains_the_same(run, clips, tmp_path):
     assert earmark.load(quieter).predict(sound("low", 5) / 256, RATE).label == "low"
 
 
+def test_classes_that_differ_only_in_level_are_learned(tmp_path):
+    for number in range(20):
+        label, gain = ("soft", 0.5) if number % 2 else ("loud", 1)
+        write(tmp_path / f"data/{label}/{number}.wav", gain * sound("mid", number))
+    assert quick(tmp_path / "data", tmp_path / "run", epochs=40).accuracy >= 0.95
+
+
 def test_a_model_that_cannot_hear_the_classes_is_refused(clips, tmp_path):
     with pytest.raises(earmark.UsageError, match="a class lives at"):
         quick(clips, tmp_path, settings={"sample_rate": 2000})
@@ -204,3 +211,5 @@ def test_evaluate_leaves_out_what_it_cannot_fairly_score(run, clips, tmp_path):
     assert list(result.metrics["left_out"].values()) == [1, 1]
     with pytest.raises(earmark.EarmarkError, match="fitted on them"):
         earmark.evaluate(run, clips)
+    with pytest.raises(earmark.UsageError, match="holds a model"):
+        earmark.evaluate(run, tmp_path, run.folder, overwrite=True)

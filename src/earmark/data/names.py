@@ -13,7 +13,7 @@ _PIECE = re.compile(
     r"[-_ .]+(?:(?:seg(?:ment)?|chunk|part|slice|cut|crop|win(?:dow)?|aug)[-_ .]?\d+|copy)\b.*"
 )
 _TOKEN = re.compile(r"[^-_ .]+")
-_ENOUGH_FOR_AN_ID = 5
+_LONG_ID = re.compile(r"\d{5}(?!\d*hz)")
 
 
 def sources_by_name(clips: Sequence[Clip]) -> list[str | None]:
@@ -33,7 +33,7 @@ def sources_by_name(clips: Sequence[Clip]) -> list[str | None]:
         sizes = Counter(clips[index].labels for index in indices)
         # In `tone440_1`, `tone440_2`, ... the start names a whole class and not a recording.
         names_classes = all(class_sizes[labels] == size for labels, size in sizes.items())
-        return not names_classes or bool(re.search(rf"\d{{{_ENOUGH_FOR_AN_ID}}}", key))
+        return not names_classes or bool(_LONG_ID.search(key))
 
     accepted = {key for key, indices in members.items() if key and is_source(key, indices)}
     return [key if key in accepted else None for key in keys]

@@ -72,4 +72,4 @@ def class_band(spectra: Decibels) -> ClassBand:
         core = np.flatnonzero(own_peak)[levels[own_peak].argmax()]
     else:
         core = levels.argmax()
-    return ClassBand(round(edges[kept].max()), round(edges[core] / 2**0.25))
+    return ClassBand(round(edges[kept].max()), round(edges[core] / 2**0.125))

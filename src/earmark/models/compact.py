@@ -1,7 +1,6 @@
 """The default model: a small convolutional network whose overlapping windows share their work."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -46,9 +45,6 @@ class Compact(Architecture):
     """How far under the loudest moment nearby the network still looks."""
     level_channel: bool = False
     """Show the level to the first layer too. Only worth it where classes differ in level."""
-
-    def suited_to(self, sounds: Sounds) -> Self:
-        return replace(self, level_channel=sounds.level_separates)
 
     def build(self, shape: Shape) -> Network:
         return CompactNetwork(self, shape)
@@ -167,4 +163,5 @@ RECIPE = Recipe(
     mixup=0.3,
     mask_bands=8,
 )
-SPECS = [ModelSpec("compact", front_end, Compact(), RECIPE)]
+KEEP_LEVEL = {"level_channel": True, "gain_db": 1, "tilt_db": 2, "ripple_db": 2, "contrast": 0}
+SPECS = [ModelSpec("compact", front_end, Compact(), RECIPE, KEEP_LEVEL)]

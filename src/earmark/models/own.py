@@ -52,7 +52,8 @@ def spec_from_factory(factory: Factory, name: str = "", revision: str = "") -> M
             return _OwnNetwork(module, shape.classes)
 
     # Nothing tells whether a function has changed, so no fold is taken from an earlier run.
-    return ModelSpec(name, _front_end, Own(), _RECIPE, revision or secrets.token_hex(8))
+    revision = revision or secrets.token_hex(8)
+    return ModelSpec(name, _front_end, Own(), _RECIPE, compact.KEEP_LEVEL, revision)
 
 
 def _front_end(sounds: Sounds) -> FrontEnd:

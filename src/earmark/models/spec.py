@@ -1,8 +1,8 @@
 """What a model consists of: a front end, an architecture and a training recipe."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -154,9 +154,6 @@ class Architecture:
     def build(self, shape: Shape) -> Network:
         raise NotImplementedError
 
-    def suited_to(self, sounds: Sounds) -> Self:
-        return self
-
 
 class SoundModel(nn.Module):
     """Audio `(batch, channels, samples)` to logits `(batch, classes)`."""
@@ -175,7 +172,11 @@ class SoundModel(nn.Module):
         return self.network.forward(self.standardize(self.log_mel(audio)))["logits"]
 
     def describe(self, audio: Tensor) -> dict[str, Tensor]:
-        return self.network.describe(self.standardize(self.log_mel(audio)))
+        features, front = self.standardize(self.log_mel(audio)), self.front_end
+        if not self.network.stride_frames:
+            # Spelled out, so that the exporter knows the sizes that adaptive pooling needs.
+            features = features.reshape(-1, front.channels, front.bands, front.window_frames)
+        return self.network.describe(features)
 
 
 @dataclass(frozen=True)
@@ -202,6 +203,8 @@ class ModelSpec:
     front_end: Callable[[Sounds], FrontEnd]
     architecture: Architecture
     recipe: Recipe
+    where_level_separates: Mapping[str, object] = field(default_factory=dict)
+    """Other defaults, for data whose classes differ in level."""
     revision: str = ""
     """Changes whenever code outside earmark that the model depends on does."""
 
@@ -217,10 +220,12 @@ class ModelSpec:
         leading = {key: changes[key] for key in ("sample_rate", "window_s") if key in changes}
         asked = changed(FrontEnd(sounds.sample_rate, sounds.window_s), leading)
         sounds = replace(sounds, sample_rate=asked.sample_rate, window_s=asked.window_s)
+        if sounds.level_separates:
+            changes = {**self.where_level_separates, **changes}
         fixed_length = {"min_steps": 0} if "epochs" in changes else {}
         return Design(
             self.name,
             changed(self.front_end(sounds), changes),
-            changed(self.architecture.suited_to(sounds), changes),
+            changed(self.architecture, changes),
             changed(self.recipe, {**fixed_length, **changes}),
         )

@@ -41,7 +41,7 @@ class LogMel(nn.Module):
         self.power = power
         spare = self.fft_length - frame_length
         padded = functional.pad(_TAPERS[taper](frame_length), (spare // 2, spare - spare // 2))
-        self.register_buffer("taper", padded, persistent=False)
+        self.register_buffer("taper", padded)
         edges = mel_edges(bands, low_hz, high_hz or sample_rate / 2, knee_hz)
         bins = torch.fft.rfftfreq(self.fft_length, 1 / sample_rate, dtype=torch.float64)
         self.register_buffer("filters", _triangles(edges, bins).float(), persistent=False)
@@ -67,8 +67,8 @@ class LogMel(nn.Module):
     def _energy_by_convolution(self, audio: Tensor) -> Tensor:
         """Twice as fast in ONNX Runtime as its STFT. The basis is computed there, not stored."""
         bins = self.fft_length // 2 + 1
-        # The exporter would fold anything made from `arange` into one large constant.
-        positions = torch.ones_like(self.taper).cumsum(0) - 1
+        # Counted from a stored weight, as the exporter folds `arange` into one large constant.
+        positions = (0 * self.taper + 1).cumsum(0) - 1
         turns = torch.fmod(positions[:bins, None] * positions, self.fft_length)
         angles = turns * (2 * math.pi / self.fft_length)
         basis = torch.cat([angles.cos(), angles.sin()]) * self.taper

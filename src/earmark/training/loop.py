@@ -87,7 +87,6 @@ class Trainer:
                 layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimizers = _optimizers(self.model, recipe, hardware)
         self._targets = torch.from_numpy(lesson.targets).to(hardware.device)
-        # With the classes' shares added during training, the network itself need not learn them.
         shares = np.log1p(batches.class_draws) * (recipe.balance_classes and not lesson.multi_label)
         self._log_shares = torch.tensor(shares, dtype=torch.float32, device=hardware.device)
 
@@ -137,7 +136,7 @@ class Trainer:
         own, other = (
             many_label_loss(logits, wanted)
             if self._lesson.multi_label
-            else one_label_loss(logits + self._log_shares, wanted, self._recipe.label_smoothing)
+            else one_label_loss(logits, wanted, self._recipe.label_smoothing, self._log_shares)
             for wanted in (targets, targets.roll(1, 0))
         )
         return other.lerp(own, shares).mean()

@@ -7,9 +7,13 @@ from torch.nn import functional
 from earmark.data.clips import ABSENT, PRESENT
 
 
-def one_label_loss(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
-    wanted = (targets == PRESENT).to(logits.dtype)
-    return functional.cross_entropy(logits, wanted, reduction="none", label_smoothing=smoothing)
+def one_label_loss(logits: Tensor, targets: Tensor, smoothing: float, log_shares: Tensor) -> Tensor:
+    """Cross-entropy that explains away how often each class is drawn, so no class is favoured.
+
+    Smoothing follows the shares too: spread evenly, it would lift a rare class above the truth.
+    """
+    wanted = (targets == PRESENT).to(logits.dtype).lerp(log_shares.softmax(0), smoothing)
+    return functional.cross_entropy(logits + log_shares, wanted, reduction="none")
 
 
 def many_label_loss(logits: Tensor, targets: Tensor) -> Tensor:

@@ -9,9 +9,9 @@ from earmark.data.clips import targets_of
 from earmark.data.corpus import Corpus, read_corpus
 from earmark.data.load import Data
 from earmark.data.options import MAX_WINDOW_S, DataOptions
-from earmark.errors import EarmarkError
+from earmark.errors import EarmarkError, UsageError
 from earmark.files import PathLike
-from earmark.inference.classifier import Classifier, load
+from earmark.inference.classifier import MODEL_FILE, Classifier, load
 from earmark.messages import count, log, some
 from earmark.metrics.clips import Outcomes, score_clips
 from earmark.workflows import run_folder
@@ -32,6 +32,8 @@ def evaluate(
     Clips that the model was fitted on, and others of their source, are left out.
     """
     folder = None if out is None else RunFolder(out, overwrite)
+    if folder is not None and (folder.path / MODEL_FILE).exists():
+        raise UsageError(f"{out} holds a model. Give the evaluation a folder of its own.")
     classifier = model if isinstance(model, Classifier) else load(model)
     info, options = classifier.info, options or DataOptions()
     window_s = options.window_s or min(info.window / info.sample_rate, MAX_WINDOW_S)

@@ -76,6 +76,8 @@ def score_rounds(corpus: Corpus, repeats: Sequence[Sequence[Held]], by_fold: boo
         fold.update(test_clips=size, accuracy=right / size)
     metrics = score_clips(outcomes, corpus.labels, corpus.multi_label, by_fold)
     metrics |= {"test_clips": len(np.unique(clips)), "folds": folds}
+    if untaught := len(np.setdiff1d(np.concatenate([h.round.test for h in repeats[0]]), clips)):
+        metrics["left_out"] = {"their class has no training clip": untaught}
     names = [folds[number]["fold"] for number in numbers]
     rows = prediction_rows([corpus.clips[i] for i in clips], names, outcomes, corpus.labels)
     return Scored(metrics, rows, outcomes)

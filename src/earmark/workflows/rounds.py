@@ -104,6 +104,8 @@ class Candidate:
                 f"{front.low_hz:g} to {front.top_hz:g} Hz, a {front.window_s:g} s window, "
                 f"{hardware}."
             )
+            if demands.sounds.level_separates:
+                log.info("Some classes differ in level, so keep the recorder's gain as it was.")
         lesson, targets, curve = self.lesson(design, round_), self.corpus.targets, list[float]()
 
         def watch(model: SoundModel) -> None:
