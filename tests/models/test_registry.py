@@ -76,6 +76,26 @@ def test_bad_settings_are_named(settings, cause):
         earmark.create_model("compact", 2, settings)
 
 
+def test_a_users_recurrent_network_is_saved_without_source_paths(stereo, tmp_path):
+    class Recurrent(torch.nn.Module):
+        def __init__(self, classes, bands):
+            super().__init__()
+            self.lstm, self.head = (
+                torch.nn.LSTM(bands, 8, batch_first=True),
+                torch.nn.Linear(8, classes),
+            )
+
+        def forward(self, features):
+            embedding = self.lstm(features[:, 0, :, ::10].transpose(1, 2))[0].mean(1)
+            return self.head(embedding), embedding
+
+    run = earmark.train(
+        stereo, tmp_path, model=Recurrent, epochs=80, settings={"learning_rate": 0.03}
+    )
+    assert run.accuracy >= 0.9
+    assert b".py" not in (tmp_path / "model.onnx").read_bytes()
+
+
 def test_a_network_that_cannot_be_exported_fails_before_training(tmp_path, capsys):
     class Random(torch.nn.Linear):
         def forward(self, features):

@@ -85,8 +85,8 @@ def _measure(path: Path) -> tuple[float, int]:
 def _around_boxes(
     boxes: list[Clip], labels: Sequence[str], window_s: float, duration_s: float
 ) -> Iterator[Clip]:
-    starts = np.array([box.start_s for box in boxes])
-    reach = np.maximum.accumulate([_end(box) for box in boxes])
+    starts, ends = np.array([(box.start_s, _end(box)) for box in boxes]).reshape(-1, 2).T.copy()
+    reach = np.maximum.accumulate(ends)
     for box in boxes:
         if box.negatives == () and not box.labels:
             continue
@@ -94,10 +94,11 @@ def _around_boxes(
         start_s = min(max((box.start_s + _end(box) - length_s) / 2, 0.0), duration_s - length_s)
         end_s = start_s + length_s
         present, unsure = set(box.labels), set(labels) - set(_absent(box, labels))
-        for other in boxes[reach.searchsorted(start_s) : starts.searchsorted(end_s)]:
+        first, last = reach.searchsorted(start_s), starts.searchsorted(end_s)
+        for other in (boxes[first + n] for n in np.flatnonzero(ends[first:last] >= start_s)):
             shared_s = min(end_s, _end(other)) - max(start_s, other.start_s)
             other_s = _end(other) - other.start_s
-            if other is box or shared_s < 0 or (shared_s < 1e-3 and other_s > 0):
+            if other is box or (shared_s < 1e-3 and other_s > 0):
                 continue
             # A long clip is learned from in crops, most of which would miss a short neighbour.
             fills = shared_s >= 0.5 * (length_s if length_s > window_s else min(other_s, length_s))

@@ -61,7 +61,7 @@ def _front_end(sounds: Sounds) -> FrontEnd:
 
 
 class _OwnNetwork(Network):
-    channels_last = False
+    is_built_in = False
 
     def __init__(self, module: nn.Module, classes: int) -> None:
         super().__init__()

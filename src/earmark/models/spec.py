@@ -137,7 +137,8 @@ class Network(nn.Module):
     stride_frames = 0
     """Above 0, `describe` takes any length and gives `window_logits` this far apart."""
     context_frames = 0
-    channels_last = True
+    is_built_in = True
+    """Only then is it known to work with the fast paths: channels-last, and export by tracing."""
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
         raise NotImplementedError
@@ -172,11 +173,7 @@ class SoundModel(nn.Module):
         return self.network.forward(self.standardize(self.log_mel(audio)))["logits"]
 
     def describe(self, audio: Tensor) -> dict[str, Tensor]:
-        features, front = self.standardize(self.log_mel(audio)), self.front_end
-        if not self.network.stride_frames:
-            # Spelled out, so that the exporter knows the sizes that adaptive pooling needs.
-            features = features.reshape(-1, front.channels, front.bands, front.window_frames)
-        return self.network.describe(features)
+        return self.network.describe(self.standardize(self.log_mel(audio)))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """From a torch model to one ONNX file, which is reloaded and compared before anyone gets it."""
 
 import io
+import logging
 import warnings
 from collections.abc import Iterable
 
@@ -40,7 +41,7 @@ def window_steps(model: SoundModel) -> tuple[int, int]:
 
 def export(model: SoundModel, info: ModelInfo, probe: Samples) -> bytes:
     """`probe` holds a few windows `(batch, channels, samples)` to compare the two on."""
-    graph = with_metadata(_trace(model, info), info)
+    graph = with_metadata(_convert(model, info), info)
     engine = Engine(graph, info.name, threads=1)
     # Tracing used two windows; other sizes show whether the graph took that for granted.
     inputs = [probe, probe[:1]]
@@ -58,34 +59,56 @@ def with_metadata(graph: bytes, info: ModelInfo, seen_digests: Iterable[str] = (
     return bytes(proto.SerializeToString())
 
 
-def _trace(model: SoundModel, info: ModelInfo) -> bytes:
+def _convert(model: SoundModel, info: ModelInfo) -> bytes:
     example = torch.zeros(2, info.channels, info.window)
-    file = io.BytesIO()
+    converter = _by_tracing if model.network.is_built_in else _by_torch_export
     with torch.no_grad(), warnings.catch_warnings():
-        # The tracer warns of what might go wrong; the comparison afterwards finds what did.
+        # The exporters warn of what might go wrong; the comparison afterwards finds what did.
         warnings.simplefilter("ignore")
         try:
-            names = list(model.describe(example))
-            axes = {name: {0: "batch"} for name in (AUDIO, *names)}
-            if WINDOW_LOGITS in names:
-                axes[AUDIO][2], axes[WINDOW_LOGITS][1] = "samples", "windows"
-            # The tracing exporter is several times faster than the newer one, which counts when
-            # every fold is exported. Without folding, the Fourier basis stays out of the file.
-            torch.onnx.export(
-                _AllOutputs(model).eval(),
-                (example,),
-                file,  # type: ignore[arg-type]
-                dynamo=False,
-                opset_version=_OPSET,
-                input_names=[AUDIO],
-                output_names=names,
-                dynamic_axes=axes,
-                do_constant_folding=False,
-            )
+            return converter(_AllOutputs(model).eval(), example, list(model.describe(example)))
         except Exception as error:  # A user's network can fail in any way.
-            cause = str(error).strip().partition("\n")[0]
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
             raise EarmarkError(f"{info.name} cannot be exported to ONNX: {cause}") from error
+
+
+def _by_tracing(module: nn.Module, example: Tensor, outputs: list[str]) -> bytes:
+    """Several times faster than the newer exporter, which counts when every fold is exported."""
+    axes = {name: {0: "batch"} for name in (AUDIO, *outputs)}
+    if WINDOW_LOGITS in outputs:
+        axes[AUDIO][2], axes[WINDOW_LOGITS][1] = "samples", "windows"
+    file = io.BytesIO()
+    torch.onnx.export(
+        module,
+        (example,),
+        file,  # type: ignore[arg-type]
+        dynamo=False,
+        opset_version=_OPSET,
+        input_names=[AUDIO],
+        output_names=outputs,
+        dynamic_axes=axes,
+        do_constant_folding=False,  # It would store the Fourier basis.
+    )
     return file.getvalue()
+
+
+def _by_torch_export(module: nn.Module, example: Tensor, outputs: list[str]) -> bytes:
+    """Knows far more operations than tracing does."""
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    program = torch.onnx.export(
+        module,
+        (example,),
+        input_names=[AUDIO],
+        output_names=outputs,
+        dynamic_shapes=({0: "batch"},),
+        optimize=False,
+        verbose=False,
+    )
+    assert program is not None
+    proto = program.model_proto
+    for node in proto.graph.node:
+        node.ClearField("metadata_props")  # Stack traces, with the user's file paths.
+    return bytes(proto.SerializeToString())
 
 
 def _compare(model: SoundModel, engine: Engine, audio: Samples) -> None:

@@ -81,8 +81,7 @@ class Trainer:
         self.model = design.build(lesson.targets.shape[1])
         self.model.standardize.fit(batches.sample_frames(), batches.typical_peak)
         self.model.to(hardware.device)
-        # A user's own network may call `view` on its maps, which channels-last would break.
-        for layer in self.model.modules() if self.model.network.channels_last else []:
+        for layer in self.model.modules() if self.model.network.is_built_in else []:
             if isinstance(layer, nn.Conv2d):
                 layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimizers = _optimizers(self.model, recipe, hardware)
