@@ -226,6 +226,15 @@ def test_an_ambiguous_table_names_the_cause(tmp_path, text, cause):
         load(tmp_path / "t.csv")
 
 
+def test_a_table_of_facts_beside_class_folders_is_not_taken_for_labels(tmp_path):
+    placeholders(tmp_path, "dog/a.wav", "cat/b.wav")
+    (tmp_path / "sites.csv").write_text("file,site\ndog/a.wav,north\ncat/b.wav,south\n")
+    with pytest.raises(EarmarkError, match="folder1"):
+        load(tmp_path)
+    clips = load(tmp_path, label_column="folder1", group_by="site").dataset.clips
+    assert [(*clip.labels, clip.group) for clip in clips] == [("dog", "north"), ("cat", "south")]
+
+
 def test_two_tables_over_the_same_files_are_a_question(tmp_path):
     placeholders(tmp_path, "a.wav")
     for name in ("new.csv", "old.csv"):

@@ -1,7 +1,7 @@
 import pytest
 from sounds import noise, write
 
-from earmark import DataOptions
+from earmark import DataOptions, UsageError
 from earmark.data.load import load_data
 
 RAVEN = "Selection\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\tSpecies\n"
@@ -87,6 +87,12 @@ def test_every_timed_format_gives_the_same_windows(tmp_path, name, text):
     (tmp_path / name).write_text(text)
     found = [(clip.start_s, clip.end_s, clip.labels) for clip in load(tmp_path).clips]
     assert found == [(0, 2.75, ()), (3, 4, ("dog",)), (4.25, 8, ())]
+
+
+def test_a_group_column_that_no_table_has_is_refused(tmp_path):
+    annotate(tmp_path, [(1, 2, "a")])
+    with pytest.raises(UsageError, match="'site'"):
+        load(tmp_path, group_by="site")
 
 
 def test_a_box_past_the_end_is_reported(tmp_path):

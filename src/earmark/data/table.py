@@ -8,7 +8,9 @@ from pathlib import Path
 from earmark.annotations.box import read_channel, read_times
 from earmark.audio.find import is_audio
 from earmark.data.clips import Clip, Split
+from earmark.data.folders import folder_level
 from earmark.data.locate import AudioLocator
+from earmark.data.options import DataOptions
 from earmark.data.source import Source, fold_named, split_named
 from earmark.messages import count, log, some
 from earmark.tables.columns import Table
@@ -31,11 +33,12 @@ def can_label(table: Table) -> bool:
     return "label" in table.columns or _only_spare(table) is not None or bool(_ticked(table))
 
 
-def read_table(table: Table, locator: AudioLocator, encoding: str | None) -> Source:
+def read_table(table: Table, locator: AudioLocator, options: DataOptions) -> Source:
     path = table.header.source
-    labels_of = _labeller(table)
+    by_folder = folder_level(options.label_column) is not None
+    labels_of = _labeller(table) if not by_folder else lambda row: (options.label_column or "",)
     columns = _usable_columns(table)
-    official = _official_split(path, encoding) if table.has("scene_label") else {}
+    official = _official_split(path, options.encoding) if table.has("scene_label") else {}
     default_split = _split_of_file(path)
     used = ", ".join(f"{role} from '{table.header[column]}'" for role, column in columns.items())
     log.info(f"{path}: {used}.")
@@ -147,11 +150,21 @@ def _labeller(table: Table) -> Labeller:
             tuple(table.header[c] for c in ticked if row[c].casefold() in _YES) or ("background",)
         )
     column = table.columns.get("label", _only_spare(table))
-    if column is None:
+    if column is None or ("label" not in table.columns and _folders_compete(table, column)):
         names = ", ".join(filter(None, table.header.cells))
-        raise table.header.error(f"which of {names} is the label? Name it with --label-column.")
+        raise table.header.error(
+            f"which of {names} is the label? Name it with --label-column, "
+            "or give that folder1 if the folders are the classes."
+        )
     table.columns["label"] = column
     return lambda row: (row[column],) if row[column] else ()
+
+
+def _folders_compete(table: Table, column: int) -> bool:
+    """A table beside class folders may only hold facts about their files, such as the site."""
+    paths = (row[table.columns["path"]].replace("\\", "/") for row in table.body)
+    folders = {path.parent.name.casefold() for path in map(Path, paths) if is_audio(path)}
+    return len(folders) > 1 and folders.isdisjoint(row[column].casefold() for row in table.body)
 
 
 def _only_spare(table: Table) -> int | None:
