@@ -17,6 +17,13 @@ from earmark.inference import windows
 from earmark.inference.windows import scan
 
 
+@pytest.fixture(scope="module")
+def unshared(clips, tmp_path_factory):
+    out, settings = tmp_path_factory.mktemp("unshared"), {"sample_rate": RATE}
+    run = earmark.train(clips, out, model="cnn-lstm", epochs=1, folds=2, settings=settings)
+    return earmark.load(run).engine
+
+
 def scores(prediction):
     return np.array(list(prediction.scores.values()))
 
@@ -77,15 +84,29 @@ def test_silence_is_no_confident_class(model, audio):
 
 @given(st.lists(st.integers(1, 30_000), max_size=5), st.integers(0, 639))
 def test_chunked_windows_equal_one_pass_over_everything(model, sizes, extra):
-    info = model.info
     audio = np.concatenate([sound(label, 1, 2) for label in PITCHES] + [noise(1)[:extra]])
-    whole = np.pad(audio, (0, -(len(audio) - info.window) % info.hop))
-    (expected,) = model.engine.run(whole[None, None], ["window_logits"])
+    (expected,) = model.engine.run(audio[None, None], ["window_logits"])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(windows, "_CHUNK_SAMPLES", 1)
         chunks = list(scan(model.engine, np.split(audio[:, None], np.cumsum(sizes))))
     assert len(chunks) > 2
-    np.testing.assert_allclose(np.concatenate([c.logits for c in chunks]), expected[0], atol=1e-4)
+    whole_windows = expected[0, : 1 + (len(audio) - model.info.window) // model.info.hop]
+    np.testing.assert_allclose(np.concatenate([c.logits for c in chunks]), whole_windows, atol=1e-4)
+
+
+def test_one_sample_more_than_the_window_changes_nothing(model):
+    audio = (sound("low", 1, 1) + sound("mid", 2, 1))[: model.info.window + 1] / 2
+    longer, exact = (scores(model.predict(part, RATE)) for part in (audio, audio[:-1]))
+    np.testing.assert_allclose(longer, exact, atol=2e-3)
+
+
+@pytest.mark.parametrize("seconds", [0.5, 0.6, 0.75, 16.4, 16.6])
+def test_unshared_windows_reach_the_end_without_padding(unshared, seconds):
+    audio, (window, hop) = noise(seconds), (unshared.info.window, unshared.info.hop)
+    starts = sorted({*range(0, len(audio) - window, hop), len(audio) - window})
+    (expected,) = unshared.run(np.stack([audio[None, s : s + window] for s in starts]), ["logits"])
+    found = [part.logits for part in scan(unshared, np.array_split(audio[:, None], 7))]
+    np.testing.assert_allclose(np.concatenate(found), expected, atol=1e-4)
 
 
 def test_memory_does_not_grow_with_a_files_length(model, tmp_path):

@@ -43,12 +43,21 @@ class WindowScanner:
             yield self._scan(self._per_chunk)
 
     def finish(self) -> Iterator[Windows]:
-        """The remaining windows. The last one is filled up with silence, as in training."""
-        total = 1 + max(0, -(-(self._received - self._info.window) // self._info.hop))
-        missing = self._end_of(total) - self._received
-        self._blocks.append(np.zeros((missing, self._info.channels), np.float32))
-        while self._done < total:
-            yield self._scan(min(self._per_chunk, total - self._done))
+        """The remaining windows. Only a stream shorter than one window is padded, as in training.
+
+        A longer one is not, since a sudden silence is a sound of its own. Shared windows hear the
+        last fraction of a hop as context; otherwise one more window ends where the stream does.
+        """
+        info = self._info
+        if self._received < info.window:
+            self._blocks.append(np.zeros((info.window - self._received, info.channels), np.float32))
+        hops, tail = divmod(max(self._received - info.window, 0), info.hop)
+        while self._done <= hops:
+            yield self._scan(min(self._per_chunk, hops + 1 - self._done))
+        if tail and not self._shared:
+            last = np.concatenate(self._blocks)[-info.window :]
+            logits = self._engine.run(np.ascontiguousarray(last.T)[None], [LOGITS])[0]
+            yield Windows(logits, self._audible(last, 1))
 
     def _end_of(self, windows: int) -> int:
         return (windows - 1) * self._info.hop + self._info.window
@@ -58,29 +67,27 @@ class WindowScanner:
         held = self._blocks[0] if len(self._blocks) == 1 else np.concatenate(self._blocks)
         start = self._done * info.hop - self._held_from
         stop = self._end_of(self._done + number) - self._held_from
-        inside = held[start:stop].T
         if self._shared:
             chunk = np.ascontiguousarray(held[: stop + info.context].T)[None]
             logits = self._engine.run(chunk, [WINDOW_LOGITS])[0][0, start // info.hop :][:number]
         else:
-            batch = sliding_window_view(inside, info.window, axis=1)[:, :: info.hop]
-            logits = self._engine.run(np.ascontiguousarray(batch.swapaxes(0, 1)), [LOGITS])[0]
-        audible = self._peaks(held[start : min(stop, self._received - self._held_from)], number)
+            batch = sliding_window_view(held[start:stop], info.window, axis=0)[:: info.hop]
+            logits = self._engine.run(np.ascontiguousarray(batch), [LOGITS])[0]
+        heard_to = min(stop + min(info.hop, info.context), self._received - self._held_from)
         self._done += number
-        keep_from = max(0, self._done * info.hop - info.context)
+        keep_from = max(0, self._done * info.hop - max(info.context, info.hop))
         self._blocks = [held[keep_from - self._held_from :]]
         self._held_from = keep_from
-        return Windows(logits, audible >= info.silence_peak)
+        return Windows(logits, self._audible(held[start:heard_to], number))
 
-    def _peaks(self, samples: Samples, number: int) -> Samples:
-        """Half of each window's swing, so that a constant offset is silence too."""
-        steps = -(-self._info.window // self._info.hop)
+    def _audible(self, samples: Samples, number: int) -> NDArray[np.bool_]:
+        """Judged by half of each window's swing, so that a constant offset is silence too."""
+        steps = -(-self._info.window // self._info.hop) + self._shared
         swings = np.zeros(number + steps - 1, np.float32)
         starts = np.arange(0, len(samples), self._info.hop)
         highs, lows = np.maximum.reduceat(samples, starts), np.minimum.reduceat(samples, starts)
         swings[: len(starts)] = (highs - lows).max(1) / 2
-        peaks: Samples = sliding_window_view(swings, steps).max(1)
-        return peaks
+        return sliding_window_view(swings, steps).max(1) >= self._info.silence_peak
 
 
 def scan(engine: Engine, blocks: Iterable[Samples]) -> Iterator[Windows]:
