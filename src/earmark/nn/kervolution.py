@@ -90,7 +90,10 @@ class Kerv2d(nn.Conv2d):
         filters = torch.cat([weight * product, torch.ones_like(weight[:, :1]) * energy], dim=1)
         if joined.ndim == 4 and weight.is_contiguous(memory_format=torch.channels_last):
             joined = joined.contiguous(memory_format=torch.channels_last)
-        return self._conv_forward(joined, filters, offset).clamp_max(_MAX_EXPONENT).exp_()
+        exponent = self._conv_forward(joined, filters, offset)
+        with torch.no_grad():  # A guard needs no gradient of its own, which saves three passes.
+            exponent.clamp_max_(_MAX_EXPONENT)
+        return exponent.exp_()
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, kernel={self.kernel}"
