@@ -4,20 +4,25 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import cast
 
+import torch
 from torch import Tensor, nn
 
 from earmark.models.settings import one_of, within
 from earmark.models.spec import Architecture, FrontEnd, ModelSpec, Network, Recipe, Shape, Sounds
 from earmark.nn import DynamicRouting, GMMRouting
+from earmark.nn.dynamic_routing import Capsules
 from earmark.nn.gmm_routing import Activation
 from earmark.nn.pooled_norm import NormReluPool
 
 _CAPSULES = (512, 128, 128)
+_PRIMARY_WIDTH, _LSTM_STEPS = 32, 8
+_UNIT_DB, _DEPTH_DB = 20.0, 70.0
+_ROUTED_GAIN = 0.3
 
 
 def front_end(sounds: Sounds) -> FrontEnd:
     window_s = sounds.window_s if sounds.window_is_given else min(sounds.window_s, 4.0)
-    return FrontEnd(32000, window_s, frame_length=1000, hop_length=500, bands=128)
+    return FrontEnd(32000, window_s, frame_length=1000, hop_length=500, bands=128, unit_db=_UNIT_DB)
 
 
 @dataclass(frozen=True)
@@ -29,22 +34,20 @@ class _Recurrent(Architecture):
 @dataclass(frozen=True)
 class CnnLstm(_Recurrent):
     def build(self, shape: Shape) -> Network:
-        encoder = _Convolutions(shape)
-        return _LstmClassifier(encoder, encoder.width, self, shape.classes)
+        return _LstmClassifier(_Convolutions(shape), self, shape.classes)
 
 
 @dataclass(frozen=True)
 class CapsuleLstm(_Recurrent):
     capsule_width: int = within(16, 2, 256)
     iterations: int = within(3, 1, 20)
+    primary: str = one_of("convolution", "frames")
+    """What makes a frame's capsule: small convolutions around it, or its own mel bands."""
+    shortcuts: bool = True
+    """Whether the upper two routings add to their input, instead of replacing it."""
 
     def build(self, shape: Shape) -> Network:
-        widths = [shape.channels * shape.bands, *[self.capsule_width] * (len(_CAPSULES) - 1)]
-        layers = [
-            self.layer(width, number) for width, number in zip(widths, _CAPSULES, strict=True)
-        ]
-        encoder = _CapsuleStack(layers, self.capsule_width)
-        return _LstmClassifier(encoder, self.capsule_width, self, shape.classes)
+        return _CapsuleClassifier(_CapsuleStack(self, shape), self, shape.classes)
 
     def layer(self, in_width: int, capsules: int) -> nn.Module:
         return DynamicRouting(in_width, capsules, self.capsule_width, iterations=self.iterations)
@@ -73,7 +76,7 @@ class _Convolutions(nn.Module):
         bands, frames = shape.bands, shape.frames
         for inputs, outputs in pairwise((shape.channels, 16, 32, 64)):
             pool = (min(4 if outputs < 64 else 2, bands), min(2, frames))
-            layers += [nn.Conv2d(inputs, outputs, 3, padding=1), NormReluPool(outputs, pool)]
+            layers.append(NormReluPool(nn.Conv2d(inputs, outputs, 3, padding=1, bias=False), pool))
             bands, frames = bands // pool[0], frames // pool[1]
         self.layers, self.width = nn.Sequential(*layers), outputs * bands
 
@@ -81,39 +84,109 @@ class _Convolutions(nn.Module):
         return self.layers(features).permute(0, 3, 2, 1).flatten(2)
 
 
-class _CapsuleStack(nn.Module):
-    """Each frame is a capsule. The last layer's capsules come out as a sequence."""
+def _primary_capsules(shape: Shape) -> nn.Sequential:
+    """One capsule for each frame, from the 0.14 s around it."""
+    convolutions = (
+        nn.Conv2d(shape.channels, 8, 5, (2, 1), 2, bias=False),
+        nn.Conv2d(8, 16, (5, 3), (4, 1), 2, (1, 2), bias=False),
+        nn.Conv2d(16, _PRIMARY_WIDTH, (-(-shape.bands // 8), 1), bias=False),
+    )
+    return nn.Sequential(
+        *(nn.Sequential(c, nn.BatchNorm2d(c.out_channels), nn.ReLU()) for c in convolutions)
+    )
 
-    def __init__(self, layers: list[nn.Module], width: int) -> None:
+
+class _CapsuleStack(nn.Module):
+    """Each frame is a capsule. The last layer's capsules come out as a short sequence."""
+
+    def __init__(self, settings: CapsuleLstm, shape: Shape) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(layers)
-        # Without these, each layer's poses are a fraction of the last one's, and soon vanish.
-        self.norms = nn.ModuleList(nn.BatchNorm1d(width) for _ in layers)
+        plain, width = settings.primary == "frames", settings.capsule_width
+        self.primary = nn.Identity() if plain else _primary_capsules(shape)
+        widths = [shape.channels * shape.bands if plain else _PRIMARY_WIDTH, width, width]
+        self.layers = nn.ModuleList(map(settings.layer, widths, _CAPSULES))
+        # Each capsule on its own: most of a pose is the same for all clips, and would drown the rest.
+        self.norms = nn.ModuleList(nn.BatchNorm1d(width * number) for number in _CAPSULES)
+        self.shortcuts, self.width = settings.shortcuts, _CAPSULES[-1] * width // _LSTM_STEPS
 
     def forward(self, features: Tensor) -> Tensor:
-        poses, activations = features.flatten(1, 2).transpose(1, 2), None
-        for layer, norm in zip(self.layers, self.norms, strict=True):
-            if isinstance(layer, GMMRouting):
-                poses, activations, _ = layer(poses, activations)
-            else:
-                poses = layer(poses).poses
-            poses = norm(poses.flatten(0, 1)).reshape(poses.shape)
-        return poses if activations is None else poses * activations[..., None]
+        return self.sequence(self.route(features)[-1])
+
+    def sequence(self, last: Capsules) -> Tensor:
+        weighted = last.poses * last.activations[..., None] if self._is_mixture else last.poses
+        return weighted.reshape(-1, _LSTM_STEPS, self.width)
+
+    def route(self, features: Tensor) -> list[Capsules]:
+        poses = self.primary(features).flatten(1, 2).transpose(1, 2)
+        levels: list[Capsules] = []
+        for layer, norm, number in zip(self.layers, self.norms, _CAPSULES, strict=True):
+            weights = [levels[-1].activations] if levels and self._is_mixture else []
+            routed = layer(poses, *weights)
+            scaled = norm(routed.poses.flatten(1)).reshape(routed.poses.shape)
+            if levels and self.shortcuts:
+                merged = _CAPSULES[len(levels) - 1] // number
+                below = poses.reshape(-1, number, merged, poses.shape[2]).sum(2) / merged**0.5
+                scaled = below + _ROUTED_GAIN * scaled
+            poses = scaled
+            levels.append(routed._replace(poses=poses))
+        return levels
+
+    @property
+    def _is_mixture(self) -> bool:
+        return isinstance(self.layers[0], GMMRouting)
 
 
 class _LstmClassifier(Network):
-    def __init__(self, encoder: nn.Module, width: int, settings: _Recurrent, classes: int) -> None:
+    def __init__(
+        self, encoder: _Convolutions | _CapsuleStack, settings: _Recurrent, classes: int
+    ) -> None:
         super().__init__()
-        self.encoder = nn.Sequential(encoder, nn.Dropout(settings.dropout))
-        self.lstm = nn.LSTM(width, settings.lstm_size, batch_first=True)
+        self.encoder, self.dropout = encoder, nn.Dropout(settings.dropout)
+        self.lstm = nn.LSTM(encoder.width, settings.lstm_size, batch_first=True)
+        self.norm = nn.BatchNorm1d(settings.lstm_size)
         self.head = nn.Linear(settings.lstm_size, classes)
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
-        embedding = self.lstm(self.encoder(features))[0].mean(1)
+        return self._classify(self.encoder(_under_the_peak(features)))
+
+    def _classify(self, sequence: Tensor) -> dict[str, Tensor]:
+        # Many processors have no bfloat16 LSTM.
+        with torch.autocast(sequence.device.type, enabled=False):
+            states = self.lstm(self.dropout(sequence).to(self.head.weight.dtype))[0]
+        embedding = self.norm(states.mean(1))
         return {"logits": self.head(embedding), "embedding": embedding}
 
 
-RECIPE = Recipe(epochs=50, batch_size=128, learning_rate=1e-4)
+class _CapsuleClassifier(_LstmClassifier):
+    encoder: _CapsuleStack
+
+    def describe(self, features: Tensor) -> dict[str, Tensor]:
+        first, *_, last = self.encoder.route(_under_the_peak(features))
+        outputs = self._classify(self.encoder.sequence(last))
+        return {**outputs, "routing": first.routing, "activations": first.activations}
+
+
+def _under_the_peak(features: Tensor) -> Tensor:
+    """A recorder's gain says nothing about the class."""
+    return (features - features.amax((1, 2, 3), keepdim=True)).clamp_min(-_DEPTH_DB / _UNIT_DB) + 2
+
+
+RECIPE = Recipe(
+    epochs=50,
+    batch_size=16,
+    learning_rate=3e-3,
+    muon_rate=0.03,
+    weight_decay=0.03,
+    schedule="linear",
+    balance_classes=True,
+    label_smoothing=0.05,
+    stretch=0.3,
+    shift_bands=5,
+    gain_db=6,
+    tilt_db=6,
+    ripple_db=6,
+    mixup=0.3,
+)
 SPECS = [
     ModelSpec("cnn-lstm", front_end, CnnLstm(), RECIPE),
     ModelSpec("capsule-lstm", front_end, CapsuleLstm(), RECIPE),

@@ -86,11 +86,9 @@ class _Classifier(Network):
         bands = shape.bands // first[0]
         second = (min(4, bands), self.frames // first[1])
         self.layers = nn.Sequential(
-            settings.kervolution(shape.channels, 32),
-            NormReluPool(32, first),
+            NormReluPool(settings.kervolution(shape.channels, 32), first),
             nn.Dropout(settings.dropout),
-            settings.kervolution(32, 64),
-            NormReluPool(64, second),
+            NormReluPool(settings.kervolution(32, 64), second),
             nn.Dropout(settings.dropout),
             nn.Flatten(),
             nn.Linear(64 * (bands // second[0]), hidden),

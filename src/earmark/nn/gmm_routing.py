@@ -49,7 +49,7 @@ class GMMRouting(nn.Module):
         pairs = () if pair_inputs is None else (pair_inputs, capsules)
         self.transform = nn.Parameter(torch.randn(*pairs, in_width, width) / in_width**0.5)
         self.norm = nn.BatchNorm1d(width, affine=False)
-        self.seeds = nn.Parameter(torch.randn(capsules, width))
+        self.seeds = nn.Parameter(torch.randn(capsules, width) / 2)
         self.offsets = nn.Parameter(torch.full((capsules,), _UNIT_ENTROPY))
         self.readout = nn.Parameter(torch.randn(capsules, 2 * width, width) / (2 * width) ** 0.5)
 

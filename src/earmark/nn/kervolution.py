@@ -6,6 +6,8 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor, nn
 
+from earmark.nn import fourier
+
 Kernel = Literal["linear", "polynomial", "gaussian", "gaussian-printed"]
 Pair = int | tuple[int, int]
 
@@ -75,6 +77,21 @@ class Kerv2d(nn.Conv2d):
         else:
             output = self._gaussian(input)
         return output if self.bias is None else output + self.bias.to(output.dtype)[:, None, None]
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        rows, columns = self.kernel_size
+        half = (rows // 2, columns // 2)
+        keeps_size = rows * columns % 2 and self.padding in (half, "same")
+        is_plain = {*self.stride, *self.dilation, self.groups} == {1}
+        in_full_precision = input.element_size() >= 4 and not torch.is_autocast_enabled("cpu")
+        if not (
+            (self.training and input.is_cpu and input.ndim == 4 and in_full_precision)
+            and (keeps_size and is_plain and self.padding_mode == "zeros")
+            and fourier.pays_off(input, weight, half)
+        ):
+            return super()._conv_forward(input, weight, bias)
+        output = fourier.convolve(input, weight)
+        return output if bias is None else output.add_(bias[:, None, None])
 
     def _gaussian(self, input: Tensor) -> Tensor:
         gamma, weight = self.constant, self.weight

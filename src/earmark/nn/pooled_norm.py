@@ -6,37 +6,54 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+_CACHED_VALUES = 700_000
+
 
 class NormReluPool(nn.BatchNorm2d):
-    """Equals `BatchNorm2d`, `ReLU` and `MaxPool2d(pool)` in a row, with a gain of `|weight|`.
+    """Equals `layer`, `BatchNorm2d`, `ReLU` and `MaxPool2d(pool)` in a row, with gain `|weight|`.
 
     A positive gain keeps the order of values, so pooling can come first. The statistics, and the
     gradient through them, are still those of the whole map.
     """
 
-    def __init__(self, channels: int, pool: tuple[int, int]) -> None:
-        super().__init__(channels)
-        self.pool = pool
+    def __init__(self, layer: nn.Conv2d, pool: tuple[int, int]) -> None:
+        super().__init__(layer.out_channels)
+        self.layer, self.pool = layer, pool
 
     def forward(self, input: Tensor) -> Tensor:
         if self.training:
-            pooled, mean, variance = _PoolAndMoments.apply(input, self)
+            pooled, mean, variance = self._measure(input)
         else:
-            pooled = functional.max_pool2d(input, self.pool)
-            mean, variance = self.running_mean, self.running_var
+            pooled = functional.max_pool2d(self.layer(input), self.pool)
+            mean, variance = self.running_mean, self.running_var  # type: ignore[assignment]
         gain = self.weight.abs() * torch.rsqrt(variance + self.eps)
-        return (
-            (pooled - mean[:, None, None]) * gain[:, None, None] + self.bias[:, None, None]
-        ).relu()
+        return ((pooled - mean[:, None, None]) * gain[:, None, None] + self.bias[:, None, None]).relu()
+
+    def _measure(self, input: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        positions = input[0, 0].numel()
+        # A layer that widens a few channels is bound by memory, so it runs in cache-sized pieces.
+        in_pieces = input.is_cpu and 2 * input.shape[1] < self.num_features
+        clips = max(_CACHED_VALUES // (positions * self.num_features), 1) if in_pieces else len(input)
+        pool = tuple(map(min, self.pool, input.shape[2:]))  # A crop may be shorter than a pool.
+        pieces = [_PoolAndMoments.apply(self.layer(part), pool) for part in input.split(clips)]
+        pooled, means, variances = zip(*pieces, strict=True)
+        shares = means[0].new_tensor([len(part) / len(input) for part in pooled])[:, None]
+        mean = (shares * torch.stack(means)).sum(0)
+        variance = (shares * (torch.stack(variances) + (torch.stack(means) - mean) ** 2)).sum(0)
+        assert self.running_mean is not None and self.running_var is not None
+        size, momentum = len(input) * positions, self.momentum or 0.0
+        self.running_mean.lerp_(mean.detach(), momentum)
+        self.running_var.lerp_(variance.detach() * size / max(size - 1, 1), momentum)
+        return torch.cat(pooled), mean, variance
 
 
 class _PoolAndMoments(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, maps: Tensor, norm: NormReluPool) -> tuple[Tensor, Tensor, Tensor]:
-        mean, variance = torch.batch_norm_update_stats(
-            maps, norm.running_mean, norm.running_var, norm.momentum or 0.0
-        )
-        pooled, places = functional.max_pool2d(maps, norm.pool, return_indices=True)
+    def forward(context: Any, maps: Tensor, pool: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor]:
+        # Given buffers in float32, the statistics of a bfloat16 map come in float32 too.
+        unused = maps.new_zeros(2, maps.shape[1], dtype=torch.promote_types(maps.dtype, torch.float))
+        mean, variance = torch.batch_norm_update_stats(maps, unused[0], unused[1], 0.0)
+        pooled, places = functional.max_pool2d(maps, pool, return_indices=True)
         context.save_for_backward(maps, mean, places)
         return pooled, mean, variance
 
