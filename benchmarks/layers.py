@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 import earmark
-from earmark.nn import GMMRouting, Kerv2d
+from earmark.nn import GMMRouting
 from earmark.nn.pooled_norm import NormReluPool
 from earmark.training.hardware import choose_hardware
 
@@ -35,12 +35,10 @@ class PlainKervolution(nn.Module):
 
 def made_plain(net):
     for parent in list(net.modules()):
-        for name, layer in parent.named_children():
-            if isinstance(layer, Kerv2d):
-                setattr(parent, name, PlainKervolution(layer))
-            elif isinstance(layer, NormReluPool):
-                steps = nn.BatchNorm2d(layer.num_features), nn.ReLU(), nn.MaxPool2d(layer.pool)
-                setattr(parent, name, nn.Sequential(*steps))
+        for name, fused in parent.named_children():
+            if isinstance(fused, NormReluPool):
+                steps = nn.BatchNorm2d(fused.num_features), nn.ReLU(), nn.MaxPool2d(fused.pool)
+                setattr(parent, name, nn.Sequential(PlainKervolution(fused.layer), *steps))
     return net
 
 

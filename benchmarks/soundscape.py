@@ -29,14 +29,17 @@ def esc50_clips(esc50, folds):
     """Rows of (path, label, whether it is one of ESC-10)."""
     with Path(esc50, "meta", "esc50.csv").open() as table:
         rows = [row for row in csv.DictReader(table) if row["fold"] in folds]
-    return [(Path(esc50, "audio", r["filename"]), r["category"], r["esc10"] == "True") for r in rows]
+    return [
+        (Path(esc50, "audio", r["filename"]), r["category"], r["esc10"] == "True") for r in rows
+    ]
 
 
-def background(files, seconds, rng):
-    """Scenes in a row, each at -40 dBFS."""
+def background(files, seconds, rng, levelled=True):
+    """Scenes in a row, each at -40 dBFS or at the level that it was recorded at."""
     order = np.resize(rng.permutation(len(files)), seconds // 10 + 1)
     scenes = [read(files[index]) for index in order]
-    return np.concatenate([0.01 * scene / scene.std() for scene in scenes])[: seconds * RATE]
+    gains = [0.01 / scene.std() if levelled else 1 for scene in scenes]
+    return np.concatenate(list(map(np.multiply, scenes, gains)))[: seconds * RATE]
 
 
 def active_frames(audio):

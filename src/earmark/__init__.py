@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from earmark.inference.classifier import Classifier as Classifier
     from earmark.inference.classifier import Prediction as Prediction
     from earmark.inference.classifier import load as load
+    from earmark.inference.detector import DetectOptions as DetectOptions
+    from earmark.inference.detector import Event as Event
     from earmark.models.registry import create_model as create_model
     from earmark.workflows.check import check as check
     from earmark.workflows.crossval import crossval as crossval
@@ -27,6 +29,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "Classifier": "inference.classifier",
     "DataOptions": "data.options",
+    "DetectOptions": "inference.detector",
+    "Event": "inference.detector",
     "Prediction": "inference.classifier",
     "Run": "workflows.run_folder",
     "check": "workflows.check",

@@ -1,13 +1,36 @@
-"""Work spread over threads. Decoders, FFTs and ONNX Runtime all release the interpreter lock."""
+"""Work spread over threads or a cluster, with its results in order."""
 
+import functools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Shared = TypeVar("Shared")
+
+
+class Workers(Protocol):
+    def map(
+        self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
+    ) -> Iterator[Result]:
+        """`function(shared, item)` for each item, in order. `shared` travels to a worker once."""
+
+
+@dataclass(frozen=True)
+class Threads:
+    """Decoders, FFTs and ONNX Runtime all release the interpreter lock."""
+
+    number: int
+
+    def map(
+        self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
+    ) -> Iterator[Result]:
+        work = functools.partial(function, shared)
+        return map(work, items) if self.number == 1 else ordered_map(work, items, self.number)
 
 
 def usable_cores() -> int:
@@ -17,18 +40,25 @@ def usable_cores() -> int:
 
 
 def ordered_map(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int | None = None,
+    ahead: int = 4,
 ) -> Iterator[Result]:
-    """Like `map`, in order, and never more than a few items ahead of the consumer."""
+    """Like `map`, and never more than `ahead` items a thread ahead of the consumer."""
     threads = threads or usable_cores()
     pool = ThreadPoolExecutor(threads)
-    pending: deque[Future[Result]] = deque()
     try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 4 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from in_order((pool.submit(function, item) for item in items), ahead * threads)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def in_order(futures: Iterable[Any], ahead: int) -> Iterator[Any]:
+    pending: deque[Any] = deque()
+    for future in futures:
+        pending.append(future)
+        if len(pending) > ahead:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()

@@ -13,8 +13,8 @@ from safetensors.torch import load_file
 from sounds import PITCHES, RATE, TINY, noise, sound, write
 
 import earmark
-from earmark.inference import windows
-from earmark.inference.windows import scan
+from earmark.inference import chunks as chunking
+from earmark.inference.windows import score_chunk
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +22,10 @@ def unshared(clips, tmp_path_factory):
     out, settings = tmp_path_factory.mktemp("unshared"), {"sample_rate": RATE}
     run = earmark.train(clips, out, model="cnn-lstm", epochs=1, folds=2, settings=settings)
     return earmark.load(run).engine
+
+
+def scan(engine, blocks):
+    return [score_chunk(engine, c, True) for c in chunking.chunks_of(blocks, engine.slide)]
 
 
 def scores(prediction):
@@ -85,13 +89,14 @@ def test_silence_is_no_confident_class(model, audio):
 @given(st.lists(st.integers(1, 30_000), max_size=5), st.integers(0, 639))
 def test_chunked_windows_equal_one_pass_over_everything(model, sizes, extra):
     audio = np.concatenate([sound(label, 1, 2) for label in PITCHES] + [noise(1)[:extra]])
-    (expected,) = model.engine.run(audio[None, None], ["window_logits"])
+    expected, steps = model.engine.run(audio[None, None], ["window_logits", "step_logits"])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(windows, "_CHUNK_SAMPLES", 1)
+        patch.setattr(chunking, "_CHUNK_SAMPLES", 1)
         chunks = list(scan(model.engine, np.split(audio[:, None], np.cumsum(sizes))))
     assert len(chunks) > 2
     whole_windows = expected[0, : 1 + (len(audio) - model.info.window) // model.info.hop]
     np.testing.assert_allclose(np.concatenate([c.logits for c in chunks]), whole_windows, atol=1e-4)
+    np.testing.assert_allclose(np.concatenate([c.step_logits for c in chunks]), steps[0], atol=1e-4)
 
 
 def test_one_sample_more_than_the_window_changes_nothing(model):
@@ -136,7 +141,7 @@ def test_audio_that_cannot_carry_the_classes_is_refused(run, model):
         (None, "not one that earmark made"),
         ({"format_version": 99}, "Upgrade earmark"),
         ({"hop": 0}, "damaged"),
-        ({"labels": ["a"]}, "do not match"),
+        ({"labels": ["a"]}, "not match"),
     ],
 )
 def test_a_foreign_or_newer_model_gives_its_cause(run, tmp_path, change, cause):

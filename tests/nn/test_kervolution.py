@@ -4,7 +4,7 @@ from oracles import assert_same_values_and_gradients
 from torch import nn
 from torch.nn import functional
 
-from earmark.nn import Kerv2d, SubSpectral
+from earmark.nn import Kerv2d, SubSpectral, fourier, pooled_norm
 from earmark.nn.pooled_norm import NormReluPool
 
 KERNELS = ["linear", "polynomial", "gaussian", "gaussian-printed"]
@@ -45,6 +45,19 @@ def test_kernels_equal_their_equations(kernel, learn, geometry):
     assert_same_values_and_gradients(layer(maps).flatten(2), by_the_equation(layer, maps), inputs)
 
 
+@pytest.mark.parametrize("kernel", KERNELS[:3])
+@pytest.mark.parametrize(("size", "taps"), [((4, 9), (7, 7)), ((5, 8), (3, 5)), ((1, 2), (7, 7))])
+def test_the_fourier_form_equals_the_equations_too(kernel, size, taps, monkeypatch):
+    asked = []
+    monkeypatch.setattr(fourier, "pays_off", lambda *sizes: not asked.append(sizes))
+    torch.manual_seed(0)
+    layer = Kerv2d(3, 4, taps, padding=(taps[0] // 2, taps[1] // 2), kernel=kernel).double()
+    maps = torch.randn(2, 3, *size, dtype=torch.float64, requires_grad=True)
+    found, expected = layer(maps).flatten(2), by_the_equation(layer, maps)
+    assert_same_values_and_gradients(found, expected, [maps, *layer.parameters()])
+    assert asked
+
+
 def test_it_takes_the_place_of_a_convolution():
     convolution = nn.Conv2d(2, 4, 3, padding="same", padding_mode="reflect")
     layer = Kerv2d(2, 4, 3, padding="same", padding_mode="reflect")
@@ -73,16 +86,20 @@ def test_the_printed_gaussian_underflows_where_the_trainable_one_does_not():
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_the_fused_step_equals_norm_relu_and_pool(layout):
+def test_the_fused_step_equals_norm_relu_and_pool(layout, monkeypatch):
     torch.manual_seed(0)
-    fused, norm = NormReluPool(3, (2, 3)).double(), nn.BatchNorm2d(3).double()
+    monkeypatch.setattr(pooled_norm, "_CACHED_VALUES", 450)  # Pieces of three clips and one.
+    layer = nn.Conv2d(1, 3, 3, padding=1).double().to(memory_format=layout)
+    fused, norm = NormReluPool(layer, (2, 3)).double(), nn.BatchNorm2d(3).double()
     fused.weight = norm.weight = nn.Parameter(torch.rand(3).double() + 0.5)
     fused.bias = norm.bias = nn.Parameter(torch.randn(3).double())
-    maps = (2 + torch.randn(4, 3, 5, 10).double()).contiguous(memory_format=layout).requires_grad_()
+    maps = (2 + torch.randn(4, 1, 5, 10).double()).requires_grad_()
     for training in (True, False):
-        expected = functional.max_pool2d(norm.train(training)(maps).relu(), (2, 3))
+        expected = functional.max_pool2d(norm.train(training)(layer(maps)).relu(), (2, 3))
         found = fused.train(training)(maps)
-        assert_same_values_and_gradients(found, expected, [maps, norm.weight, norm.bias])
+        assert_same_values_and_gradients(
+            found, expected, [maps, layer.weight, norm.weight, norm.bias]
+        )
 
 
 def test_slices_reach_the_top_band():

@@ -17,6 +17,7 @@ from earmark.training import cache, features
 from earmark.training.batches import Batches
 from earmark.training.calibrate import calibrate
 from earmark.training.features import Features, load_features, stream_features
+from earmark.training.lesson import Lesson
 from earmark.training.losses import many_label_loss, one_label_loss
 from earmark.training.muon import orthogonalise
 from earmark.training.sounds import demands_of
@@ -62,14 +63,16 @@ def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
 def batches(frames, targets, recipe):
     bounds = np.arange(len(targets) + 1) * (len(frames) // len(targets))
     data = Features(frames.astype("f4").reshape(-1, 1, 1), bounds)
-    return Batches(data, np.arange(len(targets)), np.array(targets), FrontEnd(), recipe, seed=0)
+    return Batches(
+        Lesson(data, np.arange(len(targets)), np.array(targets), False, 0), FrontEnd(), recipe
+    )
 
 
 def test_crops_keep_order_and_find_the_sound():
     frames = np.linspace(-46, -45, 1000)
     frames[700] = 0
     source = batches(frames, [[1]], compact.RECIPE)
-    crops = source.crops(np.zeros(50, int), 100, np.ones(50), np.random.default_rng(0))[:, 0, 0]
+    crops = source.crops(np.zeros(50, int), 100, np.ones(50), np.random.default_rng(0))[0][:, 0, 0]
     assert (crops.amax(1) == 0).all()
     assert (crops[crops < 0].reshape(50, 99).diff() > 0).all()
 
@@ -117,9 +120,9 @@ def test_calibration_recovers_a_known_temperature():
     rng = np.random.default_rng(0)
     logits = 2 * rng.normal(size=(4000, 5))
     targets = rng.multinomial(1, softmax(logits, axis=1))
-    assert calibrate(3 * logits, targets, multi_label=False).temperature == pytest.approx(
-        3, rel=0.05
-    )
+    assert calibrate(
+        3 * logits, softmax(logits, axis=1), targets, False, False
+    ).temperature == pytest.approx(3, rel=0.05)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,11 @@ from earmark.audio.decode import BLOCK_SAMPLES, Recording, Samples
 from earmark.errors import UsageError
 
 
-def array_recording(samples: ArrayLike, sample_rate: float) -> Recording:
-    """`samples` is `(n,)`, `(n, channels)` or `(channels, n)`, as floats or PCM integers."""
+def array_recording(samples: ArrayLike, sample_rate: float, channels: int = 0) -> Recording:
+    """`samples` is `(n,)`, `(n, channels)` or `(channels, n)`, as floats or PCM integers.
+
+    The shorter axis holds the channels, unless their number is known.
+    """
     array = np.asarray(samples)
     if array.ndim not in (1, 2):
         raise UsageError(f"Samples must have one or two axes, not the shape {array.shape}.")
@@ -19,15 +22,17 @@ def array_recording(samples: ArrayLike, sample_rate: float) -> Recording:
         )
     if array.ndim == 1:
         array = array[:, None]
-    elif array.shape[0] < array.shape[1]:
+    elif array.shape[1] != channels and (channels or array.shape[0] < array.shape[1]):
         array = array.T
+    if channels and array.shape[1] != channels:
+        raise UsageError(f"A block of the shape {np.shape(samples)} has not {channels} channels.")
     starts = range(0, len(array) if array.size else 0, BLOCK_SAMPLES)
     blocks = (_to_float(array[start : start + BLOCK_SAMPLES]) for start in starts)
     return Recording("The samples", round(sample_rate), array.shape[1], blocks)
 
 
 def _to_float(block: np.ndarray) -> Samples:
-    floats = block.astype(np.float32, copy=False)
+    floats = block.astype(np.float32)  # A copy, as a live source refills its buffer.
     if block.dtype.kind == "f":
         return floats
     full_scale = np.float32(1 << (8 * block.itemsize - 1))

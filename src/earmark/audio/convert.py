@@ -22,18 +22,30 @@ def pick_channel(
     return (block[:, channel - 1 : channel] for block in blocks)
 
 
+class Converter:
+    """The result does not depend on how the input is cut into blocks."""
+
+    def __init__(self, from_rate: int, to_rate: int, channels: int) -> None:
+        self._channels = channels
+        self._resampler = from_rate != to_rate and soxr.ResampleStream(from_rate, to_rate, channels)
+
+    def push(self, block: Samples, last: bool = False) -> Samples:
+        mixed = remix(block, self._channels)
+        if not self._resampler:
+            return mixed
+        return self._resampler.resample_chunk(np.ascontiguousarray(mixed), last=last)
+
+    def finish(self) -> Samples:
+        return self.push(np.zeros((0, self._channels), np.float32), last=True)
+
+
 def convert(
     blocks: Iterable[Samples], from_rate: int, to_rate: int, channels: int
 ) -> Iterator[Samples]:
-    """The result does not depend on how the input is cut into blocks."""
-    mixed = (remix(block, channels) for block in blocks)
-    if from_rate == to_rate:
-        yield from mixed
-        return
-    resampler = soxr.ResampleStream(from_rate, to_rate, channels)
-    for block in mixed:
-        yield resampler.resample_chunk(np.ascontiguousarray(block))
-    yield resampler.resample_chunk(np.zeros((0, channels), np.float32), last=True)
+    converter = Converter(from_rate, to_rate, channels)
+    yield from map(converter.push, blocks)
+    if len(rest := converter.finish()):
+        yield rest
 
 
 def remix(block: Samples, channels: int) -> Samples:

@@ -47,6 +47,11 @@ class Recording:
         if self.channels > MAX_CHANNELS:
             raise EarmarkError(f"{self.name}: more than {MAX_CHANNELS} channels.")
 
+    @property
+    def duration_s(self) -> float:
+        """Of what has been read so far."""
+        return self.position / self.sample_rate
+
     def blocks(self) -> Iterator[Samples]:
         for block in self.source:
             if not max(block.max(), -block.min()) <= _MAX_AMPLITUDE:

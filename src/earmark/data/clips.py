@@ -1,7 +1,7 @@
 """The table of clips."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -27,6 +27,8 @@ class Clip:
     group: str | None = None
     fold: str | None = None
     split: Split | None = None
+    boxes_s: tuple[tuple[float, float], ...] = ()
+    """Where annotations put its sounds, from its own start."""
 
     @property
     def is_whole_file(self) -> bool:
@@ -44,6 +46,8 @@ class Dataset:
     window_s: float | None = None
     band_hz: tuple[float, float] | None = None
     """The window and the band are set where annotation boxes or the user give them."""
+    annotated: Mapping[Path, Sequence[Clip]] = field(default_factory=dict)
+    """The boxes of each recording in which every event has one."""
 
     @property
     def multi_label(self) -> bool:

@@ -1,9 +1,11 @@
 """A data set that has been read, measured and grouped: where every job on labelled data starts."""
 
+import functools
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from earmark.data.clips import PRESENT, Clip, Dataset, Targets, targets_of
+from earmark.data.clips import PRESENT, Clip, Dataset, Indices, Targets, targets_of
 from earmark.data.groups import Groups, find_groups, sources_per_class
 from earmark.data.load import Data, load_data
 from earmark.data.options import DataOptions
@@ -29,6 +31,15 @@ class Corpus:
     @property
     def labels(self) -> tuple[str, ...]:
         return self.dataset.labels
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Changes with any clip's audio, labels or boxes."""
+        clips = [(f.digest, c.boxes_s) for c, f in zip(self.clips, self.facts, strict=True)]
+        return hashlib.sha256(repr(clips).encode() + self.targets.tobytes()).hexdigest()
+
+    def has_background(self, clips: Indices) -> bool:
+        return not (self.targets[clips] == PRESENT).any(1).all()
 
     @property
     def single_source_classes(self) -> list[str]:

@@ -58,7 +58,10 @@ def load_data(data: Data, options: DataOptions, known: Sequence[str] = ()) -> Lo
         band_hz = band_for(bands)
     if options.channel is not None:
         clips = [replace(clip, channel=options.channel) for clip in clips]
-    dataset = Dataset(tuple(clips), vocabulary.labels, window_s, band_hz)
+    annotated: dict[Path, list[Clip]] = {recording.path: [] for recording in source.complete}
+    for box in boxes:
+        annotated.get(box.path, []).append(box)
+    dataset = Dataset(tuple(clips), vocabulary.labels, window_s, band_hz, annotated)
     return Loaded(dataset, tuple(failures), tuple(map(tuple, vocabulary.merged)))
 
 

@@ -94,6 +94,7 @@ def _around_boxes(
         start_s = min(max((box.start_s + _end(box) - length_s) / 2, 0.0), duration_s - length_s)
         end_s = start_s + length_s
         present, unsure = set(box.labels), set(labels) - set(_absent(box, labels))
+        own = [box]
         first, last = reach.searchsorted(start_s), starts.searchsorted(end_s)
         for other in (boxes[first + n] for n in np.flatnonzero(ends[first:last] >= start_s)):
             shared_s = min(end_s, _end(other)) - max(start_s, other.start_s)
@@ -104,6 +105,7 @@ def _around_boxes(
             fills = shared_s >= 0.5 * (length_s if length_s > window_s else min(other_s, length_s))
             if fills and other.channel == box.channel:
                 present.update(other.labels)
+            own += [other] if other.labels and other.channel == box.channel else []
             unsure.update(labels if other.negatives == () else other.labels)
         negatives = tuple(sorted(set(labels) - present - unsure)) if unsure - present else None
         yield replace(
@@ -112,7 +114,14 @@ def _around_boxes(
             negatives=negatives,
             start_s=round(start_s, 6),
             end_s=round(end_s, 6),
+            boxes_s=_within(own, start_s) if present else (),
         )
+
+
+def _within(boxes: list[Clip], start_s: float) -> tuple[tuple[float, float], ...]:
+    """None at all if one is a point, which does not say how long its sound lasts."""
+    times = {(round(box.start_s - start_s, 6), round(_end(box) - start_s, 6)) for box in boxes}
+    return tuple(sorted(times)) if all(start < end for start, end in times) else ()
 
 
 def _absent(box: Clip, labels: Sequence[str]) -> Sequence[str]:

@@ -1,28 +1,37 @@
 """A trained model, ready to answer."""
 
 import functools
+import hashlib
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from earmark.audio.arrays import array_recording
-from earmark.audio.convert import pick_channel
-from earmark.audio.decode import Recording, open_recording
+from earmark.audio.convert import convert, pick_channel
+from earmark.audio.decode import Recording, Samples, open_recording
 from earmark.audio.find import audio_files
 from earmark.errors import EarmarkError, UsageError
 from earmark.files import PathLike
-from earmark.inference.contract import UNKNOWN, ModelInfo
+from earmark.inference.chunks import Chunk, Slide, chunks_of
+from earmark.inference.contract import EMBEDDING, UNKNOWN, Floats, ModelInfo
+from earmark.inference.detector import DetectOptions, Detector, Event
 from earmark.inference.engine import Engine
 from earmark.inference.pooling import clip_logits
-from earmark.parallel import ordered_map, usable_cores
+from earmark.inference.stream import Stream, closed
+from earmark.inference.windows import Windows, score_chunk, separate_windows
+from earmark.parallel import Threads, Workers, ordered_map, usable_cores
 
 MODEL_FILE = "model.onnx"
 STARTER = "starter"
 MAX_MODEL_BYTES = 2 << 30
+Audio = PathLike | ArrayLike
+Result = TypeVar("Result")
 Paths = PathLike | Iterable[PathLike | EarmarkError]
 
 
@@ -43,18 +52,35 @@ class Prediction:
         return max(self.scores, key=self.scores.__getitem__)
 
 
+@dataclass(frozen=True)
+class Embeddings:
+    vectors: Samples
+    """`(windows, features)`"""
+    starts: Floats
+    ends: Floats
+    """In seconds. The windows follow each other; only the last may overlap the one before."""
+
+
 class Classifier:
-    """Made by `earmark.load`."""
+    """Made by `earmark.load`. Safe to share between threads."""
 
     def __init__(self, model: bytes, name: str, threads: int, allow_narrow_band: bool) -> None:
-        self._model, self._name, self._threads = model, name, threads
+        self.content, self.name, self.threads = model, name, threads
         self._allow_narrow_band = allow_narrow_band
         self.engine = Engine(model, name, threads=1)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a worker of a cluster, which spreads files over its own threads."""
+        return Classifier, (self.content, self.name, 1, self._allow_narrow_band)
+
     @functools.cached_property
     def _wide_engine(self) -> Engine:
-        """For one input at a time. Many files go faster with one thread each."""
-        return Engine(self._model, self._name, self._threads) if self._threads > 1 else self.engine
+        """For one clip at a time. Many files or chunks go faster with one thread each."""
+        return Engine(self.content, self.name, self.threads) if self.threads > 1 else self.engine
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
 
     @property
     def info(self) -> ModelInfo:
@@ -65,38 +91,62 @@ class Classifier:
         return self.info.labels
 
     def predict(
-        self,
-        audio: PathLike | ArrayLike,
-        sample_rate: int | None = None,
-        *,
-        channel: int | None = None,
+        self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None
     ) -> Prediction:
         """One answer for a file, or for samples at `sample_rate`, of any length.
 
         Channels are mixed unless `channel`, counted from 1, picks one.
         """
-        if isinstance(audio, str | os.PathLike):
-            if sample_rate is not None:
-                raise UsageError("A file states its own sample rate. Leave sample_rate out.")
-            return self._predict_file(self._wide_engine, Path(audio), channel)
-        if sample_rate is None:
-            raise UsageError("Samples need their rate: predict(samples, sample_rate=48000).")
-        return self._predict(self._wide_engine, array_recording(audio, sample_rate), None, channel)
+        with _opened(audio, sample_rate) as recording:
+            prediction = self.predict_recording(recording, channel, alone=True)
+        return prediction if sample_rate is None else replace(prediction, path=None)
 
     def predict_files(
-        self, paths: Paths, *, channel: int | None = None
+        self, paths: Paths, *, channel: int | None = None, workers: Workers | None = None
     ) -> Iterator[Prediction | EarmarkError]:
         """Answers for files and folders, in order, on all cores. A bad file yields its error."""
         files = list_files(paths)
-        engine = self.engine if len(files) > 1 else self._wide_engine
+        job = functools.partial(Classifier.predict_recording, channel=channel, alone=len(files) < 2)
+        return self.map_files(job, files, workers)
 
-        def attempt(file: Path | EarmarkError) -> Prediction | EarmarkError:
-            try:
-                return self._predict_file(engine, file, channel) if isinstance(file, Path) else file
-            except EarmarkError as error:
-                return error
+    def detect(
+        self,
+        audio: Audio,
+        sample_rate: int | None = None,
+        *,
+        threshold: float | Mapping[str, float] | None = None,
+        channel: int | None = None,
+        options: DetectOptions | None = None,
+    ) -> Iterator[Event]:
+        """The events in a file or in samples of any length, lazily, in the order that they end."""
+        detector = Detector(self.engine, options := _with(options, threshold, channel))
+        opened = _opened(audio, sample_rate)
 
-        return ordered_map(attempt, files, self._threads)
+        def events() -> Iterator[Event]:
+            with opened as recording:
+                for found in self.scan(recording, detector, options.channel, alone=True):
+                    yield from found
+
+        return events()
+
+    def stream(
+        self,
+        sample_rate: int,
+        *,
+        threshold: float | Mapping[str, float] | None = None,
+        channel: int | None = None,
+        options: DetectOptions | None = None,
+    ) -> Stream:
+        """A detector for live audio: `push` blocks of any size into it."""
+        self.check_band("The stream", array_recording(np.zeros(1), sample_rate).sample_rate)
+        return Stream(self.engine, round(sample_rate), _with(options, threshold, channel))
+
+    def embed(
+        self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None
+    ) -> Embeddings:
+        """What the model's last layer sees, for each window's length of the audio."""
+        with _opened(audio, sample_rate) as recording:
+            return self.embed_recording(recording, channel, alone=True)
 
     def check_band(self, name: str, sample_rate: int) -> None:
         top_hz = sample_rate / 2
@@ -106,29 +156,109 @@ class Classifier:
                 f"sounds at {self.info.needed_hz:.0f} Hz. Use --allow-narrow-band to go on anyway."
             )
 
-    def _predict_file(self, engine: Engine, path: Path, channel: int | None) -> Prediction:
-        with open_recording(path) as recording:
-            return self._predict(engine, recording, str(path), channel)
+    def map_files(
+        self,
+        job: Callable[["Classifier", Recording], Result],
+        files: Iterable[Path | EarmarkError],
+        workers: Workers | None = None,
+    ) -> Iterator[Result | EarmarkError]:
+        return (workers or Threads(self.threads)).map(_attempt, (job, self), files)
 
-    def _predict(
-        self, engine: Engine, recording: Recording, path: str | None, channel: int | None
+    # In the methods below, a recording that is `alone` may use all threads itself.
+
+    def predict_recording(
+        self, recording: Recording, channel: int | None, alone: bool
     ) -> Prediction:
-        self.check_band(recording.name, recording.sample_rate)
-        info = self.info
-        blocks = pick_channel(recording.blocks(), recording, channel)
-        logits, audible = clip_logits(engine, blocks, recording.sample_rate)
+        info, engine = self.info, self._wide_engine if alone else self.engine
+        chunks = self.chunks(recording, channel)
+        logits, audible = clip_logits(info, (score_chunk(engine, chunk) for chunk in chunks))
         scores = info.calibration.probabilities(logits, info.multi_label)
         credible = info.calibration.passes(scores, info.multi_label) & audible
         ranked = np.argsort(-scores, kind="stable")[: None if info.multi_label else 1]
         answers = ranked[credible[ranked]]
         return Prediction(
-            path,
+            recording.name,
             label=info.labels[answers[0]] if len(answers) else UNKNOWN,
             confidence=float(scores[answers[0] if len(answers) else ranked[0]]),
-            duration=recording.position / recording.sample_rate,
+            duration=recording.duration_s,
             scores=dict(zip(info.labels, scores.tolist(), strict=True)),
             labels=tuple(info.labels[index] for index in answers),
         )
+
+    def scan(
+        self, recording: Recording, detector: Detector, channel: int | None, alone: bool
+    ) -> Iterator[list[Event]]:
+        """The events that end in each chunk. `detector.scores` are then that chunk's."""
+        for windows in self.scored(recording, channel, alone):
+            yield closed(detector.push(windows))
+        yield closed(detector.finish(recording.duration_s))
+
+    def scored(self, recording: Recording, channel: int | None, alone: bool) -> Iterator[Windows]:
+        score = functools.partial(score_chunk, self.engine, with_steps=True)
+        return self._each(score, self.chunks(recording, channel), alone)
+
+    def embed_recording(self, recording: Recording, channel: int | None, alone: bool) -> Embeddings:
+        info = self.info
+        slide = Slide(info.window, info.window, 0, info.channels)
+
+        def embedded(chunk: Chunk) -> tuple[Samples, Floats]:
+            starts = (chunk.start + slide.hop * np.arange(chunk.windows)) / info.sample_rate
+            return self.engine.run(separate_windows(chunk, slide), [EMBEDDING])[0], starts
+
+        parts = self._each(embedded, self.chunks(recording, channel, slide), alone)
+        vectors, starts = map(np.concatenate, zip(*parts, strict=True))
+        ends = np.minimum(starts + info.window / info.sample_rate, recording.duration_s)
+        return Embeddings(vectors, starts, ends)
+
+    def chunks(
+        self, recording: Recording, channel: int | None, slide: Slide | None = None
+    ) -> Iterator[Chunk]:
+        self.check_band(recording.name, recording.sample_rate)
+        blocks = pick_channel(recording.blocks(), recording, channel)
+        audio = convert(blocks, recording.sample_rate, self.info.sample_rate, self.info.channels)
+        return chunks_of(audio, slide or self.engine.slide)
+
+    def _each(
+        self, score: Callable[[Chunk], Result], chunks: Iterator[Chunk], alone: bool
+    ) -> Iterator[Result]:
+        spread = alone and self.threads > 1
+        return ordered_map(score, chunks, self.threads, ahead=1) if spread else map(score, chunks)
+
+
+def _attempt(
+    shared: tuple[Callable[[Classifier, Recording], Result], Classifier], file: Path | EarmarkError
+) -> Result | EarmarkError:
+    job, classifier = shared
+    if isinstance(file, EarmarkError):
+        return file
+    try:
+        with open_recording(file) as recording:
+            return job(classifier, recording)
+    except EarmarkError as error:
+        return error
+
+
+def _opened(audio: Audio, sample_rate: int | None) -> AbstractContextManager[Recording]:
+    if isinstance(audio, str | os.PathLike):
+        if sample_rate is not None:
+            raise UsageError("A file states its own sample rate. Leave sample_rate out.")
+        return open_recording(Path(audio))
+    if sample_rate is None:
+        raise UsageError("Samples need their rate, such as sample_rate=48000.")
+    return nullcontext(array_recording(audio, sample_rate))
+
+
+def _with(
+    options: DetectOptions | None,
+    threshold: float | Mapping[str, float] | None,
+    channel: int | None,
+) -> DetectOptions:
+    given: dict[str, Any] = {
+        "class_thresholds" if isinstance(threshold, Mapping) else "threshold": threshold,
+        "channel": channel,
+    }
+    chosen = {name: value for name, value in given.items() if value is not None}
+    return replace(options or DetectOptions(), **chosen)
 
 
 def list_files(paths: Paths) -> list[Path | EarmarkError]:

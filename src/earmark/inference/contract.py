@@ -11,7 +11,8 @@ from earmark.errors import EarmarkError
 
 FORMAT_VERSION = 1
 INFO_KEY, SEEN_KEY = "earmark", "earmark.seen"
-AUDIO, LOGITS, EMBEDDING, WINDOW_LOGITS = "audio", "logits", "embedding", "window_logits"
+AUDIO, LOGITS, EMBEDDING = "audio", "logits", "embedding"
+WINDOW_LOGITS, STEP_LOGITS = "window_logits", "step_logits"
 UNKNOWN = "unknown"
 
 Floats = NDArray[np.floating]
@@ -22,6 +23,8 @@ class Calibration:
     temperature: float = 1.0
     thresholds: tuple[float, ...] = ()
     """The confidence that each class needs. Empty means the default for all."""
+    event_thresholds: tuple[float, ...] = ()
+    """The same for opening an event, on the scores of `Track`."""
 
     def probabilities(self, logits: Floats, multi_label: bool) -> Floats:
         scaled = logits.astype(np.float64) / self.temperature
@@ -54,6 +57,10 @@ class ModelInfo:
     """Audio whose band ends below this misses the main sound of some class."""
     silence_peak: float
     """A window with a lower peak is far quieter than any clip that the model learned from."""
+    scenes: bool = False
+    """Whether its classes are places or states, of which one holds at any time."""
+    favours_prominent: bool = False
+    """Whether it was shown no background, so that an event should stand out from what came before."""
     calibration: Calibration = Calibration()
     credit: str = ""
 
@@ -70,7 +77,8 @@ class ModelInfo:
                     f"{FORMAT_VERSION}. Upgrade earmark."
                 )
             stored = fields.pop("calibration")
-            calibration = Calibration(stored["temperature"], tuple(stored["thresholds"]))
+            lists = [tuple(map(float, stored[name])) for name in ("thresholds", "event_thresholds")]
+            calibration = Calibration(stored["temperature"], *lists)
             info = cls(**{**fields, "labels": tuple(fields["labels"])}, calibration=calibration)
             sizes = (
                 info.sample_rate,
@@ -81,7 +89,7 @@ class ModelInfo:
             )
             if not all(0 < size < math.inf for size in sizes) or info.context < 0:
                 raise ValueError("a size is not positive")
-            if len(calibration.thresholds) not in (0, len(info.labels)):
+            if any(len(thresholds) not in (0, len(info.labels)) for thresholds in lists):
                 raise ValueError("the thresholds do not match the labels")
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise EarmarkError(f"{source}: its earmark metadata is damaged ({error}).") from error

@@ -7,7 +7,8 @@ import onnxruntime
 
 from earmark.audio.decode import Samples
 from earmark.errors import EarmarkError
-from earmark.inference.contract import AUDIO, INFO_KEY, LOGITS, SEEN_KEY, ModelInfo
+from earmark.inference.chunks import Slide
+from earmark.inference.contract import AUDIO, INFO_KEY, LOGITS, SEEN_KEY, WINDOW_LOGITS, ModelInfo
 
 
 class Engine:
@@ -27,8 +28,10 @@ class Engine:
         shapes = {output.name: output.shape for output in self._session.get_outputs()}
         if INFO_KEY not in self._metadata or LOGITS not in shapes:
             raise EarmarkError(f"{name}: an ONNX model, but not one that earmark made.")
-        self.info = ModelInfo.from_json(self._metadata[INFO_KEY], name)
-        self.outputs = tuple(shapes)
+        info = self.info = ModelInfo.from_json(self._metadata[INFO_KEY], name)
+        self._name, self.outputs = name, tuple(shapes)
+        context = max(info.context, info.hop) * (WINDOW_LOGITS in shapes)
+        self.slide = Slide(info.window, info.hop, context, info.channels)
         if isinstance(width := shapes[LOGITS][-1], int) and width != len(self.info.labels):
             raise EarmarkError(f"{name}: its labels do not match its outputs.")
 
@@ -39,4 +42,10 @@ class Engine:
 
     def run(self, audio: Samples, outputs: Sequence[str]) -> list[Any]:
         """`audio` is `(batch, channels, samples)`."""
-        return list(self._session.run(list(outputs), {AUDIO: audio}))
+        try:
+            return list(self._session.run(list(outputs), {AUDIO: audio}))
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise EarmarkError(
+                f"{self._name}: fails on {audio.shape} samples ({cause})."
+            ) from error

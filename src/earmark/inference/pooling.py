@@ -4,31 +4,27 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from earmark.audio.convert import convert
-from earmark.audio.decode import Samples
-from earmark.inference.contract import Calibration, Floats
-from earmark.inference.engine import Engine
-from earmark.inference.windows import scan
-
-_ABSENT_LOGIT = -20.0
+from earmark.inference.contract import Calibration, Floats, ModelInfo
+from earmark.inference.windows import ABSENT_LOGIT, Windows
 
 
-def clip_logits(engine: Engine, blocks: Iterable[Samples], sample_rate: int) -> tuple[Floats, bool]:
+def clip_logits(info: ModelInfo, parts: Iterable[Windows]) -> tuple[Floats, bool]:
     """The pooled logits, and whether anything was audible. Every window counts.
 
     With several labels, a class is as present as in its best window. With one, windows are
     averaged, the sure ones above all, so that the quiet around a sound does not outvote it.
     """
-    info = engine.info
-    pooled = np.full(len(info.labels), _ABSENT_LOGIT if info.multi_label else 0.0)
+    pooled = np.full(len(info.labels), ABSENT_LOGIT if info.multi_label else 0.0)
     weight = 0.0
-    for windows in scan(engine, convert(blocks, sample_rate, info.sample_rate, info.channels)):
+    for windows in parts:
         logits = windows.logits[windows.audible]
         if info.multi_label:
-            pooled = np.maximum(pooled, logits.max(0, initial=_ABSENT_LOGIT))
+            pooled = np.maximum(pooled, logits.max(0, initial=ABSENT_LOGIT))
             weight = max(weight, float(windows.audible.any()))
         else:
-            sureness = Calibration().probabilities(logits, multi_label=False).max(1) ** 4
+            best = Calibration().probabilities(logits, multi_label=False).max(1)
+            # Measured from chance, or an hour of nothing would still outweigh one call.
+            sureness = (best - 1 / logits.shape[1] + 1e-3) ** 4
             pooled += (sureness[:, None] * logits).sum(0)
             weight += float(sureness.sum())
     return pooled / (weight or 1.0), weight > 0

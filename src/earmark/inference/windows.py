@@ -1,6 +1,5 @@
-"""Logits of a window that slides along a stream, in constant memory."""
+"""What a model says about one chunk: for each window and, where it can, for each step."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,90 +7,69 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from earmark.audio.decode import Samples
-from earmark.inference.contract import LOGITS, WINDOW_LOGITS
+from earmark.inference.chunks import Chunk, Slide
+from earmark.inference.contract import LOGITS, STEP_LOGITS, WINDOW_LOGITS
 from earmark.inference.engine import Engine
 
-_CHUNK_SAMPLES = 1 << 19
+ABSENT_LOGIT = -20.0
+_AUDIBLE_STEPS = 2
 
 
 @dataclass(frozen=True)
 class Windows:
     logits: Samples
-    """`(windows, classes)`; window `i` of the stream starts at sample `i * hop`."""
+    """`(windows, classes)`"""
     audible: NDArray[np.bool_]
+    step_logits: Samples | None = None
+    """`(steps, classes)`, going on from the last chunk's. Step `i` is around sample `i * hop`."""
+    step_audible: NDArray[np.bool_] | None = None
+    step_levels_db: Samples | None = None
 
 
-class WindowScanner:
-    """Takes blocks `(samples, channels)` at the model's rate.
-
-    Chunks are anchored at absolute positions, so the result does not depend on the blocks' sizes.
-    Where the model has `window_logits`, overlapping windows share their work.
-    """
-
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._info = engine, engine.info
-        self._shared = WINDOW_LOGITS in engine.outputs
-        span = max(_CHUNK_SAMPLES, 4 * self._info.window) if self._shared else _CHUNK_SAMPLES // 2
-        self._per_chunk = max(1, span // self._info.hop)
-        self._blocks: list[Samples] = []
-        self._held_from = self._received = self._done = 0
-
-    def push(self, block: Samples) -> Iterator[Windows]:
-        self._blocks.append(block)
-        self._received += len(block)
-        while self._received >= self._end_of(self._done + self._per_chunk) + self._info.context:
-            yield self._scan(self._per_chunk)
-
-    def finish(self) -> Iterator[Windows]:
-        """The remaining windows. Only a stream shorter than one window is padded, as in training.
-
-        A longer one is not, since a sudden silence is a sound of its own. Shared windows hear the
-        last fraction of a hop as context; otherwise one more window ends where the stream does.
-        """
-        info = self._info
-        if self._received < info.window:
-            self._blocks.append(np.zeros((info.window - self._received, info.channels), np.float32))
-        hops, tail = divmod(max(self._received - info.window, 0), info.hop)
-        while self._done <= hops:
-            yield self._scan(min(self._per_chunk, hops + 1 - self._done))
-        if tail and not self._shared:
-            last = np.concatenate(self._blocks)[-info.window :]
-            logits = self._engine.run(np.ascontiguousarray(last.T)[None], [LOGITS])[0]
-            yield Windows(logits, self._audible(last, 1))
-
-    def _end_of(self, windows: int) -> int:
-        return (windows - 1) * self._info.hop + self._info.window
-
-    def _scan(self, number: int) -> Windows:
-        info = self._info
-        held = self._blocks[0] if len(self._blocks) == 1 else np.concatenate(self._blocks)
-        start = self._done * info.hop - self._held_from
-        stop = self._end_of(self._done + number) - self._held_from
-        if self._shared:
-            chunk = np.ascontiguousarray(held[: stop + info.context].T)[None]
-            logits = self._engine.run(chunk, [WINDOW_LOGITS])[0][0, start // info.hop :][:number]
-        else:
-            batch = sliding_window_view(held[start:stop], info.window, axis=0)[:: info.hop]
-            logits = self._engine.run(np.ascontiguousarray(batch), [LOGITS])[0]
-        heard_to = min(stop + min(info.hop, info.context), self._received - self._held_from)
-        self._done += number
-        keep_from = max(0, self._done * info.hop - max(info.context, info.hop))
-        self._blocks = [held[keep_from - self._held_from :]]
-        self._held_from = keep_from
-        return Windows(logits, self._audible(held[start:heard_to], number))
-
-    def _audible(self, samples: Samples, number: int) -> NDArray[np.bool_]:
-        """Judged by half of each window's swing, so that a constant offset is silence too."""
-        steps = -(-self._info.window // self._info.hop) + self._shared
-        swings = np.zeros(number + steps - 1, np.float32)
-        starts = np.arange(0, len(samples), self._info.hop)
-        highs, lows = np.maximum.reduceat(samples, starts), np.minimum.reduceat(samples, starts)
-        swings[: len(starts)] = (highs - lows).max(1) / 2
-        return sliding_window_view(swings, steps).max(1) >= self._info.silence_peak
+def score_chunk(engine: Engine, chunk: Chunk, with_steps: bool = False) -> Windows:
+    info, slide = engine.info, engine.slide
+    lead = (chunk.start - chunk.origin) // slide.hop
+    heard = _swings(chunk, slide.hop) >= info.silence_peak
+    span = -(-slide.window // slide.hop) + (slide.context > 0)
+    audible = _any_within(heard, 0, span - 1)[lead : lead + chunk.windows]
+    if not slide.context:
+        return Windows(engine.run(separate_windows(chunk, slide), [LOGITS])[0], audible)
+    wanted = [WINDOW_LOGITS, STEP_LOGITS][: 1 + (with_steps and STEP_LOGITS in engine.outputs)]
+    by_window, *by_step = engine.run(np.ascontiguousarray(chunk.samples.T)[None], wanted)
+    logits = by_window[0, lead : lead + chunk.windows]
+    if not by_step:
+        return Windows(logits, audible)
+    # Each window brings the step at its end, and the first one also the steps before that.
+    reach = slide.window // slide.hop
+    end = chunk.heard // slide.hop + 1 if chunk.is_last else lead + chunk.windows + reach
+    own = slice(lead + reach if chunk.start else 0, end)
+    sounding = _any_within(heard, _AUDIBLE_STEPS, _AUDIBLE_STEPS - 1)[own]
+    step_logits = np.where(sounding[:, None], by_step[0][0, own], np.float32(ABSENT_LOGIT))
+    return Windows(logits, audible, step_logits, sounding, _levels_db(chunk, slide.hop)[own])
 
 
-def scan(engine: Engine, blocks: Iterable[Samples]) -> Iterator[Windows]:
-    scanner = WindowScanner(engine)
-    for block in blocks:
-        yield from scanner.push(block)
-    yield from scanner.finish()
+def separate_windows(chunk: Chunk, slide: Slide) -> Samples:
+    """`(windows, channels, samples)`"""
+    windows = sliding_window_view(chunk.samples[chunk.start - chunk.origin :], slide.window, axis=0)
+    return np.ascontiguousarray(windows[:: slide.hop][: chunk.windows])
+
+
+def _swings(chunk: Chunk, hop: int) -> Samples:
+    """Half of each hop's range, so that a constant offset is silence too."""
+    samples, swings = chunk.samples[: chunk.heard], np.zeros(len(chunk.samples) // hop + 1, "f4")
+    starts = np.arange(0, len(samples), hop)
+    highs, lows = np.maximum.reduceat(samples, starts), np.minimum.reduceat(samples, starts)
+    swings[: len(starts)] = (highs - lows).max(1) / 2
+    return swings
+
+
+def _any_within(flags: NDArray[np.bool_], before: int, after: int) -> NDArray[np.bool_]:
+    return sliding_window_view(np.pad(flags, (before, after)), before + after + 1).any(1)
+
+
+def _levels_db(chunk: Chunk, hop: int) -> Samples:
+    """Of the four hops around each step."""
+    hops = len(chunk.samples) // hop
+    power = chunk.samples[: hops * hop].reshape(hops, -1).var(1)
+    around = sliding_window_view(np.pad(power, 2, "edge"), 4).mean(1)
+    return 10 * np.log10(around + 1e-20)

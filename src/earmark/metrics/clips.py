@@ -62,6 +62,8 @@ def score_clips(
         classes["average_precision"] = precisions = _average_precisions(outcomes)
         known = precisions[~np.isnan(precisions)]
         scores["mean_average_precision"] = float(known.mean()) if len(known) else None
+    else:
+        scores["calibration_error"] = calibration_error(outcomes.scores.max(1), hits)
     scores["classes"] = {
         label: {
             name: None if np.isnan(v[index]) else v[index].item() for name, v in classes.items()
@@ -69,6 +71,17 @@ def score_clips(
         for index, label in enumerate(labels)
     }
     return scores
+
+
+def reliability(confidences: Floats, hits: Floats, bins: int = 10) -> Floats:
+    """Rows of mean confidence, accuracy and share of the clips, in bins of equal mass."""
+    parts = np.array_split(np.argsort(confidences, kind="stable"), min(bins, len(hits)))
+    return np.array([(confidences[p].mean(), hits[p].mean(), len(p) / len(hits)) for p in parts])
+
+
+def calibration_error(confidences: Floats, hits: Floats) -> float:
+    promised, kept, shares = reliability(confidences, hits).T
+    return float(np.abs(promised - kept) @ shares)
 
 
 def paired_difference(outcomes: Outcomes, baseline: Outcomes) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from earmark.models.spec import Architecture, FrontEnd, ModelSpec, Network, Reci
 
 _MAX_FRAME, _ORDINARY_RATE, _BANDS = 1024, 32000, 64
 _LEVEL_FRAMES, _UNIT_DB = 101, 20.0
+_STEP_REACH = 2
 
 
 def front_end(sounds: Sounds) -> FrontEnd:
@@ -77,17 +78,40 @@ class CompactNetwork(Network):
         )
         self.norm = nn.BatchNorm1d(2 * wide)
         self.head = nn.Sequential(nn.Dropout(settings.dropout), nn.Linear(2 * wide, shape.classes))
-        self.context_frames = _LEVEL_FRAMES // 2 + _reach_frames(self)
+        around = 2 * _STEP_REACH + 1
+        self.step_pools = nn.ModuleList(
+            [
+                nn.AvgPool1d(around, 1, _STEP_REACH, False, False),
+                nn.MaxPool1d(around, 1, _STEP_REACH),
+            ]
+        )
+        self.step_norm = nn.BatchNorm1d(3 * wide)
+        self.step_head = nn.Linear(3 * wide, shape.classes)
+        nn.init.constant_(self.step_head.bias, -2)
+        beyond = self.stride_frames * (_STEP_REACH + 1)
+        self.context_frames = _LEVEL_FRAMES // 2 + _reach_frames(self) + beyond
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
-        return self._classify(self._steps(features))
+        steps = self._steps(features)
+        return {**self._classify(steps), "step_logits": self._place(steps).transpose(1, 2)}
 
     def describe(self, features: Tensor) -> dict[str, Tensor]:
         steps = self._steps(features)
         pools = (functional.avg_pool1d, functional.max_pool1d)
         windows = torch.cat([pool(steps, self.window_steps, 1) for pool in pools], dim=1)
-        window_logits = self.head(self.norm(windows).transpose(1, 2))
-        return {**self._classify(steps), "window_logits": window_logits}
+        embeddings = self.norm(windows).transpose(1, 2)
+        smoothed = functional.avg_pool1d(self._place(steps), 3, 1, 1, count_include_pad=False)
+        return {
+            **self._classify(steps),
+            "window_logits": self.head(embeddings),
+            "window_embedding": embeddings,
+            "step_logits": smoothed.transpose(1, 2),
+        }
+
+    def _place(self, steps: Tensor) -> Tensor:
+        """`(batch, classes, steps)`: whether each class sounds at each step."""
+        around = torch.cat([steps, *(pool(steps) for pool in self.step_pools)], dim=1)
+        return self.step_head(self.step_norm(around).transpose(1, 2)).transpose(1, 2)
 
     def _classify(self, steps: Tensor) -> dict[str, Tensor]:
         embedding = self.norm(torch.cat([steps.mean(2), steps.amax(2)], dim=1))
@@ -162,6 +186,9 @@ RECIPE = Recipe(
     contrast=0.3,
     mixup=0.3,
     mask_bands=8,
+    backdrop=0.3,
+    noises=0.07,
+    chimeras=0.12,
 )
 KEEP_LEVEL = {"level_channel": True, "gain_db": 1, "tilt_db": 2, "ripple_db": 2, "contrast": 0}
 SPECS = [ModelSpec("compact", front_end, Compact(), RECIPE, KEEP_LEVEL)]

@@ -7,8 +7,9 @@ from typing import Any
 from torch import Tensor, nn
 
 from earmark.errors import UsageError
+from earmark.models.familiarity import Familiarity
 from earmark.models.settings import changed, names, one_of, parsed, within
-from earmark.nn.logmel import LogMel
+from earmark.nn.logmel import LogMel, mel_edges
 from earmark.nn.standardize import NATS_PER_DB, Standardize
 
 
@@ -72,6 +73,9 @@ class FrontEnd:
     def nats_per_db(self) -> float:
         return NATS_PER_DB * self.power / 2
 
+    def band_centres_hz(self) -> Tensor:
+        return mel_edges(self.bands, self.low_hz, self.top_hz, self.knee_hz)[1:-1].float()
+
     def log_mel(self) -> LogMel:
         return LogMel(
             self.sample_rate,
@@ -119,6 +123,11 @@ class Recipe:
     contrast: float = within(0.0, 0, 1)
     mixup: float = within(0.0, 0, 10)
     mask_bands: int = within(0, 0, 256)
+    backdrop: float = within(0.0, 0, 1)
+    """The share of clips that is laid over a background."""
+    noises: float = within(0.0, 0, 0.4)
+    chimeras: float = within(0.0, 0, 0.4)
+    """The shares of a batch that are replaced by made-up sounds of no class."""
 
 
 @dataclass(frozen=True)
@@ -132,10 +141,11 @@ class Shape:
 
 
 class Network(nn.Module):
-    """Gives `logits` and `embedding`. Each of `band_logits`, if given, adds its own loss."""
+    """Gives `logits` and `embedding`. `band_logits` and `step_logits`, if given, add losses."""
 
     stride_frames = 0
-    """Above 0, `describe` takes any length and gives `window_logits` this far apart."""
+    """Above 0, `describe` takes any length and gives `window_logits` this far apart, with
+    their `window_embedding`."""
     context_frames = 0
     is_built_in = True
     """Only then is it known to work with the fast paths: channels-last, and export by tracing."""
@@ -167,13 +177,19 @@ class SoundModel(nn.Module):
         self.standardize = Standardize(
             front_end.bands, front_end.range_db * nats, front_end.unit_db * nats or None
         )
-        self.network = network
+        self.network, self.familiarity = network, Familiarity()
 
     def forward(self, audio: Tensor) -> Tensor:
-        return self.network.forward(self.standardize(self.log_mel(audio)))["logits"]
+        outputs = self.network.forward(self.standardize(self.log_mel(audio)))
+        return self.familiarity.forward(outputs["logits"], outputs["embedding"])
 
     def describe(self, audio: Tensor) -> dict[str, Tensor]:
-        return self.network.describe(self.standardize(self.log_mel(audio)))
+        outputs = self.network.describe(self.standardize(self.log_mel(audio)))
+        outputs["logits"] = self.familiarity(outputs["logits"], outputs["embedding"])
+        if "window_logits" in outputs:
+            embeddings = outputs.pop("window_embedding")
+            outputs["window_logits"] = self.familiarity(outputs["window_logits"], embeddings)
+        return outputs
 
 
 @dataclass(frozen=True)

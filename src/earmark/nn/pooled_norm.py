@@ -27,13 +27,17 @@ class NormReluPool(nn.BatchNorm2d):
             pooled = functional.max_pool2d(self.layer(input), self.pool)
             mean, variance = self.running_mean, self.running_var  # type: ignore[assignment]
         gain = self.weight.abs() * torch.rsqrt(variance + self.eps)
-        return ((pooled - mean[:, None, None]) * gain[:, None, None] + self.bias[:, None, None]).relu()
+        return (
+            (pooled - mean[:, None, None]) * gain[:, None, None] + self.bias[:, None, None]
+        ).relu()
 
     def _measure(self, input: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         positions = input[0, 0].numel()
         # A layer that widens a few channels is bound by memory, so it runs in cache-sized pieces.
         in_pieces = input.is_cpu and 2 * input.shape[1] < self.num_features
-        clips = max(_CACHED_VALUES // (positions * self.num_features), 1) if in_pieces else len(input)
+        clips = (
+            max(_CACHED_VALUES // (positions * self.num_features), 1) if in_pieces else len(input)
+        )
         pool = tuple(map(min, self.pool, input.shape[2:]))  # A crop may be shorter than a pool.
         pieces = [_PoolAndMoments.apply(self.layer(part), pool) for part in input.split(clips)]
         pooled, means, variances = zip(*pieces, strict=True)
@@ -51,7 +55,9 @@ class _PoolAndMoments(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, maps: Tensor, pool: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor]:
         # Given buffers in float32, the statistics of a bfloat16 map come in float32 too.
-        unused = maps.new_zeros(2, maps.shape[1], dtype=torch.promote_types(maps.dtype, torch.float))
+        unused = maps.new_zeros(
+            2, maps.shape[1], dtype=torch.promote_types(maps.dtype, torch.float)
+        )
         mean, variance = torch.batch_norm_update_stats(maps, unused[0], unused[1], 0.0)
         pooled, places = functional.max_pool2d(maps, pool, return_indices=True)
         context.save_for_backward(maps, mean, places)

@@ -13,9 +13,11 @@ _RIPPLE_KNOTS = 8
 class Augmenter:
     """One step's random changes."""
 
-    def __init__(self, recipe: Recipe, rng: np.random.Generator, device: torch.device) -> None:
+    def __init__(
+        self, recipe: Recipe, size: int, rng: np.random.Generator, device: torch.device
+    ) -> None:
         self._recipe, self._rng, self._device = recipe, rng, device
-        self._size = recipe.batch_size
+        self._size = size
         self._timed, self._pitched, self._levelled = rng.random((3, self._size)) >= recipe.spared
 
     def _tensor(self, values: np.ndarray) -> Tensor:

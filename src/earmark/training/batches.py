@@ -4,34 +4,28 @@ import functools
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from earmark.data.clips import Indices, Targets, strata_of
+from earmark.data.clips import ABSENT, Indices, strata_of
 from earmark.models.spec import FrontEnd, Recipe
-from earmark.training.features import Features
+from earmark.training.activity import activity_of
+from earmark.training.lesson import Lesson
 
 _MAX_DRAWS_A_CLIP = 8
-_ACTIVE_RANGE_DB = 40
 _SAMPLE_FRAMES = 100_000
 
 
 class Batches:
-    def __init__(
-        self,
-        features: Features,
-        fit: Indices,
-        targets: Targets,
-        front: FrontEnd,
-        recipe: Recipe,
-        seed: int,
-    ) -> None:
-        """`targets` are those of the clips in `fit`."""
-        self._frames, self._recipe, self._seed = features.frames, recipe, seed
-        self._starts, self._lengths = features.bounds[fit], np.diff(features.bounds)[fit]
+    def __init__(self, lesson: Lesson, front: FrontEnd, recipe: Recipe) -> None:
+        bounds, targets = lesson.features.bounds, lesson.targets
+        self._frames, self._recipe, self._seed = lesson.features.frames, recipe, lesson.seed
+        self._starts, self._lengths = bounds[lesson.fit], np.diff(bounds)[lesson.fit]
+        self.targets, self.background = targets, np.flatnonzero((targets == ABSENT).all(1))
         window = front.window_frames
         self.crop_frames = min(recipe.crop_frames or window, window)
         self.finish_frames = min(recipe.finish_frames or window, window)
-        self._survey_levels(front.nats_per_db)
+        self._survey_levels(lesson, front)
         draws = np.clip(self._lengths // self.finish_frames, 1, _MAX_DRAWS_A_CLIP).astype(float)
         strata, classes = strata_of(targets), targets.shape[1]
         self._draws = _balanced(draws, strata, classes) if recipe.balance_classes else draws
@@ -39,17 +33,21 @@ class Batches:
         self.steps_per_epoch = max(1, round(self._draws.sum() / recipe.batch_size))
         self._order = functools.lru_cache(1)(self._shuffled)
 
-    def _survey_levels(self, nats_per_db: float) -> None:
+    def _survey_levels(self, lesson: Lesson, front: FrontEnd) -> None:
         """Crops favour the moments at which a clip is active, and never fall on its padding."""
-        peaks, activity = [], []
-        for start, length in zip(self._starts, self._lengths, strict=True):
-            levels = self._frames[start : start + length].max(axis=(1, 2))
-            peaks.append(levels.max())
-            under_db = (peaks[-1] - levels) / nats_per_db
-            activity.append(10 ** (-under_db / 40) * (under_db < _ACTIVE_RANGE_DB))
-        self.typical_peak = float(np.median(peaks))
-        self._activity = np.concatenate([[0], *activity]).cumsum(dtype=np.float64)
-        self._activity_starts = np.concatenate([[0], self._lengths.cumsum()])
+        firsts = self._activity_starts = np.concatenate([[0], self._lengths.cumsum()])
+        self._activity, self._sounding = np.zeros(firsts[-1] + 1), np.zeros(firsts[-1], np.int8)
+        peaks, swings_db, frame_rate = [], [], front.sample_rate / front.hop_length
+        for index, (start, length) in enumerate(zip(self._starts, self._lengths, strict=True)):
+            boxes_s = lesson.boxes_s[index] if lesson.boxes_s else ()
+            boxes = [(begin * frame_rate, end * frame_rate) for begin, end in boxes_s]
+            found = activity_of(self._frames[start : start + length], front.nats_per_db, boxes)
+            self._activity[firsts[index] + 1 : firsts[index + 1] + 1] = found.weights
+            self._sounding[firsts[index] : firsts[index + 1]] = found.sounding
+            peaks.append(found.peak)
+            swings_db.append(found.swing_db)
+        self._activity.cumsum(out=self._activity)
+        self.typical_peak, self.typical_swing_db = np.median([peaks, swings_db], axis=1).tolist()
 
     def sample_frames(self) -> Tensor:
         """Frames `(channels, bands, frames)` from all over the clips, for input statistics."""
@@ -73,8 +71,8 @@ class Batches:
 
     def crops(
         self, clips: Indices, frames: int, rate: np.ndarray, rng: np.random.Generator
-    ) -> Tensor:
-        """`(batch, channels, bands, frames)`, each read at its `rate`. Order is kept."""
+    ) -> tuple[Tensor, NDArray[np.int8]]:
+        """`(batch, channels, bands, frames)`, each read at its `rate`, and when each sounds."""
         size = len(clips)
         span, last = rate * (frames - 1), self._lengths[clips] - 1
         first = self._activity_starts[clips]
@@ -84,8 +82,9 @@ class Batches:
         room = last - span
         start = np.where(room >= 0, start.clip(0, room), room * rng.random(size))
         positions = np.rint(start[:, None] + rate[:, None] * np.arange(frames)).astype(np.intp)
-        rows = self._starts[clips, None] + positions.clip(0, last[:, None])
-        return torch.from_numpy(self._frames[rows]).permute(0, 2, 3, 1)
+        positions = positions.clip(0, last[:, None])
+        features = torch.from_numpy(self._frames[self._starts[clips, None] + positions])
+        return features.permute(0, 2, 3, 1), self._sounding[first[:, None] + positions]
 
 
 def _balanced(draws: np.ndarray, strata: Indices, classes: int) -> np.ndarray:

@@ -7,19 +7,52 @@ from sklearn.metrics import precision_recall_curve
 from earmark.data.clips import MASKED, PRESENT, Targets
 from earmark.inference.contract import Calibration, Floats
 
-_TEMPERATURES = (0.2, 20.0)
+_TEMPERATURES = (0.1, 20.0)
 _ENOUGH_EXAMPLES = 5
+# Of the clips that a model gets right, this share is given up so that other sounds are `unknown`.
+_SACRIFICE = 0.08
+_FLOOR_AND_CEILING = (0.15, 0.5)
+_WITHOUT_BACKGROUND = 0.7
 
 
-def calibrate(logits: Floats, targets: Targets, multi_label: bool) -> Calibration:
-    if len(logits) < _ENOUGH_EXAMPLES:
-        return Calibration()
-    temperature = _temperature(logits, targets, multi_label)
-    if not multi_label:
-        return Calibration(temperature)
+def calibrate(
+    logits: Floats, peaks: Floats, targets: Targets, multi_label: bool, has_background: bool
+) -> Calibration:
+    """`peaks` holds the highest score of each class along each clip, as the detector sees it."""
+    classes, columns = targets.shape[1], zip(peaks.T, targets.T, strict=True)
+    events = tuple(_event_threshold(*column, has_background) for column in columns)
+    enough = len(logits) >= _ENOUGH_EXAMPLES
+    temperature = _temperature(logits, targets, multi_label) if enough else 1.0
     scores = Calibration(temperature).probabilities(logits, multi_label)
-    columns = zip(scores.T, targets.T, strict=True)
-    return Calibration(temperature, tuple(_threshold(*column) for column in columns))
+    if multi_label:
+        thresholds = [_threshold(*column) for column in zip(scores.T, targets.T, strict=True)]
+    else:
+        thresholds = [_credible_from(scores, targets)] * classes
+    return Calibration(temperature, tuple(thresholds), events)
+
+
+def _event_threshold(peaks: Floats, truth: Targets, has_background: bool) -> float:
+    if has_background:
+        return _threshold(peaks, truth)
+    # The other classes are easier to tell from this one than a background that it never heard.
+    own = peaks[truth == PRESENT]
+    wary = min(_WITHOUT_BACKGROUND, np.median(own)) if len(own) else _WITHOUT_BACKGROUND
+    return max(float(wary), _threshold(peaks, truth), 0.5)
+
+
+def _credible_from(scores: Floats, targets: Targets) -> float:
+    """The confidence under which a single-label model says `unknown`."""
+    rivals = max(scores.shape[1] - 1, 1)
+    right = scores.max(1)[targets[np.arange(len(scores)), scores.argmax(1)] == PRESENT]
+    # Log odds over chance, in which a share of the typical value means the same for every model.
+    evidence = np.sort(np.log(rivals * right / np.maximum(1 - right, 1e-12)))
+    needed = 0.5
+    if len(evidence) >= _ENOUGH_EXAMPLES:
+        rank = int(_SACRIFICE * (len(evidence) + 1))
+        # Where every clip is easy, the least sure of them is no sign of another sound.
+        limits = np.median(evidence) * np.array(_FLOOR_AND_CEILING)
+        needed = np.clip(evidence[rank - 1] if rank else 0.8 * evidence[0], *limits)
+    return float(1 / (1 + rivals * np.exp(-needed)))
 
 
 def _temperature(logits: Floats, targets: Targets, multi_label: bool) -> float:

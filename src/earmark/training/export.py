@@ -12,7 +12,14 @@ from torch import Tensor, nn
 
 from earmark.audio.decode import Samples
 from earmark.errors import EarmarkError
-from earmark.inference.contract import AUDIO, INFO_KEY, SEEN_KEY, WINDOW_LOGITS, ModelInfo
+from earmark.inference.contract import (
+    AUDIO,
+    INFO_KEY,
+    SEEN_KEY,
+    STEP_LOGITS,
+    WINDOW_LOGITS,
+    ModelInfo,
+)
 from earmark.inference.engine import Engine
 from earmark.models.spec import SoundModel
 
@@ -77,6 +84,7 @@ def _by_tracing(module: nn.Module, example: Tensor, outputs: list[str]) -> bytes
     axes = {name: {0: "batch"} for name in (AUDIO, *outputs)}
     if WINDOW_LOGITS in outputs:
         axes[AUDIO][2], axes[WINDOW_LOGITS][1] = "samples", "windows"
+        axes[STEP_LOGITS][1] = "steps"
     file = io.BytesIO()
     torch.onnx.export(
         module,
@@ -117,8 +125,8 @@ def _compare(model: SoundModel, engine: Engine, audio: Samples) -> None:
     name = engine.info.name
     try:
         found = engine.run(audio, list(expected))
-    except Exception as error:  # ONNX Runtime's errors share no other base class.
-        raise EarmarkError(f"{name}: its export fails on {len(audio)} clips ({error}).") from error
+    except EarmarkError as error:
+        raise EarmarkError(f"The export of {error}") from error
     for (output, wanted), got in zip(expected.items(), found, strict=True):
         allowed = _TOLERANCE * (1 + wanted.abs().max().item())
         if got.shape != wanted.shape or not np.abs(got - wanted.numpy()).max() <= allowed:

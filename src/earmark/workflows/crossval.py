@@ -15,9 +15,10 @@ from earmark.metrics.clips import paired_difference
 from earmark.models.catalogue import DEFAULT_MODEL
 from earmark.models.registry import Model, find_spec
 from earmark.workflows import run_folder
+from earmark.workflows.held import Held
 from earmark.workflows.prepare import checked_changes, training_corpus
 from earmark.workflows.results import Scored, data_facts, score_rounds
-from earmark.workflows.rounds import Candidate, Held
+from earmark.workflows.rounds import Candidate
 from earmark.workflows.run_folder import Run, RunFolder, csv_bytes, json_bytes
 from earmark.workflows.scoring import PREDICTION_COLUMNS
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from earmark.data.clips import targets_of
+from earmark.data.clips import Indices, targets_of
 from earmark.data.corpus import Corpus, read_corpus
 from earmark.data.load import Data
 from earmark.data.options import MAX_WINDOW_S, DataOptions
@@ -14,9 +14,12 @@ from earmark.files import PathLike
 from earmark.inference.classifier import MODEL_FILE, Classifier, load
 from earmark.messages import count, log, some
 from earmark.metrics.clips import Outcomes, score_clips
+from earmark.metrics.events import score_events
 from earmark.workflows import run_folder
+from earmark.workflows.results import NO_SCORE, Scored
 from earmark.workflows.run_folder import Run, RunFolder, csv_bytes
 from earmark.workflows.scoring import PREDICTION_COLUMNS, answer_clips, prediction_rows
+from earmark.workflows.sweep import annotated_files, sweep
 
 
 def evaluate(
@@ -24,44 +27,82 @@ def evaluate(
     data: Data,
     out: PathLike | None = None,
     *,
+    precision: float = 0.9,
     options: DataOptions | None = None,
     overwrite: bool = False,
 ) -> Run:
     """Score `model` on `data`, or on its test split if it has one; `out` saves the result.
 
-    Clips that the model was fitted on, and others of their source, are left out.
+    Clips that the model was fitted on, and others of their source, are left out. Annotated
+    recordings also get event scores, with the thresholds that would reach `precision`.
     """
+    if not 0 < precision <= 1:
+        raise UsageError(f"The precision is above 0 and at most 1, not {precision}.")
     folder = None if out is None else RunFolder(out, overwrite)
     if folder is not None and (folder.path / MODEL_FILE).exists():
         raise UsageError(f"{out} holds a model. Give the evaluation a folder of its own.")
     classifier = model if isinstance(model, Classifier) else load(model)
-    info, options = classifier.info, options or DataOptions()
-    window_s = options.window_s or min(info.window / info.sample_rate, MAX_WINDOW_S)
-    corpus = read_corpus(data, replace(options, window_s=window_s), known=info.labels)
-    chosen, left_out, failures = _choose(corpus, classifier)
-    clips = [corpus.clips[index] for index in chosen]
-    scores, answers = answer_clips(classifier.engine, clips).decided(
-        info.calibration, info.multi_label
-    )
-    targets, groups = targets_of(clips, info.labels), corpus.groups.index[chosen]
-    outcomes = Outcomes(targets, scores, answers, groups, np.zeros_like(groups))
+    corpus = corpus_for(classifier, data, options)
+    fair, chosen, left_out, failures = _choose(corpus, classifier)
+    scored = score_model(classifier, corpus, chosen)
     metrics: dict[str, Any] = {
-        "model": info.name,
-        **score_clips(outcomes, info.labels, info.multi_label, by_fold=False),
-        "test_clips": len(clips),
-        "multi_label": info.multi_label,
+        "model": classifier.info.name,
+        **scored.metrics,
+        "multi_label": classifier.info.multi_label,
         "left_out": left_out,
         "failures": failures,
     }
+    if files := annotated_files(corpus.dataset, fair):
+        swept = sweep(classifier, corpus.dataset, files, with_own=True)
+        events = metrics["events"] = score_events(swept.counts[-1], swept.hours, classifier.labels)
+        events["wanted_precision"] = precision
+        for scores, threshold in zip(
+            events["classes"].values(), swept.thresholds_for(precision), strict=True
+        ):
+            scores["threshold_for_precision"] = threshold
     if folder is None:
         return Run(None, metrics)
+    return folder.write(
+        metrics, {run_folder.PREDICTIONS: csv_bytes(scored.rows, PREDICTION_COLUMNS)}
+    )
+
+
+def corpus_for(classifier: Classifier, data: Data, options: DataOptions | None) -> Corpus:
+    info, options = classifier.info, options or DataOptions()
+    window_s = options.window_s or min(info.window / info.sample_rate, MAX_WINDOW_S)
+    corpus = read_corpus(data, replace(options, window_s=window_s), known=info.labels)
+    if corpus.labels and set(corpus.labels).isdisjoint(info.labels):
+        raise EarmarkError(
+            f"The data's classes ({some(corpus.labels)}) are not the model's ({some(info.labels)}). "
+            "Rename them with --classes model_name=data_name."
+        )
+    return corpus
+
+
+def score_model(classifier: Classifier, corpus: Corpus, chosen: Indices) -> Scored:
+    if not len(chosen):
+        return Scored(dict(NO_SCORE), [], None)
+    info, clips = classifier.info, [corpus.clips[index] for index in chosen]
+    answers = answer_clips(classifier.engine, clips).decided(info.calibration, info.multi_label)
+    targets, groups = targets_of(clips, info.labels), corpus.groups.index[chosen]
+    outcomes = Outcomes(targets, *answers, groups, np.zeros_like(groups))
+    metrics = score_clips(outcomes, info.labels, info.multi_label, by_fold=False)
     rows = prediction_rows(clips, [clip.fold or "" for clip in clips], outcomes, info.labels)
-    return folder.write(metrics, {run_folder.PREDICTIONS: csv_bytes(rows, PREDICTION_COLUMNS)})
+    return Scored({**metrics, "test_clips": len(clips)}, rows, outcomes, chosen)
 
 
-def _choose(corpus: Corpus, classifier: Classifier) -> tuple[np.ndarray, dict[str, int], list[str]]:
-    """The clips that can be scored, how many cannot for each reason, and the files that failed."""
-    info, digests, groups = classifier.info, classifier.engine.seen_digests, corpus.groups.index
+def of_its_classes(classifier: Classifier, corpus: Corpus) -> np.ndarray:
+    """For a multi-label model other clips are fair tests too: it should answer none."""
+    known, any_will_do = set(classifier.labels), classifier.info.multi_label
+    return np.array([any_will_do or not known.isdisjoint(clip.labels) for clip in corpus.clips])
+
+
+def _choose(
+    corpus: Corpus, classifier: Classifier
+) -> tuple[Indices, Indices, dict[str, int], list[str]]:
+    """The clips that are fair, those of them that can be scored as clips, how many cannot for each
+    reason, and the files that failed."""
+    digests, groups = classifier.engine.seen_digests, corpus.groups.index
     failures = list(corpus.failures)
     narrow = np.zeros(len(groups), bool)
     for index, (clip, fact) in enumerate(zip(corpus.clips, corpus.facts, strict=True)):
@@ -74,31 +115,21 @@ def _choose(corpus: Corpus, classifier: Classifier) -> tuple[np.ndarray, dict[st
         log.error(failure)
     seen = [not digests.isdisjoint((fact.digest, fact.file_digest)) for fact in corpus.facts]
     tested = np.array([clip.split == "test" for clip in corpus.clips])
-    foreign = sorted(set(corpus.labels) - set(info.labels))
-    if corpus.labels and len(foreign) == len(corpus.labels):
-        raise EarmarkError(
-            f"The data's classes ({some(foreign)}) are not the model's ({some(info.labels)}). "
-            "Rename them with --classes model_name=data_name."
-        )
-    known = set(info.labels)
     reasons = {
         "outside the test split": ~tested & tested.any(),
         "the model was fitted on them or on their source": np.isin(groups, groups[seen]),
-        # For a multi-label model these are fair tests: it should answer none of its classes.
-        "not of the model's classes": np.array(
-            [not info.multi_label and known.isdisjoint(clip.labels) for clip in corpus.clips]
-        ),
         "too low a sample rate": narrow,
+        "not of the model's classes": ~of_its_classes(classifier, corpus),
     }
     kept, left_out = np.ones(len(groups), bool), {}
     for reason, applies in reasons.items():
         if number := int((kept & applies).sum()):
             left_out[reason] = number
-        kept &= ~applies
-    if not kept.any():
+        fair, kept = np.flatnonzero(kept), kept & ~applies
+    if not kept.any() and not annotated_files(corpus.dataset, fair):
         causes = "; ".join(f"{count(n, 'clip')}: {reason}" for reason, n in left_out.items())
         raise EarmarkError(
             f"No clip is left to score ({causes}). The held-out score of a training run is in "
             "its metrics.json."
         )
-    return np.flatnonzero(kept), left_out, list(dict.fromkeys(failures))
+    return fair, np.flatnonzero(kept), left_out, list(dict.fromkeys(failures))

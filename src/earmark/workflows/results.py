@@ -1,7 +1,7 @@
 """From the rounds' answers to the figures of `metrics.json`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from earmark.data.corpus import Corpus
 from earmark.data.splits import Plan, leaking_groups
 from earmark.inference.contract import Calibration
 from earmark.metrics.clips import Outcomes, score_clips
+from earmark.metrics.events import score_events
 from earmark.training.calibrate import calibrate
-from earmark.workflows.rounds import Held
+from earmark.workflows.held import Held
 from earmark.workflows.scoring import prediction_rows
+from earmark.workflows.sweep import no_sweep
 
 NO_SCORE: dict[str, Any] = {
     "accuracy": None,
@@ -25,18 +27,25 @@ NO_SCORE: dict[str, Any] = {
 
 def calibration_for(held: Held, rounds: Sequence[Held], corpus: Corpus) -> Calibration:
     """From the round's calibration clips, or else other rounds'; never from its test clips."""
-    sources = [(held, held.round.calibration, held.calibration)]
+    sources = [(held, held.calibration)]
     if not len(held.round.calibration):
         others = [other for other in rounds if other is not held]
-        sources += [(other, other.round.calibration, other.calibration) for other in others]
-        sources += [(other, other.round.test, other.test) for other in others]
-    logits, targets = [], []
-    for source, clips, answers in sources:
-        usable = answers.audible & _learnable(corpus, source.round.fit, clips)
-        usable &= ~np.isin(clips, held.round.test)
-        logits.append(answers.logits[usable])
-        targets.append(corpus.targets[clips[usable]])
-    return calibrate(np.concatenate(logits), np.concatenate(targets), corpus.multi_label)
+        sources += [(other, part) for other in others for part in (other.calibration, other.test)]
+    columns, events = [], no_sweep(len(corpus.labels))
+    for source, part in sources:
+        fair, answers = ~np.isin(part.clips, held.round.test), part.answers
+        usable = fair & answers.audible & _learnable(corpus, source.round.fit, part.clips)
+        columns.append(
+            (answers.logits[usable], answers.peaks[usable], corpus.targets[part.clips[usable]])
+        )
+        if fair.all():
+            events += part.events
+    logits, peaks, targets = map(np.concatenate, zip(*columns, strict=True))
+    has_background = corpus.has_background(held.round.fit)
+    fitted = calibrate(logits, peaks, targets, corpus.multi_label, has_background)
+    if not corpus.dataset.annotated:
+        return fitted
+    return replace(fitted, event_thresholds=events.best_thresholds(fitted.event_thresholds))
 
 
 def _learnable(corpus: Corpus, fit: Indices, clips: Indices) -> np.ndarray:
@@ -52,18 +61,23 @@ class Scored:
     metrics: dict[str, Any]
     rows: list[dict[str, object]]
     outcomes: Outcomes | None
+    clips: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
+    """The clip of each row."""
 
 
 def score_rounds(corpus: Corpus, repeats: Sequence[Sequence[Held]], by_fold: bool) -> Scored:
     """`repeats` holds the rounds of one plan, once for each seed."""
     parts: list[tuple[np.ndarray, ...]] = []
     folds: list[dict[str, Any]] = []
+    event_counts, hours = [], 0.0
     for rounds in repeats:
         for held in rounds:
             kept = _learnable(corpus, held.round.fit, held.round.test)
             if kept.any():
                 calibration = calibration_for(held, rounds, corpus)
-                scores, answers = held.test.decided(calibration, corpus.multi_label)
+                scores, answers = held.test.answers.decided(calibration, corpus.multi_label)
+                event_counts.append(held.test.events.at(calibration.event_thresholds))
+                hours += held.test.events.hours
                 number = np.full(kept.sum(), len(parts))
                 parts.append((held.round.test[kept], scores[kept], answers[kept], number))
                 folds.append({"fold": held.round.name, "fit_clips": len(held.round.fit)})
@@ -76,11 +90,13 @@ def score_rounds(corpus: Corpus, repeats: Sequence[Sequence[Held]], by_fold: boo
         fold.update(test_clips=size, accuracy=right / size)
     metrics = score_clips(outcomes, corpus.labels, corpus.multi_label, by_fold)
     metrics |= {"test_clips": len(np.unique(clips)), "folds": folds}
+    if hours:
+        metrics["events"] = score_events(np.sum(event_counts, axis=0), hours, corpus.labels)
     if untaught := len(np.setdiff1d(np.concatenate([h.round.test for h in repeats[0]]), clips)):
         metrics["left_out"] = {"their class has no training clip": untaught}
     names = [folds[number]["fold"] for number in numbers]
     rows = prediction_rows([corpus.clips[i] for i in clips], names, outcomes, corpus.labels)
-    return Scored(metrics, rows, outcomes)
+    return Scored(metrics, rows, outcomes, clips)
 
 
 def data_facts(corpus: Corpus, plan: Plan, method: str) -> dict[str, Any]:

@@ -8,8 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
 
 from earmark import __version__
 from earmark.audio.convert import convert
@@ -19,32 +17,23 @@ from earmark.data.corpus import Corpus
 from earmark.data.reading import visit_readable_clips
 from earmark.data.splits import Round
 from earmark.errors import UsageError
-from earmark.files import whole_file
+from earmark.inference.classifier import Classifier
 from earmark.inference.contract import ModelInfo
-from earmark.inference.engine import Engine
 from earmark.messages import count, log
 from earmark.models.spec import Design, ModelSpec, SoundModel
+from earmark.parallel import usable_cores
+from earmark.training.checkpoint import Checkpoint
 from earmark.training.export import export, window_steps
 from earmark.training.features import load_features
 from earmark.training.hardware import choose_hardware
-from earmark.training.loop import Lesson, fit_model
+from earmark.training.lesson import Lesson
+from earmark.training.loop import fit_model
 from earmark.training.monitor import quick_accuracy
 from earmark.training.sounds import Demands, demands_of
-from earmark.workflows.scoring import Answers, answer_clips
+from earmark.workflows.held import Held, Part
 
 _PROBE_CLIPS = 3
-
-
-@dataclass(frozen=True)
-class Held:
-    """A round's answers for its held-out clips."""
-
-    round: Round
-    calibration: Answers
-    test: Answers
-    losses: list[float]
-    curve: list[float]
-    """Test accuracy after each epoch, where a study asks for it. Nothing is ever chosen by it."""
+_SCENE_WINDOW_S, _SCENE_SWING_DB = 8, 15
 
 
 @dataclass(frozen=True)
@@ -92,9 +81,10 @@ class Candidate:
         corpus = self.corpus
         features = load_features(corpus.clips, corpus.facts, design.front_end)
         targets = corpus.targets[round_.fit]
-        return Lesson(features, round_.fit, targets, corpus.multi_label, self.seed)
+        boxes_s = [corpus.clips[index].boxes_s for index in round_.fit]
+        return Lesson(features, round_.fit, targets, corpus.multi_label, self.seed, boxes_s)
 
-    def fit(self, round_: Round, description: str) -> Fitted:
+    def fit(self, round_: Round, description: str, store: Path) -> Fitted:
         design, demands = self.design(round_)
         hardware = choose_hardware(self.device, design.recipe.precision)
         if design != self._announced:
@@ -106,58 +96,58 @@ class Candidate:
             )
             if demands.sounds.level_separates:
                 log.info("Some classes differ in level, so keep the recorder's gain as it was.")
-        lesson, targets, curve = self.lesson(design, round_), self.corpus.targets, list[float]()
+        lesson = self.lesson(design, round_)
 
-        def watch(model: SoundModel) -> None:
-            if self.with_curve:
-                curve.append(quick_accuracy(model, lesson.features, round_.test, targets))
+        def watch(model: SoundModel) -> float:
+            return quick_accuracy(model, lesson.features, round_.test, self.corpus.targets)
 
-        model, losses = fit_model(design, lesson, hardware, description, watch)
-        floor_db = model.standardize.floor.item() / design.front_end.nats_per_db
+        checkpoint = Checkpoint(self.stored_at(round_, store).with_suffix(".step"))
+        trained = fit_model(
+            design, lesson, hardware, description, watch if self.with_curve else None, checkpoint
+        )
+        floor_db = trained.model.standardize.floor.item() / design.front_end.nats_per_db
         log.info(
             f"{description}: fitted on {count(len(round_.fit), 'clip')} "
-            f"for {count(len(losses), 'epoch')}, level floor {floor_db:.0f} dB."
+            f"for {count(len(trained.losses), 'epoch')}, level floor {floor_db:.0f} dB."
         )
-        graph, info = self._export(model, design, demands, round_.fit)
-        engine = Engine(graph, design.name, threads=1)
+        is_steady = trained.swing_db < _SCENE_SWING_DB
+        graph, info = self._export(trained.model, design, demands, round_.fit, is_steady)
+        classifier = Classifier(graph, design.name, usable_cores(), allow_narrow_band=True)
         calibration, test = (
-            answer_clips(engine, [self.corpus.clips[index] for index in role])
+            Part.scored(classifier, self.corpus, role, round_.fit)
             for role in (round_.calibration, round_.test)
         )
-        return Fitted(model, graph, info, Held(round_, calibration, test, losses, curve))
+        held = Held(round_, calibration, test, trained.losses, trained.curve)
+        return Fitted(trained.model, graph, info, held)
 
     def held(self, round_: Round, description: str, store: Path) -> Held:
         """`fit` for a model that is only scored. Its answers are kept in `store`, to resume."""
-        path = self.stored_at(round_, store)
-        try:
-            stored = load_file(path)
-        except (FileNotFoundError, SafetensorError):
-            held = self.fit(round_, description).held
-            arrays = {"losses": np.array(held.losses), "curve": np.array(held.curve)}
-            for role, answers in (("calibration", held.calibration), ("test", held.test)):
-                arrays |= {role: answers.logits, f"{role}_audible": answers.audible}
-            with whole_file(path) as scratch:
-                scratch.write_bytes(save(arrays))
-            return held
-        log.info(f"{description}: finished earlier.")
-        calibration, test = (
-            Answers(stored[role], stored[f"{role}_audible"]) for role in ("calibration", "test")
-        )
-        return Held(round_, calibration, test, stored["losses"].tolist(), stored["curve"].tolist())
+        kept = Checkpoint(self.stored_at(round_, store))
+        if stored := kept.read():
+            log.info(f"{description}: finished earlier.")
+            return Held.from_tensors(round_, stored)
+        held = self.fit(round_, description, store).held
+        kept.write(held.as_tensors())
+        Checkpoint(kept.path.with_suffix(".step")).remove()
+        return held
 
     def stored_at(self, round_: Round, store: Path) -> Path:
         design, _ = self.design(round_)
         roles = [role.tolist() for role in (round_.fit, round_.calibration, round_.test)]
-        audio = [fact.digest for fact in self.corpus.facts]
         model = [__version__, self.spec.revision, design.as_dict(), self.seed, self.with_curve]
-        identity = [model, roles, audio]
-        key = hashlib.sha256(json.dumps(identity).encode() + self.corpus.targets.tobytes())
+        identity = [model, roles, self.corpus.digest]
+        key = hashlib.sha256(json.dumps(identity).encode())
         return store / f"{key.hexdigest()[:24]}.safetensors"
 
     def _export(
-        self, model: SoundModel, design: Design, demands: Demands, fit: Indices
+        self,
+        model: SoundModel,
+        design: Design,
+        demands: Demands,
+        fit: Indices,
+        is_steady: bool = False,
     ) -> tuple[bytes, ModelInfo]:
-        front = design.front_end
+        front, corpus = design.front_end, self.corpus
         info = ModelInfo(
             design.name,
             self.corpus.labels,
@@ -168,6 +158,8 @@ class Candidate:
             *window_steps(model),
             needed_hz=min(demands.needed_hz, front.top_hz),
             silence_peak=demands.silence_peak,
+            scenes=is_steady and front.window_s >= _SCENE_WINDOW_S and not corpus.multi_label,
+            favours_prominent=not corpus.has_background(fit),
         )
         chosen = fit[np.linspace(0, len(fit) - 1, _PROBE_CLIPS).astype(int)]
         return export(

@@ -6,12 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from earmark.audio.convert import convert
 from earmark.audio.decode import Recording, Samples
 from earmark.data.clips import Clip
 from earmark.data.reading import visit_readable_clips
+from earmark.inference.chunks import Chunk, chunks_of
 from earmark.inference.contract import UNKNOWN, Calibration, Floats
 from earmark.inference.engine import Engine
 from earmark.inference.pooling import clip_logits
+from earmark.inference.tracks import Track
+from earmark.inference.windows import Windows, score_chunk
 from earmark.metrics.clips import Outcomes
 
 PREDICTION_COLUMNS = ("path", "label", "prediction", "fold", "confidence")
@@ -21,6 +25,8 @@ PREDICTION_COLUMNS = ("path", "label", "prediction", "fold", "confidence")
 class Answers:
     logits: Floats
     audible: NDArray[np.bool_]
+    peaks: Floats
+    """The highest score of each class along the clip, as the detector sees it."""
 
     def decided(
         self, calibration: Calibration, multi_label: bool
@@ -33,12 +39,24 @@ class Answers:
 
 
 def answer_clips(engine: Engine, clips: Sequence[Clip]) -> Answers:
-    def answer(_: int, recording: Recording, blocks: Iterator[Samples]) -> tuple[Floats, bool]:
-        return clip_logits(engine, blocks, recording.sample_rate)
+    info = engine.info
+
+    def answer(
+        _: int, recording: Recording, blocks: Iterator[Samples]
+    ) -> tuple[Floats, bool, Floats]:
+        audio = convert(blocks, recording.sample_rate, info.sample_rate, info.channels)
+        track, peaks = Track(engine), np.zeros(len(info.labels))
+
+        def scored(chunk: Chunk) -> Windows:
+            windows = score_chunk(engine, chunk, with_steps=True)
+            np.maximum(peaks, track.push(windows).max(0), out=peaks)
+            return windows
+
+        return *clip_logits(info, map(scored, chunks_of(audio, engine.slide))), peaks
 
     found = visit_readable_clips(clips, answer, "Scoring")
-    logits = np.array([logits for logits, _ in found]).reshape(-1, len(engine.info.labels))
-    return Answers(logits, np.array([audible for _, audible in found], bool))
+    logits, peaks = (np.reshape([one[n] for one in found], (-1, len(info.labels))) for n in (0, 2))
+    return Answers(logits, np.array([audible for _, audible, _ in found], bool), peaks)
 
 
 def prediction_rows(

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 
-from safetensors.torch import save
-
 from earmark import __version__
 from earmark.data.load import Data
 from earmark.data.options import DataOptions
@@ -13,6 +11,7 @@ from earmark.files import PathLike
 from earmark.inference.classifier import MODEL_FILE
 from earmark.models.catalogue import DEFAULT_MODEL
 from earmark.models.registry import Model, find_spec
+from earmark.training.checkpoint import tensor_bytes
 from earmark.training.export import with_metadata
 from earmark.workflows import run_folder
 from earmark.workflows.prepare import checked_changes, training_corpus
@@ -60,7 +59,7 @@ def train(
         candidate.held(round_, f"Round {number} of {len(plan.rounds)}", folder.unfinished)
         for number, round_ in enumerate(scoring, 1)
     ]
-    fitted = candidate.fit(shipped, "Final model")
+    fitted = candidate.fit(shipped, "Final model", folder.unfinished)
     rounds.append(fitted.held)
     scored = score_rounds(corpus, [rounds], by_fold=False)
     info = replace(
@@ -87,12 +86,9 @@ def train(
         "data_options": asdict(options or DataOptions()),
         **candidate.design(shipped)[0].as_dict(),
     }
-    weights = {
-        name: tensor.contiguous().clone() for name, tensor in fitted.model.state_dict().items()
-    }
     files = {
         MODEL_FILE: with_metadata(fitted.graph, info, digests),
-        run_folder.WEIGHTS: save(weights),
+        run_folder.WEIGHTS: tensor_bytes(fitted.model.state_dict()),
         run_folder.SETTINGS: json_bytes(resolved),
         run_folder.PREDICTIONS: csv_bytes(scored.rows, PREDICTION_COLUMNS),
     }

@@ -21,12 +21,13 @@ from earmark.messages import count, log
 from earmark.models.registry import find_spec
 from earmark.report import figures, study_text
 from earmark.training.hardware import choose_hardware
-from earmark.training.loop import Trainer
+from earmark.training.trainer import Trainer
 from earmark.workflows import run_folder
 from earmark.workflows.crossval import compared
+from earmark.workflows.held import Held
 from earmark.workflows.prepare import checked_changes, training_corpus
 from earmark.workflows.results import data_facts, score_rounds
-from earmark.workflows.rounds import Candidate, Held
+from earmark.workflows.rounds import Candidate
 from earmark.workflows.run_folder import Run, RunFolder, csv_bytes, json_bytes
 from earmark.workflows.scoring import PREDICTION_COLUMNS
 from earmark.workflows.studies import capsule_gmm, kervolution

@@ -1,0 +1,90 @@
+"""From confidence along a stream to stretches of steps, with hysteresis and merging."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from earmark.inference.contract import Floats
+
+_HYSTERESIS = np.exp(-1.0)
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    column: int
+    start: int
+    stop: int
+    peak: float
+    opened_at: int | None
+    """The step at which it became an event, if it has."""
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """At step `at`, a span was known to be an event, or to be over."""
+
+    at: int
+    opens: bool
+    span: Span
+
+
+def holding_level(thresholds: Floats) -> Floats:
+    """An event lasts while its odds are above about a third of those that opened it."""
+    return _HYSTERESIS * thresholds / (1 - thresholds + _HYSTERESIS * thresholds)
+
+
+class SpanFinder:
+    """Steps at `low` or more, no further apart than `gap`, form a span. It is an event once a step
+    reaches `high` and, for a column with a `sustain`, that many steps have passed.
+
+    The turns and their order do not depend on how the scores are cut into blocks.
+    """
+
+    def __init__(self, high: Floats, low: Floats, gap: int, sustain: Floats | None = None) -> None:
+        self._high, self._low, self._gap = high, low, gap
+        self._sustain = np.zeros(len(high), int) if sustain is None else sustain.astype(int)
+        self._current: dict[int, Span] = {}
+        self._position = 0
+
+    @property
+    def open_spans(self) -> list[Span]:
+        return [span for span in self._current.values() if span.opened_at is not None]
+
+    def push(self, scores: Floats) -> list[Turn]:
+        first, turns = self._position, list[Turn]()
+        self._position += len(scores)
+        held = scores >= self._low
+        for column in np.flatnonzero(held.any(0)).tolist():
+            steps = np.flatnonzero(held[:, column])
+            for group in np.split(steps, np.flatnonzero(np.diff(steps) > self._gap + 1) + 1):
+                turns += self._close(column, before=first + int(group[0]))
+                turns += self._extend(column, first + group, scores[group, column])
+        for column in list(self._current):
+            turns += self._close(column, before=self._position)
+        return sorted(turns, key=lambda turn: (turn.at, turn.opens, turn.span.column))
+
+    def finish(self) -> list[Turn]:
+        spans = sorted(self.open_spans, key=lambda span: (span.stop, span.column))
+        self._current = {}
+        return [Turn(self._position, False, span) for span in spans]
+
+    def _close(self, column: int, before: int) -> list[Turn]:
+        span = self._current.get(column)
+        if span is None or span.stop + self._gap >= before:
+            return []
+        del self._current[column]
+        return [] if span.opened_at is None else [Turn(span.stop + self._gap, False, span)]
+
+    def _extend(self, column: int, steps: np.ndarray, scores: Floats) -> list[Turn]:
+        span = self._current.get(column) or Span(column, int(steps[0]), 0, 0.0, None)
+        turns = []
+        if span.opened_at is None:
+            opening = (scores >= self._high[column]) & (steps - span.start >= self._sustain[column])
+            if opening.any():
+                index = opening.argmax()
+                at, peak = int(steps[index]), max(span.peak, float(scores[: index + 1].max()))
+                span = Span(column, span.start, at + 1, peak, at)
+                turns.append(Turn(at, True, span))
+        peak = max(span.peak, float(scores.max()))
+        self._current[column] = replace(span, stop=int(steps[-1]) + 1, peak=peak)
+        return turns

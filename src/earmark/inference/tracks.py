@@ -1,0 +1,78 @@
+"""Each class's confidence along a stream, one value for each hop."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from earmark.inference.contract import STEP_LOGITS, Calibration, Floats
+from earmark.inference.engine import Engine
+from earmark.inference.windows import Windows
+
+_RECENT_STEPS = 125
+_ORDINARY_DB, _FULL_EFFECT_DB = 3.0, 3.0
+
+
+class Track:
+    """Turns chunks' scores into `(steps, classes)`. Step `i` lasts from `edge_s(i)` to the next.
+
+    For a `timeline`, and for a model without `step_logits`, a step has the mean of the windows
+    that cover it.
+    """
+
+    def __init__(self, engine: Engine, timeline: bool = False) -> None:
+        info = self._info = engine.info
+        self.by_steps = STEP_LOGITS in engine.outputs and not timeline
+        self.step_s = info.hop / info.sample_rate
+        self._calibration = info.calibration if timeline else Calibration()
+        self._span = max(1, round(info.window / info.hop))
+        # One more column counts the windows, of which there are fewer at both ends.
+        self._recent = np.zeros((self._span - 1, len(info.labels) + 1))
+        self._prominence = _Prominence()
+
+    def edge_s(self, step: int) -> float:
+        return max(0, 2 * step - self.by_steps) * self._info.hop / (2 * self._info.sample_rate)
+
+    def push(self, windows: Windows) -> Floats:
+        if self.by_steps:
+            assert windows.step_logits is not None and windows.step_levels_db is not None
+            logits: Floats = windows.step_logits
+            if self._info.favours_prominent:
+                logits = logits + self._prominence.push(windows.step_levels_db)[:, None]
+            return Calibration().probabilities(logits, multi_label=True)
+        scores = self._calibration.probabilities(windows.logits, self._info.multi_label)
+        counted = np.column_stack([scores * windows.audible[:, None], np.ones(len(scores))])
+        return self._covered(counted)
+
+    def finish(self) -> Floats:
+        if self.by_steps:
+            return np.zeros((0, len(self._info.labels)))
+        return self._covered(np.zeros_like(self._recent))
+
+    def _covered(self, rows: Floats) -> Floats:
+        joined = np.concatenate([self._recent, rows])
+        self._recent = joined[len(rows) :]
+        totals = np.concatenate([np.zeros_like(joined[:1]), joined.cumsum(0)])
+        sums = totals[self._span :] - totals[: -self._span]
+        return sums[:, :-1] / np.maximum(sums[:, -1:], 1)
+
+
+class _Prominence:
+    """From -1 for a step as loud as the recent past to 1 for one that is 6 dB louder.
+
+    A model that was shown no background takes some backgrounds for its steady classes. That a
+    sound stands out from what came before is evidence that it is not the background.
+    """
+
+    def __init__(self) -> None:
+        self._past, self._seen = np.zeros(0, np.float32), 0
+
+    def push(self, levels_db: Floats) -> Floats:
+        joined = np.concatenate([self._past, levels_db])
+        first, full = len(self._past), _RECENT_STEPS - 1
+        usual = [np.median(joined[: step + 1]) for step in range(first, min(full, len(joined)))]
+        if len(joined) > full:
+            usual += np.median(sliding_window_view(joined, _RECENT_STEPS), axis=1).tolist()
+        effect = ((levels_db - np.array(usual) - _ORDINARY_DB) / _FULL_EFFECT_DB).clip(-1, 1)
+        # At the start there is no past to hold against a sound.
+        known = (2 * (self._seen + np.arange(len(effect))) / _RECENT_STEPS - 0.5).clip(0, 1)
+        self._past, self._seen = joined[-full:], self._seen + len(effect)
+        return np.maximum(effect, -known)

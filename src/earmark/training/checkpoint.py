@@ -1,0 +1,67 @@
+"""What an interrupted run goes on from. Nothing is pickled."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from earmark.files import whole_file
+from earmark.training import team
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Named tensors in one file, which only a team's writer touches."""
+
+    path: Path
+
+    def read(self) -> dict[str, Tensor]:
+        """Empty if there is none, or it is damaged."""
+        content = self.path.read_bytes() if team.is_writer() and self.path.exists() else b""
+        try:
+            return load(team.from_writer(content))
+        except SafetensorError:
+            return {}
+
+    def write(self, tensors: Mapping[str, Tensor]) -> None:
+        if team.is_writer():
+            with whole_file(self.path) as scratch:
+                scratch.write_bytes(tensor_bytes(tensors))
+
+    def remove(self) -> None:
+        if team.is_writer():
+            self.path.unlink(missing_ok=True)
+
+
+def tensor_bytes(tensors: Mapping[str, Tensor]) -> bytes:
+    return save({name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()})
+
+
+def state_of(model: nn.Module, optimizers: Sequence[Optimizer]) -> dict[str, Tensor]:
+    state = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
+    for name, weight in model.named_parameters():
+        for optimizer in optimizers:
+            state |= {f"{name}/{key}": v for key, v in optimizer.state.get(weight, {}).items()}
+    return state
+
+
+def restore(model: nn.Module, optimizers: Sequence[Optimizer], state: Mapping[str, Tensor]) -> None:
+    def under(prefix: str) -> dict[str, Tensor]:
+        return {n.removeprefix(prefix): v for n, v in state.items() if n.startswith(prefix)}
+
+    model.load_state_dict(under("model/"))
+    names = {weight: name for name, weight in model.named_parameters()}
+    for optimizer in optimizers:
+        for weight in optimizer.param_groups[0]["params"]:
+            # A fused optimiser takes for granted that its state is laid out like the weight.
+            optimizer.state[weight] = {
+                key: value.to(weight.device)
+                if key == "step"
+                else torch.empty_like(weight).copy_(value)
+                for key, value in under(f"{names[weight]}/").items()
+            }

@@ -1,0 +1,45 @@
+"""The processes that `torchrun` starts. Without it, the team is this process alone."""
+
+import atexit
+import logging
+import os
+
+import numpy as np
+import torch
+from torch import distributed
+
+from earmark.messages import log
+
+
+def rank() -> int:
+    return int(os.environ["RANK"]) if size() > 1 else 0
+
+
+def size() -> int:
+    return int(os.environ["WORLD_SIZE"]) if "TORCHELASTIC_RUN_ID" in os.environ else 1
+
+
+def is_writer() -> bool:
+    return rank() == 0
+
+
+def join() -> None:
+    if size() == 1 or distributed.is_initialized():
+        return
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+    atexit.register(distributed.destroy_process_group)
+    if not is_writer():
+        log.setLevel(logging.ERROR)
+
+
+def from_writer(content: bytes) -> bytes:
+    """The writer's `content`, in every process. Other machines may not see its disk."""
+    if size() == 1:
+        return content
+    length = torch.tensor(len(content))
+    distributed.broadcast(length, 0)
+    shared = np.frombuffer(content.ljust(int(length))[: int(length)], np.uint8).copy()
+    distributed.broadcast(torch.from_numpy(shared), 0)
+    return shared.tobytes()

@@ -1,0 +1,161 @@
+"""One network, its optimisers, and what a step of training does."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from earmark.data.clips import PRESENT
+from earmark.errors import UsageError
+from earmark.models.spec import Design, Recipe
+from earmark.training import team
+from earmark.training.batches import Batches
+from earmark.training.examples import ExampleMaker, Examples
+from earmark.training.hardware import Hardware
+from earmark.training.lesson import Lesson
+from earmark.training.losses import many_label_loss, one_label_loss, step_loss
+from earmark.training.muon import Muon
+
+_WARM_UP = 0.1
+_STEP_WEIGHT = 0.5
+_NORMS, _SETTLING_STEPS = (nn.BatchNorm1d, nn.BatchNorm2d), 16
+_FAMILIAR_CLIPS, _NOISE_PEAKS_DB = 600, (10, -10, -30)
+
+
+class Trainer:
+    def __init__(self, design: Design, lesson: Lesson, hardware: Hardware) -> None:
+        recipe, device = design.recipe, hardware.device
+        if recipe.batch_size < 2 * team.size():
+            raise UsageError(f"{team.size()} processes need --set batch_size={2 * team.size()}.")
+        self.design, self._lesson, self._hardware = design, lesson, hardware
+        batches = self.batches = Batches(lesson, design.front_end, recipe)
+        self._maker = ExampleMaker(design, batches, device)
+        self.steps_per_epoch = batches.steps_per_epoch
+        epochs = max(recipe.epochs, math.ceil(recipe.min_steps / self.steps_per_epoch))
+        self.steps = epochs * self.steps_per_epoch
+        self.model = design.build(lesson.targets.shape[1])
+        self.model.standardize.fit(batches.sample_frames(), batches.typical_peak)
+        self.model.to(device)
+        for layer in self.model.modules() if self.model.network.is_built_in else []:
+            if isinstance(layer, nn.Conv2d):
+                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network: nn.Module = self.model.network
+        if team.size() > 1:
+            self._network = DistributedDataParallel(self._network, find_unused_parameters=True)
+        self.optimizers = _optimizers(self.model, recipe, hardware)
+        shares = np.log1p(batches.class_draws) * (recipe.balance_classes and not lesson.multi_label)
+        self._log_shares = torch.tensor(shares, dtype=torch.float32, device=device)
+
+    def _examples(self, step: int, rank: int = 0, team_size: int = 1) -> Examples:
+        """One process's share of the step's clips."""
+        rng, batches = np.random.default_rng([self._lesson.seed, step, 0, rank]), self.batches
+        _seed_dropout(int(rng.integers(1 << 62)), self._hardware.device)
+        finishing = step >= (1 - self.design.recipe.finish) * self.steps
+        frames = batches.finish_frames if finishing else batches.crop_frames
+        clips = batches.clips_at(step)[rank::team_size]
+        return self._maker.make(clips, frames, self.model.standardize, rng)
+
+    def step(self, step: int) -> Tensor:
+        examples = self._examples(step, team.rank(), team.size())
+        device, dtype = self._hardware.device, self._hardware.dtype
+        with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+            outputs = self._network(examples.features)
+        own, other = (
+            self._losses(outputs, examples.targets.roll(back, 0), examples.sounding.roll(back, 0))
+            for back in (0, 1)
+        )
+        loss = other.lerp(own, examples.shares).mean()
+        loss.backward()
+        for optimizer in self.optimizers:
+            optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * self._rate(step)
+            optimizer.step()
+            optimizer.zero_grad()
+        return loss.detach()
+
+    @torch.no_grad()
+    def settle_norms(self) -> None:
+        """Measure the batch norms' statistics anew with the final weights, and without dropout.
+
+        Their running averages lag, which ruins a short run whose activations are small.
+        """
+        norms = [layer for layer in self.model.eval().modules() if isinstance(layer, _NORMS)]
+        for number in range(min(_SETTLING_STEPS, self.steps) if norms else 0):
+            for norm in norms:
+                norm.train().momentum = 1 / (number + 1)
+            self.model.network(self._examples(self.steps + number).features)
+
+    @torch.no_grad()
+    def learn_what_is_familiar(self) -> None:
+        model, batches, front = self.model.eval(), self.batches, self.design.front_end
+        rng, frames = np.random.default_rng(self._lesson.seed), front.window_frames
+        present = batches.targets == PRESENT
+        each = max(4, _FAMILIAR_CLIPS // present.shape[1])
+        chosen = np.concatenate([rng.permutation(np.flatnonzero(own))[:each] for own in present.T])
+
+        def heard(features: Tensor) -> dict[str, Tensor]:
+            return model.network(model.standardize(features.to(self._hardware.device)))
+
+        embeddings = [
+            heard(batches.crops(clips, frames, np.ones(len(clips)), rng)[0])["embedding"]
+            for clips in np.array_split(chosen, len(chosen) // 16 + 1)
+        ]
+        peaks = [batches.typical_peak + level * front.nats_per_db for level in _NOISE_PEAKS_DB]
+        noises, multi_label = (
+            heard(self._maker.backdrops.plain(frames, peaks)),
+            self._lesson.multi_label,
+        )
+        heeded = (noises["logits"].amax(1) > -2) | (not multi_label)
+        members = torch.from_numpy(present[chosen]).to(self._hardware.device)
+        model.familiarity.fit(
+            torch.cat(embeddings), members, noises["embedding"], heeded, multi_label
+        )
+
+    def _losses(self, outputs: dict[str, Tensor], targets: Tensor, sounding: Tensor) -> Tensor:
+        heads = [outputs["logits"]]
+        if "band_logits" in outputs:
+            heads += outputs["band_logits"].unbind(1)
+        smoothing = self.design.recipe.label_smoothing
+        losses = [
+            many_label_loss(head.float(), targets)
+            if self._lesson.multi_label
+            else one_label_loss(head.float(), targets, smoothing, self._log_shares)
+            for head in heads
+        ]
+        if "step_logits" in outputs:
+            stride = self.model.network.stride_frames
+            losses.append(
+                _STEP_WEIGHT * step_loss(outputs["step_logits"].float(), targets, sounding, stride)
+            )
+        return torch.stack(losses).sum(0)
+
+    def _rate(self, step: int) -> float:
+        if self.design.recipe.schedule == "constant":
+            return 1.0
+        return min((step + 1) / self.steps / _WARM_UP, (1 - step / self.steps) / (1 - _WARM_UP), 1)
+
+
+def _seed_dropout(seed: int, device: torch.device) -> None:
+    # `torch.manual_seed` also records a stack trace for every kind of device that is absent.
+    if device.type == "cpu":
+        torch.default_generator.manual_seed(seed)
+    else:
+        torch.get_device_module(device).manual_seed(seed)
+
+
+def _optimizers(
+    model: nn.Module, recipe: Recipe, hardware: Hardware
+) -> list[torch.optim.Optimizer]:
+    layers = model.modules() if recipe.muon_rate else []
+    filters = {layer.weight: None for layer in layers if isinstance(layer, nn.Conv2d)}
+    others = [weight for weight in model.parameters() if weight not in filters]
+    optimizers: list[torch.optim.Optimizer] = []
+    if others:
+        decay = recipe.weight_decay
+        optimizers.append(
+            torch.optim.AdamW(others, recipe.learning_rate, weight_decay=decay, fused=True)
+        )
+    if filters:
+        optimizers.append(Muon(filters, recipe.muon_rate, recipe.weight_decay, hardware.dtype))
+    return optimizers
