@@ -43,7 +43,8 @@ def rejection(model, clips):
     unknown = np.array([answer.label == "unknown" for answer in answers])
     print(
         f"AUROC {roc_auc_score(known, [answer.confidence for answer in answers]):.3f}; known and "
-        f"right {100 * right[known].mean():.1f}%; others unknown {100 * unknown[~known].mean():.1f}%"
+        f"right {100 * right[known].mean():.1f}%; "
+        f"others unknown {100 * unknown[~known].mean():.1f}%"
     )
 
 
@@ -59,7 +60,8 @@ def detection(model, clips, scenes, folder, seed, levelled):
         audacity.write(file, boxes)
     events = earmark.evaluate(model, folder).metrics["events"]
     print(
-        f"{folder.name}: segment F1 {events['segment_f1']:.3f}, recall {events['segment_recall']:.2f}, "
+        f"{folder.name}: segment F1 {events['segment_f1']:.3f}, "
+        f"recall {events['segment_recall']:.2f}, "
         f"{events['false_alarms_per_hour']:.0f} false alarms an hour"
     )
 

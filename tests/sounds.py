@@ -50,3 +50,12 @@ def encode(path, samples, codec, rate=RATE):
         for packet in [*stream.encode(frame), *stream.encode(None)]:
             container.mux(packet)
     return path
+
+
+def recording(seconds, placed, seed=0, rate=RATE):
+    """`placed` lists (start, end, label), over faint noise."""
+    audio = noise(seconds, seed, rate, 0.01)
+    for number, (start, end, label) in enumerate(placed):
+        piece = sound(label, 1000 * seed + number, end - start, rate)
+        audio[round(start * rate) :][: len(piece)] += piece
+    return audio

@@ -17,9 +17,13 @@ if TYPE_CHECKING:
     from earmark.inference.detector import DetectOptions as DetectOptions
     from earmark.inference.detector import Event as Event
     from earmark.models.registry import create_model as create_model
+    from earmark.workflows.batch.detect import detect as detect
     from earmark.workflows.check import check as check
     from earmark.workflows.crossval import crossval as crossval
+    from earmark.workflows.embed import embed as embed
     from earmark.workflows.evaluate import evaluate as evaluate
+    from earmark.workflows.explain import explain as explain
+    from earmark.workflows.export import export as export
     from earmark.workflows.run_folder import Run as Run
     from earmark.workflows.studies.reproduce import reproduce as reproduce
     from earmark.workflows.train import train as train
@@ -36,7 +40,11 @@ _HOMES = {
     "check": "workflows.check",
     "create_model": "models.registry",
     "crossval": "workflows.crossval",
+    "detect": "workflows.batch.detect",
+    "embed": "workflows.embed",
     "evaluate": "workflows.evaluate",
+    "explain": "workflows.explain",
+    "export": "workflows.export",
     "fetch": "data.fetch",
     "load": "inference.classifier",
     "reproduce": "workflows.studies.reproduce",

@@ -13,12 +13,12 @@ class UsageError(EarmarkError):
 
 
 @contextmanager
-def needs_extra() -> Iterator[None]:
+def needs_extra(extra: str = "train") -> Iterator[None]:
     """For imports of what the base install leaves out."""
     try:
         yield
     except ModuleNotFoundError as error:
         raise UsageError(
-            f"This needs the training extra ({error.name} is missing). "
-            'In the earmark folder, run: pip install ".[train]"'
+            f"This needs the {extra} extra ({error.name} is missing). "
+            f'In the earmark folder, run: pip install ".[{extra}]"'
         ) from error

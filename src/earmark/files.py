@@ -6,8 +6,12 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TextIO
+
+from earmark.errors import UsageError
 
 PathLike = str | os.PathLike[str]
+TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
 
 
 @contextmanager
@@ -22,6 +26,23 @@ def whole_file(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def text_file(path: Path) -> Iterator[TextIO]:
+    with whole_file(path) as scratch, scratch.open("w", **TEXT) as file:
+        yield file
+
+
+def refuse_existing(path: Path, overwrite: bool) -> None:
+    if path.is_dir() or (path.exists() and not overwrite):
+        raise UsageError(f"{path} already exists. Choose another file, or add --overwrite.")
+
+
+def cache_folder() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("EARMARK_CACHE") or user_cache_path("earmark", appauthor=False))
 
 
 def file_digest(path: Path) -> str:

@@ -27,7 +27,7 @@ log.setLevel(logging.INFO)
 log.propagate = False
 
 
-def progress(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+def progress(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
     """Yield `items`, with a bar when a person is watching."""
     if not (log.isEnabledFor(logging.INFO) and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
         yield from items

@@ -9,25 +9,13 @@ import sys
 import pytest
 from sounds import noise, sound, write
 
-from earmark.cli.main import main
 from earmark.workflows import demo
 
 
-@pytest.fixture
-def earmark(capsys):
-    def call(*arguments):
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as stop:
-            main([str(argument) for argument in arguments])
-        return stop.value.code, *capsys.readouterr()
-
-    return call
-
-
-def test_predict_formats_agree_with_python(earmark, run, model, clips):
+def test_predict_formats_agree_with_python(cli, run, model, clips):
     expected = list(model.predict_files(clips))
     output = {
-        form: earmark("predict", clips, "-m", run.folder, "--format", form)[1]
+        form: cli("predict", clips, "-m", run.folder, "--format", form)[1]
         for form in ("table", "csv", "jsonl", "dcase")
     }
     assert [json.loads(line)["scores"] for line in output["jsonl"].splitlines()] == [
@@ -40,15 +28,15 @@ def test_predict_formats_agree_with_python(earmark, run, model, clips):
     assert len(output["table"].splitlines()) == 31
 
 
-def test_bad_files_are_named_and_the_rest_go_on(earmark, run, tmp_path, monkeypatch):
+def test_bad_files_are_named_and_the_rest_go_on(cli, run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "=b.wav", sound("low", 1))
     (tmp_path / "a\x1b[2J.wav").touch()
-    status, _, errors = earmark("predict", ".", "gone.wav", "-m", run.folder, "-o", "out.csv")
+    status, _, errors = cli("predict", ".", "gone.wav", "-m", run.folder, "-o", "out.csv")
     assert status == 1
     assert all(part in errors for part in (r"a\x1b[2J.wav", "gone.wav", "2 of 3 inputs failed"))
     assert (tmp_path / "out.csv").read_text().splitlines()[1].startswith("'=b.wav,low,")
-    assert earmark("predict", ".", "-o", "out.csv")[0] == 2
+    assert cli("predict", ".", "-o", "out.csv")[0] == 2
 
 
 @pytest.mark.parametrize(
@@ -65,47 +53,51 @@ def test_bad_files_are_named_and_the_rest_go_on(earmark, run, tmp_path, monkeypa
         ("fetch other out", 2, "no set"),
     ],
 )
-def test_an_error_is_one_line(earmark, tmp_path, monkeypatch, command, status, cause):
+def test_an_error_is_one_line(cli, tmp_path, monkeypatch, command, status, cause):
     monkeypatch.chdir(tmp_path)
-    code, output, errors = earmark(*command.split())
+    code, output, errors = cli(*command.split())
     assert (code, output, errors.count("\n")) == (status, "", 1)
     assert cause in errors
     assert not list(tmp_path.iterdir())
 
 
-def test_check_train_and_evaluate_go_on_past_a_bad_file(earmark, clips, tmp_path):
+def test_check_train_and_evaluate_go_on_past_a_bad_file(cli, clips, tmp_path):
     data = shutil.copytree(clips, tmp_path / "data")
     (data / "low/bad.wav").touch()
-    status, output, _ = earmark("check", data, "--format", "json")
+    status, output, _ = cli("check", data, "--format", "json")
     assert (status, json.loads(output)["findings"][0]["kind"]) == (1, "unreadable")
     options = "--epochs 1 --set width=4 --folds 2 --test-fold 1 --classes low,up=mid+high"
-    status, output, errors = earmark("train", data, "-o", tmp_path / "run", *options.split())
+    status, output, errors = cli("train", data, "-o", tmp_path / "run", *options.split())
     assert status == 1
     assert "bad.wav" in errors
     score = next(line for line in output.splitlines() if line.startswith("Accuracy"))
-    assert score in earmark("evaluate", tmp_path / "run", data, "--classes", "low,up=mid+high")[1]
+    assert score in cli("evaluate", tmp_path / "run", data, "--classes", "low,up=mid+high")[1]
 
 
-def test_models_and_their_settings_are_listed(earmark):
-    assert "subspectral-gaussian" in earmark("models")[1]
-    assert "gamma" in earmark("models", "subspectral-gaussian")[1]
+def test_models_and_their_settings_are_listed(cli):
+    assert "subspectral-gaussian" in cli("models")[1]
+    assert "gamma" in cli("models", "subspectral-gaussian")[1]
 
 
-def test_the_demo_and_the_command_that_it_suggests(earmark, tmp_path, monkeypatch):
+def test_the_demo_and_the_command_that_it_suggests(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(demo, "_CLIPS_A_CLASS", 10)
     monkeypatch.setattr(demo, "_FOLDS", 2)
-    status, output, errors = earmark("demo")
+    status, output, errors = cli("demo")
     assert status == 0
     assert "synthetic" in errors
     suggested = next(line for line in output.splitlines() if "earmark predict" in line)
-    answers = [line.split() for line in earmark(*shlex.split(suggested)[1:])[1].splitlines()[1:]]
+    answers = [line.split() for line in cli(*shlex.split(suggested)[1:])[1].splitlines()[1:]]
     assert [path.endswith(f"{label}.wav") for label, *_, path in answers] == [True] * 5
-    assert earmark("demo", "earmark-demo")[0] == 2
+    suggested = next(line for line in output.splitlines() if "earmark detect" in line)
+    found = {line.split()[2] for line in cli(*shlex.split(suggested)[1:])[1].splitlines()[1:]}
+    assert len(found) >= 3
+    assert cli("demo", "earmark-demo")[0] == 2
 
 
 def test_the_base_install_predicts_and_says_what_training_needs(tmp_path):
     absent = ["torch", "sklearn", "scipy", "onnx", "safetensors", "threadpoolctl", "platformdirs"]
+    absent += ["fastapi", "uvicorn", "distributed", "python_calamine", "PIL", "jinja2"]
     program = (
         f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
         "from earmark.cli.main import main; main()"
@@ -118,6 +110,9 @@ def test_the_base_install_predicts_and_says_what_training_needs(tmp_path):
     predicted = call("predict", write(tmp_path / "a.wav", noise(2)), "--format", "jsonl")
     assert "starter model" in predicted.stderr
     assert "dog" in json.loads(predicted.stdout)["scores"]
+    assert call("detect", "a.wav", "-o", "found", "--format", "raven").returncode == 0
+    assert call("embed", "a.wav", "-o", "a.npy").returncode == 0
+    assert 'pip install ".[serve]"' in call("serve").stderr
     refused = call("train", ".", "-o", "run")
     assert refused.returncode == 2
     assert 'pip install ".[train]"' in refused.stderr

@@ -46,13 +46,16 @@ def test_the_cache_follows_content_and_settings(tmp_path, monkeypatch):
     assert times_computed((tmp_path / "a").rename(tmp_path / "b")) == 1
     next((tmp_path / "cache").iterdir()).write_bytes(b"cut short")
     assert times_computed(tmp_path / "b") == 2
-    assert times_computed(tmp_path / "b", bands=9) == 3
+    with next((tmp_path / "cache").iterdir()).open("rb+") as entry:
+        entry.write(b"same size")
+    assert times_computed(tmp_path / "b") == 3
+    assert times_computed(tmp_path / "b", bands=9) == 4
     write(tmp_path / "b/low/low_0.wav", noise(0.5))
-    assert times_computed(tmp_path / "b") == 4
+    assert times_computed(tmp_path / "b") == 5
 
 
 def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "LIMIT_BYTES", 25)
+    monkeypatch.setenv("EARMARK_CACHE_GB", "25e-9")
     for age, name in enumerate(["new.features", "old.features", "users.txt"]):
         (tmp_path / name).write_bytes(bytes(10))
         os.utime(tmp_path / name, (1000 - age, 1000 - age))

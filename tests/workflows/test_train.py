@@ -31,6 +31,7 @@ def test_a_small_set_is_scored_on_every_clip_and_fitted_on_every_clip(run):
         "metrics.json",
         "model.onnx",
         "predictions.csv",
+        "report.html",
         "settings.json",
         "weights.safetensors",
     ]

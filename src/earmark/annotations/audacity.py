@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TextIO
 
-from earmark.annotations.box import Annotations, Box, read_times, seconds
+from earmark.annotations.box import Annotations, Box, are_marked, onset, read_times, seconds
 from earmark.tables.read import Row
 from earmark.tables.write import write_rows
 
@@ -22,11 +22,11 @@ def read(rows: list[Row]) -> Annotations:
             boxes[-1] = replace(boxes[-1], low_hz=low_hz, high_hz=high_hz)
         else:
             boxes.append(Box(*read_times(row, 0, 1), row[2]))
-    return Annotations(boxes)
+    return Annotations(boxes, is_marked=are_marked([r[0] for r in rows if r[0] != _BAND_MARK]))
 
 
 def write(file: TextIO, boxes: Iterable[Box]) -> None:
     for box in boxes:
-        write_rows(file, [(seconds(box.start_s), seconds(box.end_s), box.label)], "\t")
+        write_rows(file, [(onset(box), seconds(box.end_s), box.label)], "\t")
         if box.low_hz is not None and box.high_hz is not None:
             write_rows(file, [(_BAND_MARK, box.low_hz, box.high_hz)], "\t")

@@ -1,8 +1,12 @@
 """A labelled stretch of a recording."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from earmark.tables.read import Row, parse_number
+
+_MARK = "001"
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +31,8 @@ class Annotations:
     """Recordings that were annotated and hold no event."""
     clip_labels: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """Labels of whole recordings."""
+    is_marked: bool = False
+    """Whether every onset carries the mark of `onset`."""
 
 
 def read_times(row: Row, start: int | None, end: int | None) -> tuple[float, float]:
@@ -53,3 +59,15 @@ def read_confidence(row: Row, column: int | None) -> float | None:
 
 def seconds(value: float) -> str:
     return f"{value:.6f}"
+
+
+def onset(box: Box) -> str:
+    """For formats with no column for confidence, a nanosecond more marks a model's box.
+
+    An editor that saves the list again drops the mark.
+    """
+    return seconds(box.start_s) + _MARK * (box.confidence is not None)
+
+
+def are_marked(onsets: Sequence[str]) -> bool:
+    return bool(onsets) and all(re.fullmatch(rf"\d+\.\d{{6}}{_MARK}", cell) for cell in onsets)

@@ -46,7 +46,7 @@ def from_rows(rows: list[Row], label_column: str | None) -> Annotations | None:
     rows = [_split_at_spaces(row) for row in rows]
     for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
         if list(map(header_key, filter(None, row.cells))) == list(map(header_key, dcase.HEADER)):
-            return dcase.read(body_below(row, rows[index + 1 :]), onset=1)
+            return dcase.read(body_below(row, rows[index + 1 :]), first=1)
     if (header := plain.header_row(rows)) is not None:
         return plain.read(rows[header:], label_column)
     for index, row in enumerate(rows):

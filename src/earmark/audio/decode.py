@@ -23,6 +23,10 @@ BLOCK_SAMPLES = 1 << 18
 MIN_RATE, MAX_RATE, MAX_CHANNELS = 200, 2_000_000, 256
 # Float files may hold integer-scale samples; beyond that, their squares overflow float32.
 _MAX_AMPLITUDE = 2.0**32
+_DEMUXERS = (
+    "aac,ac3,aiff,amr,amrnb,amrwb,ape,asf,au,avi,caf,dsf,dts,eac3,flac,flv,loas,matroska,mov,mp3,mpc,"
+    "mpc8,mpeg,mpegts,nistsphere,ogg,tta,voc,w64,wav,wv"
+)
 _PCM_CONTAINERS = {b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"caff", b".snd"}
 
 
@@ -37,6 +41,7 @@ class Recording:
     pcm: soundfile.SoundFile | None = None
     """Set where a seek is exact to the sample."""
     position: int = 0
+    path: Path | None = None
 
     def __post_init__(self) -> None:
         if not MIN_RATE <= self.sample_rate <= MAX_RATE:
@@ -84,7 +89,9 @@ def open_recording(path: Path) -> Iterator[Recording]:
     pcm = _open_pcm(path) if magic in _PCM_CONTAINERS and not oversize else None
     if pcm is not None:
         with pcm:
-            yield Recording(str(path), pcm.samplerate, pcm.channels, _pcm_blocks(pcm, path), pcm)
+            yield Recording(
+                str(path), pcm.samplerate, pcm.channels, _pcm_blocks(pcm, path), pcm, path=path
+            )
         return
     frames = _frames(path, ignore_length=oversize)
     try:
@@ -92,7 +99,7 @@ def open_recording(path: Path) -> Iterator[Recording]:
         if first is None:
             raise _empty(path)
         blocks = _frame_blocks(chain([first], frames), first)
-        yield Recording(str(path), first.sample_rate, first.layout.nb_channels, blocks)
+        yield Recording(str(path), first.sample_rate, first.layout.nb_channels, blocks, path=path)
     finally:
         frames.close()
 
@@ -124,8 +131,9 @@ def _pcm_blocks(pcm: soundfile.SoundFile, path: Path) -> Iterator[Samples]:
 def _frames(path: Path, ignore_length: bool) -> Generator["av.AudioFrame", None, None]:
     import av
 
-    # The whitelist keeps a playlist that poses as audio off the network.
-    options = {"protocol_whitelist": "file", "ignore_length": str(int(ignore_length))}
+    # The whitelists keep a playlist that poses as audio away from other files and the network.
+    options = {"protocol_whitelist": "file", "format_whitelist": _DEMUXERS}
+    options["ignore_length"] = str(int(ignore_length))
     try:
         with av.open(str(path.absolute()), options=options, metadata_errors="ignore") as container:
             if not container.streams.audio:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option
 
 import earmark
-from earmark.cli.options import AllowNarrowBand, Data, Out, Overwrite, reads_data
+from earmark.cli.options import AllowNarrowBand, Data, Out, Overwrite, Scheduler, reads_data
 from earmark.data.options import DataOptions
 from earmark.errors import UsageError, needs_extra
 from earmark.messages import log
@@ -30,6 +30,9 @@ Split = Annotated[
     Option(help="auto: the data's own folds, else grouped. random leaks; it is for comparisons."),
 ]
 Folds = Annotated[int | None, Option(help="How many folds to make. Default: 5.")]
+ReportAudio = Annotated[
+    bool, Option("--report-audio/--no-report-audio", help="Put playable clips in report.html.")
+]
 Device = Annotated[str | None, Option(help="cpu, cuda or mps. Default: the fastest present.")]
 
 
@@ -44,10 +47,13 @@ def demo(
     made = run_demo(folder)
     print(f"\n{made.run}\n\nIts answers for new synthetic clips:\n")
     write_table(sys.stdout, made.predictions, list(made.run.metrics["classes"]))
-    run, new_clips = (shlex.quote(str(path)) for path in (made.run.folder, made.new_clips))
+    print(f"\nThe events that it finds in a longer recording:\n\n{made.events_table()}")
+    paths = (made.run.folder, made.new_clips, made.recording)
+    run, new_clips, recording = (shlex.quote(str(path)) for path in paths)
     print(
         "\nNext:\n"
         f"  earmark predict {new_clips} -m {run}\n"
+        f"  earmark detect {recording} -m {run}\n"
         "  earmark check my-clips                  # one folder for each class\n"
         "  earmark train my-clips -o runs/first"
     )
@@ -73,6 +79,7 @@ def train(
     device: Device = None,
     allow_narrow_band: AllowNarrowBand = False,
     credit: Annotated[str, Option(help="Text to store in the model, such as a licence.")] = "",
+    report_audio: ReportAudio = True,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model, score it on held-out clips and save it."""
@@ -91,9 +98,10 @@ def train(
         device=device,
         allow_narrow_band=allow_narrow_band,
         credit=credit,
+        report_audio=report_audio,
         overwrite=overwrite,
     )
-    _finish(run, f"Saved. Try: earmark predict FILE -m {shlex.quote(str(out))}")
+    _finish(run, f"Saved, with report.html. Try: earmark predict FILE -m {shlex.quote(str(out))}")
 
 
 @reads_data
@@ -110,7 +118,9 @@ def crossval(
     split: Split = "auto",
     folds: Folds = None,
     device: Device = None,
+    scheduler: Scheduler = None,
     allow_narrow_band: AllowNarrowBand = False,
+    report_audio: ReportAudio = True,
     overwrite: Overwrite = False,
 ) -> None:
     """Score a model on every fold, or compare several. Saves scores, not a model."""
@@ -127,10 +137,12 @@ def crossval(
         folds=folds,
         options=options,
         device=device,
+        scheduler=scheduler,
         allow_narrow_band=allow_narrow_band,
+        report_audio=report_audio,
         overwrite=overwrite,
     )
-    _finish(run, f"The scores are in {out}.")
+    _finish(run, f"The report is {out / 'report.html'}.")
 
 
 @reads_data
@@ -157,7 +169,7 @@ def reproduce(
         device=device,
         overwrite=overwrite,
     )
-    _finish(run, f"The tables and figures are in {out / 'study.md'}.")
+    _finish(run, f"The tables and figures are in {out / 'report.html'}.")
 
 
 @reads_data
@@ -168,13 +180,41 @@ def evaluate(
     out: Annotated[
         Path | None, Option("--out", "-o", help="A folder to save the scores in.")
     ] = None,
+    precision: Annotated[
+        float, Option(help="On annotated recordings, show the thresholds that reach this.")
+    ] = 0.9,
     allow_narrow_band: AllowNarrowBand = False,
+    report_audio: ReportAudio = True,
     overwrite: Overwrite = False,
 ) -> None:
     """Score a saved model on labelled data that it was not trained on."""
     classifier = earmark.load(model, allow_narrow_band=allow_narrow_band)
-    run = earmark.evaluate(classifier, data, out, options=options, overwrite=overwrite)
-    _finish(run, f"The scores are in {out}." if out else None)
+    run = earmark.evaluate(
+        classifier,
+        data,
+        out,
+        precision=precision,
+        options=options,
+        report_audio=report_audio,
+        overwrite=overwrite,
+    )
+    _finish(run, f"The report is {out / 'report.html'}." if out else None)
+
+
+@reads_data
+def export(
+    options: DataOptions,
+    model: Annotated[str, Argument(help="A run folder, its model.onnx, or 'starter'.")],
+    out: Annotated[Path, Option("--out", "-o", help="The .onnx file to write.")],
+    data: Annotated[
+        list[Path] | None,
+        Argument(metavar="[DATA]...", help="Clips to measure the loss on. Default: the run's."),
+    ] = None,
+    int8: Annotated[bool, Option("--int8", help="Store the weights in eight bits.")] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Save a model as a file of its own, or a smaller one for small devices."""
+    print(earmark.export(model, out, int8=int8, data=data, options=options, overwrite=overwrite))
 
 
 def models(
@@ -206,7 +246,10 @@ def parse_settings(settings: list[str] | None) -> dict[str, object]:
 
 
 def _finish(run: "earmark.Run", closing: str | None) -> None:
-    print(run, flush=True)
+    from earmark.training import team
+
+    if team.is_writer():
+        print(run, flush=True)
     if closing:
         log.info(closing)
     raise Exit(int(bool(run.metrics["failures"])))

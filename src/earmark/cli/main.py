@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import earmark
-from earmark.cli import data, learn, predict
+from earmark.cli import data, detect, learn, listen, predict, serve
 from earmark.errors import EarmarkError, UsageError
 from earmark.messages import log
 
@@ -26,6 +26,12 @@ for command in (
     learn.reproduce,
     learn.evaluate,
     predict.predict,
+    detect.detect,
+    listen.listen,
+    detect.explain,
+    detect.embed,
+    learn.export,
+    serve.serve,
     learn.models,
 ):
     app.command()(command)

@@ -9,9 +9,20 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import earmark
 from earmark.data.options import DataOptions
 from earmark.errors import UsageError
+from earmark.messages import log
 
+Command = Callable[..., None]
+Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Audio files or folders.")]
+Model = Annotated[
+    str | None,
+    Option("--model", "-m", help="A run folder or its model.onnx. Default: the starter model."),
+]
+Channel = Annotated[int | None, Option(min=1, help="Use one channel, counted from 1.")]
+Threads = Annotated[int | None, Option(min=1, max=1024, help="Default: all cores.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 Data = Annotated[
     list[Path],
     Argument(metavar="DATA...", help="Class folders, annotated recordings or tables; joined."),
@@ -51,6 +62,9 @@ def _data_options(
     band: Annotated[str | None, _reading("The band to use, in Hz.", metavar="LOW-HIGH")] = None,
     channel: Annotated[int | None, _reading("Use one channel, counted from 1.")] = None,
     encoding: Annotated[str | None, _reading("For tables that are not Unicode: cp1252.")] = None,
+    reviewed: Annotated[
+        bool, _reading("You have checked what a model wrote; take it as labels.", "--reviewed")
+    ] = False,
 ) -> DataOptions:
     band_hz = None
     if band is not None:
@@ -72,18 +86,68 @@ def _data_options(
         band_hz=band_hz,
         channel=channel,
         encoding=encoding,
+        reviewed=reviewed,
     )
 
 
-def reads_data(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command every option for reading data, and pass them to it as its first argument."""
-    shared = inspect.signature(_data_options).parameters
-    _, *own = inspect.signature(command).parameters.values()
+def _detecting(meaning: str, *names: str, **more: Any) -> Any:
+    return Option(*names, help=meaning, rich_help_panel="What counts as an event", **more)
 
-    @functools.wraps(command)
-    def with_options(**given: Any) -> None:
-        command(_data_options(**{name: given.pop(name) for name in shared}), **given)
 
-    vars(with_options)["__signature__"] = inspect.Signature([*own, *shared.values()])
-    with_options.__annotations__ = {p.name: p.annotation for p in [*own, *shared.values()]}
-    return with_options
+def _detect_options(
+    threshold: Annotated[
+        list[str] | None,
+        _detecting("0.8 for all classes, or dog=0.9. Default: the model's.", metavar="[CLASS=]P"),
+    ] = None,
+    merge_gap: Annotated[
+        float | None, _detecting("Join events of a class this close.", metavar="SECONDS")
+    ] = None,
+    timeline: Annotated[
+        bool | None, _detecting("One class at a time. Default: for scenes.", "--timeline/--events")
+    ] = None,
+    unknown_after: Annotated[
+        float | None,
+        _detecting("Report sound of no class that lasts this long.", metavar="SECONDS"),
+    ] = None,
+    channel: Channel = None,
+) -> "earmark.DetectOptions":
+    from earmark.inference.detector import parse_thresholds
+
+    return earmark.DetectOptions(
+        *parse_thresholds(threshold or []), merge_gap, timeline, unknown_after, channel
+    )
+
+
+def _sharing(gather: Callable[..., object]) -> Callable[[Command], Command]:
+    """Give a command the options of `gather`, and pass it the result as its first argument."""
+    shared = inspect.signature(gather).parameters
+
+    def decorate(command: Command) -> Command:
+        _, *own = inspect.signature(command).parameters.values()
+
+        @functools.wraps(command)
+        def with_options(**given: Any) -> None:
+            command(gather(**{name: given.pop(name) for name in shared}), **given)
+
+        vars(with_options)["__signature__"] = inspect.Signature([*own, *shared.values()])
+        with_options.__annotations__ = {p.name: p.annotation for p in [*own, *shared.values()]}
+        return with_options
+
+    return decorate
+
+
+reads_data, detects = _sharing(_data_options), _sharing(_detect_options)
+
+
+def load_model(
+    model: str | None, threads: int | None, allow_narrow_band: bool
+) -> "earmark.Classifier":
+    classifier = earmark.load(
+        model or "starter", threads=threads, allow_narrow_band=allow_narrow_band
+    )
+    if model is None:
+        log.info(
+            f"Using the starter model, which knows only {', '.join(classifier.labels)}. "
+            "Give your own with -m."
+        )
+    return classifier

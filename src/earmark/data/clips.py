@@ -27,6 +27,8 @@ class Clip:
     group: str | None = None
     fold: str | None = None
     split: Split | None = None
+    device: str | None = None
+    """The recorder or site, which only the report uses."""
     boxes_s: tuple[tuple[float, float], ...] = ()
     """Where annotations put its sounds, from its own start."""
 

@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from earmark.data.clips import PRESENT, Clip, Dataset, Indices, Targets, targets_of
+from earmark.data.clips import ABSENT, PRESENT, Clip, Dataset, Indices, Targets, targets_of
 from earmark.data.groups import Groups, find_groups, sources_per_class
 from earmark.data.load import Data, load_data
 from earmark.data.options import DataOptions
@@ -38,8 +38,15 @@ class Corpus:
         clips = [(f.digest, c.boxes_s) for c, f in zip(self.clips, self.facts, strict=True)]
         return hashlib.sha256(repr(clips).encode() + self.targets.tobytes()).hexdigest()
 
+    def anywhere(self) -> "Corpus":
+        """With paths that hold in any current folder."""
+        clips = tuple(replace(clip, path=clip.path.absolute()) for clip in self.clips)
+        annotated = {path.absolute(): boxes for path, boxes in self.dataset.annotated.items()}
+        return replace(self, dataset=replace(self.dataset, clips=clips, annotated=annotated))
+
     def has_background(self, clips: Indices) -> bool:
-        return not (self.targets[clips] == PRESENT).any(1).all()
+        """Hard negatives do not count: they say little about what else a place sounds like."""
+        return bool((self.targets[clips] == ABSENT).all(1).any())
 
     @property
     def single_source_classes(self) -> list[str]:

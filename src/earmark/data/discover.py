@@ -26,10 +26,10 @@ def find_labels(path: Path, folders: list[Path], options: DataOptions) -> dict[P
         raise EarmarkError(
             f"{path}: no column names audio files. Call it 'path', or use --path-column."
         )
-    if _is_model_output(path, content):
+    if not options.reviewed and is_detection(path, content):
         raise EarmarkError(
             f"{path}: holds a model's answers, not labels. Once you have checked them, "
-            "delete the confidence column and save the table under a name of your own."
+            "add --reviewed."
         )
     return {path: content}
 
@@ -40,6 +40,8 @@ def _discover(folder: Path, locator: AudioLocator, options: DataOptions) -> dict
     found: dict[Path, Content] = {}
     outputs = []
     for path in published[:1] or candidates:
+        if path.name.endswith(".earmark.scores.csv"):
+            continue
         paired = recording_name(path, locator) is not None
         # Text and JSON files are as often read-me files and recorders' logs as they are labels.
         optional = path.suffix.lower() in (".txt", ".json") and not paired
@@ -50,12 +52,12 @@ def _discover(folder: Path, locator: AudioLocator, options: DataOptions) -> dict
                 raise
             log.warning(f"Not read as labels: {error}")
             continue
-        if content is not None and _is_model_output(path, content):
+        if content is not None and not options.reviewed and is_detection(path, content):
             outputs.append(path)
         elif content is not None and (paired or _names_recordings(path, content, locator)):
             found[path] = content
     if outputs:
-        log.info(f"Not read as labels, as a model wrote them: {some(outputs)}.")
+        log.info(f"Not read as labels, as a model wrote them (see --reviewed): {some(outputs)}.")
     return _without_rivals(folder, found)
 
 
@@ -112,9 +114,10 @@ def _recognise(path: Path, options: DataOptions) -> Content | None:
     return found[0] if found else None
 
 
-def _is_model_output(path: Path, content: Content) -> bool:
+def is_detection(path: Path, content: Content) -> bool:
     if ".earmark." in path.name or ".BirdNET." in path.name:
         return True
     if isinstance(content, Table):
         return is_model_output(content)
-    return bool(content.boxes) and all(box.confidence is not None for box in content.boxes)
+    rated = bool(content.boxes) and all(box.confidence is not None for box in content.boxes)
+    return rated or content.is_marked

@@ -4,10 +4,10 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from earmark.audio.find import is_audio, visible_files
+from earmark.audio.find import audio_files, is_audio
 from earmark.data.annotated import read_annotated
 from earmark.data.clips import Clip
-from earmark.data.discover import Content, find_labels
+from earmark.data.discover import Content, find_labels, is_detection
 from earmark.data.folders import folder_at, folder_level, folders_under, read_class_folders
 from earmark.data.locate import AudioLocator
 from earmark.data.options import EACH_FILE, DataOptions
@@ -45,9 +45,7 @@ def read_layouts(paths: list[Path], options: DataOptions) -> Source:
     full = bool(joined.complete)
     # Folders that a table points into are classes only if the table uses their names as labels.
     for folder in unlabelled:
-        files = [path for path in visible_files(folder) if is_audio(path)]
-        if not files:
-            raise EarmarkError(f"{folder}: holds no audio files.")
+        files = _clips_under(folder, options)
         names = {path.parent.name.casefold() for path in files}
         if annotated.isdisjoint(map(os.path.abspath, files)) or (names & labels and not full):
             source = read_class_folders(folder, files, options)
@@ -57,6 +55,19 @@ def read_layouts(paths: list[Path], options: DataOptions) -> Source:
             f"No table gives a '{options.group_by}'. Group by a level such as folder1."
         )
     return joined
+
+
+def _clips_under(folder: Path, options: DataOptions) -> list[Path]:
+    found = audio_files(folder)
+    files = [path for path in found if options.reviewed or ".earmark." not in path.name]
+    if cut_out := len(found) - len(files):
+        message = f"{folder}: left out {count(cut_out, 'clip')} that `detect` cut. See --reviewed."
+        if not files:
+            raise EarmarkError(message)
+        log.warning(message)
+    if not files:
+        raise EarmarkError(f"{folder}: holds no audio files.")
+    return files
 
 
 def _mention_unlisted(files: list[Path], source: Source) -> None:
@@ -82,8 +93,10 @@ def _read_contents(
             source = read_table(content, locator, options)
         else:
             source = read_annotated(content, path, locator)
-        # A table of rejections is a review of some detections, not a full annotation.
+        # A review of some detections is not a full annotation.
         reviewed = any(label.startswith("-") for box in source.boxes for label in box.labels)
+        reviewed |= isinstance(content, Table) and content.has("decision")
+        reviewed |= is_detection(path, content)
         if options.partial or reviewed or "partial" in path.name.casefold():
             source.complete.clear()
         joined.extend(source)

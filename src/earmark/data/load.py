@@ -27,9 +27,13 @@ class Loaded:
     """Spellings that were taken for one class."""
 
 
+def data_paths(data: Data) -> list[Path]:
+    return [Path(path) for path in ([data] if isinstance(data, str | os.PathLike) else data)]
+
+
 def load_data(data: Data, options: DataOptions, known: Sequence[str] = ()) -> Loaded:
     """`known` are the classes of a model that the data is to be read for."""
-    paths = [Path(path) for path in ([data] if isinstance(data, str | os.PathLike) else data)]
+    paths = data_paths(data)
     if not paths:
         raise UsageError("No data was given. Name a folder or a table.")
     try:

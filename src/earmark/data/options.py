@@ -28,6 +28,8 @@ class DataOptions:
     band_hz: tuple[float, float] | None = None
     channel: int | None = None
     encoding: str | None = None
+    reviewed: bool = False
+    """Someone has checked the tables and clips that a model wrote, so they count as labels."""
 
     def __post_init__(self) -> None:
         if isinstance(self.classes, str):

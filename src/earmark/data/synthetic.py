@@ -64,6 +64,20 @@ SOUNDS: dict[str, Callable[[Generator], np.ndarray]] = {
 }
 
 
+def write_recording(path: Path, rng: Generator) -> list[tuple[float, str]]:
+    """Each class twice, over a steady background. Gives when each sound starts."""
+    labels = rng.permutation([*SOUNDS, *SOUNDS]).tolist()
+    audio = 0.01 * np.concatenate([_noise(rng, -0.7) for _ in range(3 * len(labels) + 2)])
+    starts_s = [round(6 * number + rng.uniform(3, 5), 1) for number in range(len(labels))]
+    for start_s, label in zip(starts_s, labels, strict=True):
+        sound = SOUNDS[label](rng)
+        audio[round(start_s * RATE) :][: len(sound)] += (
+            sound / sound.std() * rng.uniform(0.03, 0.05)
+        )
+    soundfile.write(path, audio / np.abs(audio).max() / 2, RATE)
+    return list(zip(starts_s, labels, strict=True))
+
+
 def write_clip(path: Path, label: str, rng: Generator) -> None:
     """One sound of the class, at a random level, over a random background."""
     sound = SOUNDS[label](rng)

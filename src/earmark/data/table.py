@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from earmark.annotations.box import read_channel, read_times
+from earmark.annotations.box import are_marked, read_channel, read_times
 from earmark.audio.find import is_audio
 from earmark.data.clips import Clip, Split
 from earmark.data.folders import folder_level
@@ -14,7 +14,7 @@ from earmark.data.options import DataOptions
 from earmark.data.source import Source, fold_named, split_named
 from earmark.messages import count, log, some
 from earmark.tables.columns import Table
-from earmark.tables.read import Row, read_sheets
+from earmark.tables.read import Row, find_column, read_sheets
 
 _YES, _NO = {"1", "1.0", "true"}, {"0", "0.0", "false"}
 Labeller = Callable[[Row], tuple[str, ...]]
@@ -22,10 +22,13 @@ Labeller = Callable[[Row], tuple[str, ...]]
 
 def is_model_output(table: Table) -> bool:
     """Whether the table has the columns that earmark writes, or those of a DCASE submission."""
+    onsets = [cell for row in table.body if (cell := row[table.columns.get("start")])]
     own = (("duration",), ("start", "end"), ("prediction",))
     first_label = table.body[0][table.columns.get("label")] if table.body else ""
-    return any(table.has("path", "label", "confidence", *names) for names in own) or bool(
-        first_label and table.has("filename", "scene_label", first_label)
+    return (
+        are_marked(onsets)
+        or any(table.has("path", "label", "confidence", *names) for names in own)
+        or bool(first_label and table.has("filename", "scene_label", first_label))
     )
 
 
@@ -42,6 +45,7 @@ def read_table(table: Table, locator: AudioLocator, options: DataOptions) -> Sou
     default_split = _split_of_file(path)
     used = ", ".join(f"{role} from '{table.header[column]}'" for role, column in columns.items())
     log.info(f"{path}: {used}.")
+    device = find_column(table.header, ("source_label", "device", "recorder", "site"))
     source, unlabelled = Source(), []
     for row in table.body:
         name, labels = row[columns["path"]], labels_of(row)
@@ -60,6 +64,7 @@ def read_table(table: Table, locator: AudioLocator, options: DataOptions) -> Sou
             labels,
             channel=read_channel(row, columns.get("channel")),
             group=row[columns.get("group")].casefold() or None,
+            device=row[device] or None,
             fold=_fold(row, columns.get("fold")),
             split=_split(row, columns.get("split")) or official.get(name, default_split),
         )

@@ -133,13 +133,18 @@ class Classifier:
         self,
         sample_rate: int,
         *,
+        channels: int | None = None,
         threshold: float | Mapping[str, float] | None = None,
         channel: int | None = None,
         options: DetectOptions | None = None,
     ) -> Stream:
-        """A detector for live audio: `push` blocks of any size into it."""
-        self.check_band("The stream", array_recording(np.zeros(1), sample_rate).sample_rate)
-        return Stream(self.engine, round(sample_rate), _with(options, threshold, channel))
+        """A detector for live audio: `push` blocks of any size into it.
+
+        Without `channels`, the first block's shorter axis holds them.
+        """
+        rate = array_recording(np.zeros(1), sample_rate).sample_rate
+        self.check_band("The stream", rate)
+        return Stream(self.engine, rate, channels or 0, _with(options, threshold, channel))
 
     def embed(
         self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None
@@ -162,7 +167,9 @@ class Classifier:
         files: Iterable[Path | EarmarkError],
         workers: Workers | None = None,
     ) -> Iterator[Result | EarmarkError]:
-        return (workers or Threads(self.threads)).map(_attempt, (job, self), files)
+        # A cluster's workers have a current folder of their own.
+        base = Path() if workers is None else Path.cwd()
+        return (workers or Threads(self.threads)).map(_attempt, (job, self, base), files)
 
     # In the methods below, a recording that is `alone` may use all threads itself.
 
@@ -226,13 +233,15 @@ class Classifier:
 
 
 def _attempt(
-    shared: tuple[Callable[[Classifier, Recording], Result], Classifier], file: Path | EarmarkError
+    shared: tuple[Callable[[Classifier, Recording], Result], Classifier, Path],
+    file: Path | EarmarkError,
 ) -> Result | EarmarkError:
-    job, classifier = shared
+    job, classifier, base = shared
     if isinstance(file, EarmarkError):
         return file
     try:
-        with open_recording(file) as recording:
+        with open_recording(base / file) as recording:
+            recording.name = str(file)
             return job(classifier, recording)
     except EarmarkError as error:
         return error
@@ -275,6 +284,10 @@ def list_files(paths: Paths) -> list[Path | EarmarkError]:
         else:
             files += found or [EarmarkError(f"{path}: holds no audio files.")]
     return files
+
+
+def as_classifier(model: PathLike | Classifier) -> Classifier:
+    return model if isinstance(model, Classifier) else load(model)
 
 
 def load(

@@ -13,6 +13,7 @@ FORMAT_VERSION = 1
 INFO_KEY, SEEN_KEY = "earmark", "earmark.seen"
 AUDIO, LOGITS, EMBEDDING = "audio", "logits", "embedding"
 WINDOW_LOGITS, STEP_LOGITS = "window_logits", "step_logits"
+BAND_LOGITS, ROUTING, ACTIVATIONS = "band_logits", "routing", "activations"
 UNKNOWN = "unknown"
 
 Floats = NDArray[np.floating]
@@ -60,7 +61,7 @@ class ModelInfo:
     scenes: bool = False
     """Whether its classes are places or states, of which one holds at any time."""
     favours_prominent: bool = False
-    """Whether it was shown no background, so that an event should stand out from what came before."""
+    """Whether it was shown no background, so that events should stand out from the recent past."""
     calibration: Calibration = Calibration()
     credit: str = ""
 

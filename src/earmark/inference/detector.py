@@ -1,7 +1,8 @@
 """Timed events in a stream. Files and live input both go through `Detector`."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,7 +12,7 @@ from earmark.errors import UsageError
 from earmark.inference.contract import UNKNOWN, Floats, ModelInfo
 from earmark.inference.engine import Engine
 from earmark.inference.spans import Span, SpanFinder, Turn, holding_level
-from earmark.inference.tracks import Track
+from earmark.inference.tracks import Steps, Track
 from earmark.inference.windows import Windows
 from earmark.messages import some
 
@@ -75,6 +76,19 @@ class DetectOptions:
         return chosen
 
 
+def parse_thresholds(entries: Iterable[str]) -> tuple[float | None, dict[str, float]]:
+    """From texts such as `0.8` and `dog=0.9,rain=0.6`: the common one, and each class's."""
+    values = {}
+    for entry in entries:
+        for part in re.split(r"(?<=\d),(?=[^=]*=)", entry):
+            name, _, number = part.rpartition("=")
+            try:
+                values[name.strip()] = float(number.replace(",", "."))
+            except ValueError:
+                raise UsageError(f"A threshold is 0.8 or CLASS=0.8, not '{part}'.") from None
+    return values.pop("", None), values
+
+
 class Detector:
     """Takes the scores of one stream's chunks, in order."""
 
@@ -93,7 +107,7 @@ class Detector:
         sustain = np.zeros_like(high)
         sustain[-1] = max(math.ceil((options.unknown_after_s or 0) / self.track.step_s) - 1, 0)
         high = np.zeros_like(high) if self._timeline else high
-        self._finder = SpanFinder(high, holding_level(high), gap, sustain)
+        self._finder, self._low = SpanFinder(high, gap, sustain), holding_level(high)
 
     def push(self, windows: Windows) -> list[Change]:
         self._audible = windows.audible
@@ -102,27 +116,27 @@ class Detector:
         return self._changes(self._find(self.track.push(windows)))
 
     def finish(self, duration_s: float) -> list[Change]:
-        scores = self.track.finish()
-        self._audible = np.full(len(scores), self._audible[-1:].any())
-        turns = self._find(scores)
-        ending = self._finder.finish()
-        return self._changes([*turns, *ending], duration_s)
+        steps = self.track.finish()
+        self._audible = np.full(len(steps.scores), self._audible[-1:].any())
+        return self._changes(self._find(steps) + self._finder.finish(), duration_s)
 
     def open_events(self) -> list[Event]:
         return [self._event(span, math.inf) for span in self._finder.open_spans]
 
-    def _find(self, scores: Floats) -> list[Turn]:
+    def _find(self, steps: Steps) -> list[Turn]:
         """Adds the column of `unknown`. A negative value keeps a column out of any event."""
-        self.scores = scores
+        self.scores = scores = steps.scores
+        holding = steps.holding
         best = scores.max(1, initial=0.0)
         if self._timeline:
             wins = (scores.argmax(1)[:, None] == np.arange(scores.shape[1])) & (scores > 0)
-            scores = np.where(wins & (scores >= self._thresholds), scores, -1.0)
+            holding = scores = np.where(wins & (scores >= self._thresholds), scores, -1.0)
             is_unknown = (scores < 0).all(1)
         else:
-            is_unknown = (scores < self._thresholds).all(1) & self._audible
+            is_unknown = (holding < self._thresholds).all(1) & self._audible
             is_unknown &= self._options.unknown_after_s is not None
-        return self._finder.push(np.column_stack([scores, np.where(is_unknown, 1 - best, -1.0)]))
+        held = np.column_stack([holding >= self._low[:-1], is_unknown])
+        return self._finder.push(np.column_stack([scores, 1 - best]), held)
 
     def _changes(self, turns: list[Turn], duration_s: float = math.inf) -> list[Change]:
         events = ((turn.opens, self._event(turn.span, duration_s)) for turn in turns)
@@ -135,5 +149,6 @@ class Detector:
     def _event(self, span: Span, duration_s: float) -> Event:
         start, end = self.track.edge_s(span.start), self.track.edge_s(span.stop)
         # The last fraction of a step belongs to whatever lasted until then.
-        end = duration_s if end > duration_s - self.track.step_s else end
+        is_last = span.stop == self._finder.position and math.isfinite(duration_s)
+        end = duration_s if is_last else min(end, duration_s)
         return Event(round(start, 6), round(end, 6), self._labels[span.column], round(span.peak, 4))

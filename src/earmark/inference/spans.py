@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from earmark.inference.contract import Floats
 
@@ -34,26 +35,29 @@ def holding_level(thresholds: Floats) -> Floats:
 
 
 class SpanFinder:
-    """Steps at `low` or more, no further apart than `gap`, form a span. It is an event once a step
+    """Held steps, no further apart than `gap`, form a span. It is an event once a step
     reaches `high` and, for a column with a `sustain`, that many steps have passed.
 
     The turns and their order do not depend on how the scores are cut into blocks.
     """
 
-    def __init__(self, high: Floats, low: Floats, gap: int, sustain: Floats | None = None) -> None:
-        self._high, self._low, self._gap = high, low, gap
+    def __init__(self, high: Floats, gap: int, sustain: Floats | None = None) -> None:
+        self._high, self._gap = high, gap
         self._sustain = np.zeros(len(high), int) if sustain is None else sustain.astype(int)
         self._current: dict[int, Span] = {}
         self._position = 0
 
     @property
+    def position(self) -> int:
+        return self._position
+
+    @property
     def open_spans(self) -> list[Span]:
         return [span for span in self._current.values() if span.opened_at is not None]
 
-    def push(self, scores: Floats) -> list[Turn]:
+    def push(self, scores: Floats, held: NDArray[np.bool_]) -> list[Turn]:
         first, turns = self._position, list[Turn]()
         self._position += len(scores)
-        held = scores >= self._low
         for column in np.flatnonzero(held.any(0)).tolist():
             steps = np.flatnonzero(held[:, column])
             for group in np.split(steps, np.flatnonzero(np.diff(steps) > self._gap + 1) + 1):

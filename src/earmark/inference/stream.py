@@ -19,13 +19,15 @@ _EAGER_S = 0.3
 class Stream:
     """Made by `Classifier.stream`. It gives the events that `detect` finds in the same audio."""
 
-    def __init__(self, engine: Engine, sample_rate: int, options: DetectOptions) -> None:
+    def __init__(
+        self, engine: Engine, sample_rate: int, channels: int, options: DetectOptions
+    ) -> None:
         info = engine.info
         self._engine, self._rate, self._channel = engine, sample_rate, options.channel
         self._converter = Converter(sample_rate, info.sample_rate, info.channels)
         self._chunker = Chunker(engine.slide, round(_EAGER_S * info.sample_rate))
         self._detector = Detector(engine, options)
-        self._samples, self._channels, self._is_over = 0, 0, False
+        self._samples, self._channels, self._is_over = 0, channels, False
 
     @property
     def position(self) -> float:

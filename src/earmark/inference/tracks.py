@@ -1,5 +1,7 @@
 """Each class's confidence along a stream, one value for each hop."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -11,8 +13,15 @@ _RECENT_STEPS = 125
 _ORDINARY_DB, _FULL_EFFECT_DB = 3.0, 3.0
 
 
+class Steps(NamedTuple):
+    scores: Floats
+    """`(steps, classes)`"""
+    holding: Floats
+    """For keeping an event open. A sound that goes on is not doubted for having become usual."""
+
+
 class Track:
-    """Turns chunks' scores into `(steps, classes)`. Step `i` lasts from `edge_s(i)` to the next.
+    """Turns chunks' scores into `Steps`. Step `i` lasts from `edge_s(i)` to the next.
 
     For a `timeline`, and for a model without `step_logits`, a step has the mean of the windows
     that cover it.
@@ -25,34 +34,33 @@ class Track:
         self._calibration = info.calibration if timeline else Calibration()
         self._span = max(1, round(info.window / info.hop))
         # One more column counts the windows, of which there are fewer at both ends.
-        self._recent = np.zeros((self._span - 1, len(info.labels) + 1))
+        self._recent: Floats = np.zeros((self._span - 1, len(info.labels) + 1))
         self._prominence = _Prominence()
 
     def edge_s(self, step: int) -> float:
         return max(0, 2 * step - self.by_steps) * self._info.hop / (2 * self._info.sample_rate)
 
-    def push(self, windows: Windows) -> Floats:
-        if self.by_steps:
-            assert windows.step_logits is not None and windows.step_levels_db is not None
-            logits: Floats = windows.step_logits
-            if self._info.favours_prominent:
-                logits = logits + self._prominence.push(windows.step_levels_db)[:, None]
-            return Calibration().probabilities(logits, multi_label=True)
-        scores = self._calibration.probabilities(windows.logits, self._info.multi_label)
-        counted = np.column_stack([scores * windows.audible[:, None], np.ones(len(scores))])
-        return self._covered(counted)
+    def push(self, windows: Windows) -> Steps:
+        if windows.step_logits is None or windows.step_levels_db is None or not self.by_steps:
+            scores = self._calibration.probabilities(windows.logits, self._info.multi_label)
+            counted = np.column_stack([scores * windows.audible[:, None], np.ones(len(scores))])
+            return self._covered(counted)
+        logits, effect = windows.step_logits, np.zeros((len(windows.step_logits), 1))
+        if self._info.favours_prominent:
+            effect[:, 0] = self._prominence.push(windows.step_levels_db)
+        shifted = (logits + effect, logits + effect.clip(0))
+        return Steps(*(Calibration().probabilities(one, multi_label=True) for one in shifted))
 
-    def finish(self) -> Floats:
-        if self.by_steps:
-            return np.zeros((0, len(self._info.labels)))
-        return self._covered(np.zeros_like(self._recent))
+    def finish(self) -> Steps:
+        return self._covered(np.zeros_like(self._recent[: 0 if self.by_steps else None]))
 
-    def _covered(self, rows: Floats) -> Floats:
+    def _covered(self, rows: Floats) -> Steps:
         joined = np.concatenate([self._recent, rows])
         self._recent = joined[len(rows) :]
         totals = np.concatenate([np.zeros_like(joined[:1]), joined.cumsum(0)])
         sums = totals[self._span :] - totals[: -self._span]
-        return sums[:, :-1] / np.maximum(sums[:, -1:], 1)
+        means = sums[:, :-1] / np.maximum(sums[:, -1:], 1)
+        return Steps(means, means)
 
 
 class _Prominence:

@@ -64,7 +64,7 @@ def _swings(chunk: Chunk, hop: int) -> Samples:
 
 
 def _any_within(flags: NDArray[np.bool_], before: int, after: int) -> NDArray[np.bool_]:
-    return sliding_window_view(np.pad(flags, (before, after)), before + after + 1).any(1)
+    return np.convolve(np.pad(flags, (before, after)), np.ones(before + after + 1), "valid") > 0
 
 
 def _levels_db(chunk: Chunk, hop: int) -> Samples:

@@ -105,7 +105,7 @@ class _CapsuleStack(nn.Module):
         self.primary = nn.Identity() if plain else _primary_capsules(shape)
         widths = [shape.channels * shape.bands if plain else _PRIMARY_WIDTH, width, width]
         self.layers = nn.ModuleList(map(settings.layer, widths, _CAPSULES))
-        # Each capsule on its own: most of a pose is the same for all clips, and would drown the rest.
+        # Each capsule on its own: the part of a pose that all clips share would drown the rest.
         self.norms = nn.ModuleList(nn.BatchNorm1d(width * number) for number in _CAPSULES)
         self.shortcuts, self.width = settings.shortcuts, _CAPSULES[-1] * width // _LSTM_STEPS
 

@@ -64,7 +64,7 @@ class Familiarity(nn.Module):
     def _directions(self, embeddings: Tensor) -> Tensor:
         return functional.normalize(embeddings - self.centre, dim=-1)
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         for name, own in list(self.named_buffers()):
             setattr(self, name, torch.empty_like(state.get(prefix + name, own)))
         super()._load_from_state_dict(state, prefix, *rest)

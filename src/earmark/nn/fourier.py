@@ -16,7 +16,7 @@ Size = tuple[int, int]
 def pays_off(maps: Tensor, weight: Tensor, padding: Size) -> bool:
     """Whether `convolve` takes under half of the multiplications of a direct convolution."""
     batch, inputs, height, width = maps.shape
-    outputs, _, rows, columns = weight.shape
+    outputs, _, rows, _ = weight.shape
     points = (height + padding[0]) * (width + padding[1])
     transforms = batch * (inputs + outputs) * (width + 3 * height)
     products = inputs * outputs * (2 * batch + 2 * rows)
@@ -24,7 +24,7 @@ def pays_off(maps: Tensor, weight: Tensor, padding: Size) -> bool:
 
 
 def convolve(maps: Tensor, weight: Tensor) -> Tensor:
-    """`conv2d(maps, weight, padding="same")` for filters of odd size. The result is channels-last."""
+    """`conv2d(maps, weight, padding="same")` for filters of odd size, as channels-last."""
     batch, inputs, height, width = maps.shape
     outputs, _, rows, columns = weight.shape
     along, down, taps_along, taps_down, back_down, back_along = _bases(

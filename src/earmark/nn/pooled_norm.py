@@ -16,6 +16,9 @@ class NormReluPool(nn.BatchNorm2d):
     gradient through them, are still those of the whole map.
     """
 
+    running_mean: Tensor
+    running_var: Tensor
+
     def __init__(self, layer: nn.Conv2d, pool: tuple[int, int]) -> None:
         super().__init__(layer.out_channels)
         self.layer, self.pool = layer, pool
@@ -25,7 +28,7 @@ class NormReluPool(nn.BatchNorm2d):
             pooled, mean, variance = self._measure(input)
         else:
             pooled = functional.max_pool2d(self.layer(input), self.pool)
-            mean, variance = self.running_mean, self.running_var  # type: ignore[assignment]
+            mean, variance = self.running_mean, self.running_var
         gain = self.weight.abs() * torch.rsqrt(variance + self.eps)
         return (
             (pooled - mean[:, None, None]) * gain[:, None, None] + self.bias[:, None, None]
@@ -44,7 +47,6 @@ class NormReluPool(nn.BatchNorm2d):
         shares = means[0].new_tensor([len(part) / len(input) for part in pooled])[:, None]
         mean = (shares * torch.stack(means)).sum(0)
         variance = (shares * (torch.stack(variances) + (torch.stack(means) - mean) ** 2)).sum(0)
-        assert self.running_mean is not None and self.running_var is not None
         size, momentum = len(input) * positions, self.momentum or 0.0
         self.running_mean.lerp_(mean.detach(), momentum)
         self.running_var.lerp_(variance.detach() * size / max(size - 1, 1), momentum)

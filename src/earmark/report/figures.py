@@ -20,7 +20,7 @@ def accuracy_by_epoch(curves: Mapping[str, Sequence[float]]) -> bytes:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(alpha=0.3)
     axes.legend()
-    return _png(figure)
+    return as_png(figure)
 
 
 def spectrograms(images_db: Mapping[str, np.ndarray], duration_s: float) -> bytes:
@@ -42,10 +42,10 @@ def spectrograms(images_db: Mapping[str, np.ndarray], duration_s: float) -> byte
         axes.set_title(label, parse_math=False)
     figure.supxlabel("Seconds")
     figure.supylabel("Mel band")
-    return _png(figure)
+    return as_png(figure)
 
 
-def _png(figure: Figure) -> bytes:
+def as_png(figure: Figure) -> bytes:
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=110)
     return file.getvalue()

@@ -18,12 +18,12 @@ def markdown(metrics: Mapping[str, Any], pictures: Sequence[str] = ()) -> str:
             f"## {entry['title']} ({entry['clips']} clips)",
             printable(f"{entry['epochs']} epochs; {entry['split']['scored_on']}."),
             # Indented, so that class names are shown as they are and not read as markup.
-            textwrap.indent(table(list(_rows(entry))), "    "),
+            textwrap.indent(table(list(rows(entry))), "    "),
         ]
     return "\n\n".join([*parts, *(f"![]({name})" for name in pictures)]) + "\n"
 
 
-def _rows(entry: Mapping[str, Any]) -> Iterator[list[str]]:
+def rows(entry: Mapping[str, Any]) -> Iterator[list[str]]:
     models = {name: m for name, m in entry["models"].items() if m["accuracy"] is not None}
     printed = {name: entry["printed"].get(name, {"classes": {}}) for name in models}
     yield ["", *models]

@@ -35,13 +35,48 @@ def _with_interval(metrics: Mapping[str, Any], name: str) -> str:
 
 
 def metrics_text(metrics: Mapping[str, Any]) -> str:
-    if metrics["accuracy"] is None:
+    if metrics["accuracy"] is None and "events" in metrics:
+        scores = []
+    elif metrics["accuracy"] is None:
         scores = ["No independent score exists: no class has a second source to test it on."]
     elif "models" in metrics:
-        scores = [class_comparison(metrics["models"]), "", comparison(metrics["models"])]
+        scores = [
+            class_comparison(metrics["models"]),
+            "",
+            table(comparison_rows(metrics["models"])),
+        ]
     else:
         scores = [_classes(metrics), "", *_headline(metrics)]
-    return "\n".join([*scores, *map(printable, _method(metrics))])
+    events = ["", *_events(metrics["events"])] if "events" in metrics else []
+    return "\n".join([*scores, *map(printable, method(metrics)), *events])
+
+
+def event_rows(events: Mapping[str, Any]) -> list[list[object]]:
+    names = {"precision": "Precision", "segment_recall": "Recall", "segment_f1": "Segment F1"}
+    names |= {"event_f1": "Event F1", "onset_f1": "Onset F1"}
+    rows: list[list[object]] = [["Class", "Events", "Found", *names.values(), "False alarms/h"]]
+    for label, own in [*events["classes"].items(), ("All", events)]:
+        shares = (percent(own[name]) for name in names)
+        rows.append(
+            [
+                label,
+                own["events"],
+                own["detections"],
+                *shares,
+                f"{own['false_alarms_per_hour']:.1f}",
+            ]
+        )
+        if "wanted_precision" in events:
+            threshold = own.get("threshold_for_precision")
+            rows[-1].append("-" if threshold is None else f"{threshold:g}")
+    if "wanted_precision" in events:
+        rows[0].append(f"Threshold for {events['wanted_precision']:.0%}")
+    return rows
+
+
+def _events(events: Mapping[str, Any]) -> Iterable[str]:
+    yield table(event_rows(events))
+    yield f"Events in {events['hours']:.2f} hours of held-out recordings; segments of 1 s."
 
 
 def _classes(metrics: Mapping[str, Any]) -> str:
@@ -77,7 +112,11 @@ def difference(against: Mapping[str, Any] | None) -> str:
     return f"{100 * against['difference']:+.1f} ({low:+.1f} to {high:+.1f})"
 
 
-def comparison(models: Mapping[str, Any]) -> str:
+def worst_first(classes: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    return sorted(classes.items(), key=lambda pair: 2 if pair[1]["f1"] is None else pair[1]["f1"])
+
+
+def comparison_rows(models: Mapping[str, Any]) -> list[list[str]]:
     header = ["Model", "Accuracy", "SD of folds", "Balanced", "Macro F1", "Paired difference (95%)"]
     rows = [
         [
@@ -87,7 +126,7 @@ def comparison(models: Mapping[str, Any]) -> str:
         ]
         for name, m in models.items()
     ]
-    return table([header, *rows])
+    return [header, *rows]
 
 
 def class_comparison(models: Mapping[str, Any]) -> str:
@@ -96,7 +135,7 @@ def class_comparison(models: Mapping[str, Any]) -> str:
     return table([["Recall", *models], *rows])
 
 
-def _method(metrics: Mapping[str, Any]) -> Iterable[str]:
+def method(metrics: Mapping[str, Any]) -> Iterable[str]:
     split = metrics.get("split")
     if metrics["accuracy"] is not None:
         where = f": {split['scored_on']}" if split else ""

@@ -2,25 +2,65 @@
 
 import contextlib
 import os
+import time
+import zlib
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from earmark.errors import UsageError
+from earmark.files import cache_folder
 
-LIMIT_BYTES = 20 << 30
-_SUFFIX = ".features"
+_SUFFIX, _CHECKSUM_BYTES, _BLOCK_BYTES = ".features", 4, 1 << 22
+_DEFAULT_GB, _ABANDONED_S = 20, 86_400
 
 
 def entry(key: str) -> Path:
-    folder = Path(os.environ.get("EARMARK_CACHE") or user_cache_path("earmark", appauthor=False))
-    return folder / f"{key}{_SUFFIX}"
+    return cache_folder() / f"{key}{_SUFFIX}"
+
+
+def seal(path: Path) -> None:
+    checksum = _checksum(path, path.stat().st_size)
+    with path.open("ab") as file:
+        file.write(checksum)
+
+
+def is_sound(path: Path, size: int) -> bool:
+    """Whether `path` holds `size` bytes and their seal. It then counts as just used."""
+    try:
+        with path.open("rb") as file:
+            file.seek(size)
+            is_whole = file.read(_CHECKSUM_BYTES + 1) == _checksum(path, size)
+        os.utime(path)
+    except FileNotFoundError:
+        return False
+    return is_whole
+
+
+def _checksum(path: Path, size: int) -> bytes:
+    value = 0
+    with path.open("rb") as file:
+        for start in range(0, size, _BLOCK_BYTES):
+            value = zlib.crc32(file.read(min(_BLOCK_BYTES, size - start)), value)
+    return value.to_bytes(_CHECKSUM_BYTES)
+
+
+def _limit_bytes() -> float:
+    written = os.environ.get("EARMARK_CACHE_GB") or _DEFAULT_GB
+    try:
+        return 1e9 * float(written)
+    except ValueError:
+        raise UsageError(f"EARMARK_CACHE_GB is a number of gigabytes, not '{written}'.") from None
 
 
 def make_room(folder: Path, needed_bytes: int) -> None:
-    """Remove the entries that were used longest ago."""
+    """Remove the entries that were used longest ago, and what killed runs left behind."""
+    limit = _limit_bytes()
     # Another run may be removing or, on Windows, holding the same entries.
     with contextlib.suppress(OSError):
+        for path in folder.glob(".*.partial"):
+            if time.time() - path.stat().st_mtime > _ABANDONED_S:
+                path.unlink()
         entries = [(path.stat(), path) for path in folder.glob(f"*{_SUFFIX}")]
         for status, path in sorted(entries, key=lambda pair: -pair[0].st_mtime):
             needed_bytes += status.st_size
-            if needed_bytes > LIMIT_BYTES:
+            if needed_bytes > limit:
                 path.unlink()

@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -39,13 +40,15 @@ def load_features(clips: Sequence[Clip], facts: Sequence[ClipFacts], front: Fron
     size = 4 * int(np.prod(shape))
     identity = repr((_LAYOUT_VERSION, front, [fact.digest for fact in facts]))
     path = cache.entry(hashlib.sha256(identity.encode()).hexdigest())
-    if path.exists() and path.stat().st_size == size:
-        path.touch()
-    else:
-        cache.make_room(path.parent, size)
-        with whole_file(path) as scratch:
-            _write(scratch, clips, bounds, front)
-    return Features(np.asarray(np.memmap(path, np.float32, "r", shape=shape)), bounds)
+    while True:
+        if not cache.is_sound(path, size):
+            cache.make_room(path.parent, size)
+            with whole_file(path) as scratch:
+                _write(scratch, clips, bounds, front)
+                cache.seal(scratch)
+        # Another run may have made room in the meantime. Once mapped, the features stay.
+        with suppress(FileNotFoundError):
+            return Features(np.asarray(np.memmap(path, np.float32, "r", shape=shape)), bounds)
 
 
 def _write(path: Path, clips: Sequence[Clip], bounds: Indices, front: FrontEnd) -> None:

@@ -11,11 +11,12 @@ from earmark.data.load import Data
 from earmark.data.options import MAX_WINDOW_S, DataOptions
 from earmark.errors import EarmarkError, UsageError
 from earmark.files import PathLike
-from earmark.inference.classifier import MODEL_FILE, Classifier, load
+from earmark.inference.classifier import MODEL_FILE, Classifier, as_classifier
 from earmark.messages import count, log, some
 from earmark.metrics.clips import Outcomes, score_clips
 from earmark.metrics.events import score_events
 from earmark.workflows import run_folder
+from earmark.workflows.reporting import report
 from earmark.workflows.results import NO_SCORE, Scored
 from earmark.workflows.run_folder import Run, RunFolder, csv_bytes
 from earmark.workflows.scoring import PREDICTION_COLUMNS, answer_clips, prediction_rows
@@ -29,6 +30,7 @@ def evaluate(
     *,
     precision: float = 0.9,
     options: DataOptions | None = None,
+    report_audio: bool = True,
     overwrite: bool = False,
 ) -> Run:
     """Score `model` on `data`, or on its test split if it has one; `out` saves the result.
@@ -41,7 +43,7 @@ def evaluate(
     folder = None if out is None else RunFolder(out, overwrite)
     if folder is not None and (folder.path / MODEL_FILE).exists():
         raise UsageError(f"{out} holds a model. Give the evaluation a folder of its own.")
-    classifier = model if isinstance(model, Classifier) else load(model)
+    classifier = as_classifier(model)
     corpus = corpus_for(classifier, data, options)
     fair, chosen, left_out, failures = _choose(corpus, classifier)
     scored = score_model(classifier, corpus, chosen)
@@ -62,9 +64,11 @@ def evaluate(
             scores["threshold_for_precision"] = threshold
     if folder is None:
         return Run(None, metrics)
-    return folder.write(
-        metrics, {run_folder.PREDICTIONS: csv_bytes(scored.rows, PREDICTION_COLUMNS)}
-    )
+    written = {
+        run_folder.PREDICTIONS: csv_bytes(scored.rows, PREDICTION_COLUMNS),
+        run_folder.REPORT: report(metrics, corpus, scored, [], report_audio),
+    }
+    return folder.write(metrics, written)
 
 
 def corpus_for(classifier: Classifier, data: Data, options: DataOptions | None) -> Corpus:
@@ -73,8 +77,8 @@ def corpus_for(classifier: Classifier, data: Data, options: DataOptions | None) 
     corpus = read_corpus(data, replace(options, window_s=window_s), known=info.labels)
     if corpus.labels and set(corpus.labels).isdisjoint(info.labels):
         raise EarmarkError(
-            f"The data's classes ({some(corpus.labels)}) are not the model's ({some(info.labels)}). "
-            "Rename them with --classes model_name=data_name."
+            f"The data's classes ({some(corpus.labels)}) are not the model's "
+            f"({some(info.labels)}). Rename them with --classes model_name=data_name."
         )
     return corpus
 

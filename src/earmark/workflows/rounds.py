@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,8 @@ from earmark.training.monitor import quick_accuracy
 from earmark.training.sounds import Demands, demands_of
 from earmark.workflows.held import Held, Part
 
+# A cluster's worker may run several tasks in threads, and torch's random state is shared.
+_ONE_AT_A_TIME = threading.Lock()
 _PROBE_CLIPS = 3
 _SCENE_WINDOW_S, _SCENE_SWING_DB = 8, 15
 
@@ -126,7 +129,8 @@ class Candidate:
         if stored := kept.read():
             log.info(f"{description}: finished earlier.")
             return Held.from_tensors(round_, stored)
-        held = self.fit(round_, description, store).held
+        with _ONE_AT_A_TIME:
+            held = self.fit(round_, description, store).held
         kept.write(held.as_tensors())
         Checkpoint(kept.path.with_suffix(".step")).remove()
         return held

@@ -49,7 +49,7 @@ def answer_clips(engine: Engine, clips: Sequence[Clip]) -> Answers:
 
         def scored(chunk: Chunk) -> Windows:
             windows = score_chunk(engine, chunk, with_steps=True)
-            np.maximum(peaks, track.push(windows).max(0), out=peaks)
+            np.maximum(peaks, track.push(windows).scores.max(0), out=peaks)
             return windows
 
         return *clip_logits(info, map(scored, chunks_of(audio, engine.slide))), peaks

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 
 from earmark import __version__
-from earmark.data.load import Data
+from earmark.data.load import Data, data_paths
 from earmark.data.options import DataOptions
 from earmark.data.splits import Method, Splitter
 from earmark.files import PathLike
@@ -15,6 +15,7 @@ from earmark.training.checkpoint import tensor_bytes
 from earmark.training.export import with_metadata
 from earmark.workflows import run_folder
 from earmark.workflows.prepare import checked_changes, training_corpus
+from earmark.workflows.reporting import report
 from earmark.workflows.results import calibration_for, data_facts, score_rounds
 from earmark.workflows.rounds import Candidate
 from earmark.workflows.run_folder import Run, RunFolder, csv_bytes, json_bytes
@@ -37,6 +38,7 @@ def train(
     device: str | None = None,
     allow_narrow_band: bool = False,
     credit: str = "",
+    report_audio: bool = True,
     overwrite: bool = False,
 ) -> Run:
     """Fit a model on `data` (folders or tables), score it on held-out clips and save it in `out`.
@@ -44,7 +46,7 @@ def train(
     A small set is scored out of fold, and the saved model is then fitted on all of it; `fit_all`
     asks the same for a large one. The clips of `test_fold`, or of a given test split, are never
     fitted on. `settings` changes the model's front end, layers or recipe. `credit` is stored in
-    the model file.
+    the model file. After an interruption, the same call goes on where it stopped.
     """
     folder, spec = RunFolder(out, overwrite), find_spec(model)
     changes = checked_changes([spec], settings, epochs, seed)
@@ -54,7 +56,16 @@ def train(
     *scoring, shipped = plan.rounds
     candidate = Candidate(corpus, spec, changes, seed, device, allow_narrow_band)
     candidate.try_export(shipped)
-    folder.reserve()
+    resolved = {
+        "earmark": __version__,
+        "seed": seed,
+        "split": plan.description,
+        "labels": corpus.labels,
+        "data": [str(path.absolute()) for path in data_paths(data)],
+        "data_options": asdict(options or DataOptions()),
+        **candidate.design(shipped)[0].as_dict(),
+    }
+    folder.begin(corpus, resolved)
     rounds = [
         candidate.held(round_, f"Round {number} of {len(plan.rounds)}", folder.unfinished)
         for number, round_ in enumerate(scoring, 1)
@@ -79,17 +90,11 @@ def train(
         },
         "losses": fitted.held.losses,
     }
-    resolved = {
-        "earmark": __version__,
-        "seed": seed,
-        "labels": corpus.labels,
-        "data_options": asdict(options or DataOptions()),
-        **candidate.design(shipped)[0].as_dict(),
-    }
     files = {
         MODEL_FILE: with_metadata(fitted.graph, info, digests),
         run_folder.WEIGHTS: tensor_bytes(fitted.model.state_dict()),
         run_folder.SETTINGS: json_bytes(resolved),
         run_folder.PREDICTIONS: csv_bytes(scored.rows, PREDICTION_COLUMNS),
+        run_folder.REPORT: report(metrics, corpus, scored, rounds, report_audio),
     }
     return folder.write(metrics, files)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from earmark import __version__
+from earmark.data.audit import audit
 from earmark.data.clips import PRESENT
 from earmark.data.corpus import Corpus
 from earmark.data.load import Data
@@ -20,6 +21,7 @@ from earmark.files import PathLike
 from earmark.messages import count, log
 from earmark.models.registry import find_spec
 from earmark.report import figures, study_text
+from earmark.report.page import Details, render
 from earmark.training.hardware import choose_hardware
 from earmark.training.trainer import Trainer
 from earmark.workflows import run_folder
@@ -71,7 +73,12 @@ def reproduce(
     if corpus.multi_label:
         raise EarmarkError("The papers' studies need data with exactly one label for each clip.")
     jobs = [job for section in sections for job in _jobs(section, corpus, changes, seed, device)]
-    folder.reserve()
+    designs = {
+        f"{job.section.key}: {job.row}": job.candidate.design(job.plan.rounds[0])[0].as_dict()
+        for job in jobs
+    }
+    resolved = {"earmark": __version__, "seed": seed, "rows": designs}
+    folder.begin(corpus, resolved)
     _announce_time(jobs, folder.unfinished)
     tables, rows, files = [], [], {}
     for section in sections:
@@ -100,13 +107,10 @@ def reproduce(
     if STUDIES[study].shows_spectrograms:
         files["spectrograms.png"] = _spectrograms(jobs[0])
     metrics = {"study": STUDIES[study].title, "tables": tables, "failures": list(corpus.failures)}
-    designs = {
-        f"{job.section.key}: {job.row}": job.candidate.design(job.plan.rounds[0])[0].as_dict()
-        for job in jobs
-    }
     files |= {
         "study.md": study_text.markdown(metrics, list(files)).encode(),
-        run_folder.SETTINGS: json_bytes({"earmark": __version__, "seed": seed, "rows": designs}),
+        run_folder.SETTINGS: json_bytes(resolved),
+        run_folder.REPORT: render(metrics, Details(findings=audit(corpus), pictures=files)),
         run_folder.PREDICTIONS: csv_bytes(rows, PREDICTION_COLUMNS),
     }
     return folder.write(metrics, files)

@@ -1,0 +1,152 @@
+"""Live sources: a microphone, and raw PCM on a pipe."""
+
+import os
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from earmark.audio.decode import MAX_CHANNELS
+from earmark.errors import EarmarkError, UsageError, needs_extra
+
+PCM_TYPES = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4", "u8": "u1"}
+STALLED_S, MUTE_S, BACKLOG_S = 5.0, 10.0, 30.0
+_BLOCK_S, _POLL_S = 0.05, 0.1
+
+
+@dataclass(frozen=True)
+class Dropped:
+    samples: int | None
+    """`None` where the driver lost them and did not say how many."""
+
+
+Item = np.ndarray | Dropped
+
+
+class Pipe:
+    """Interleaved samples from a file descriptor. A slow reader makes the writer wait."""
+
+    def __init__(self, descriptor: int, sample_rate: int, channels: int, encoding: str) -> None:
+        if not 1 <= channels <= MAX_CHANNELS:
+            raise UsageError(f"The number of channels must be from 1 to {MAX_CHANNELS}.")
+        self.name, self.sample_rate, self.channels = "standard input", sample_rate, channels
+        self._descriptor, self._type = descriptor, np.dtype(PCM_TYPES[encoding])
+
+    def items(self, stop: threading.Event) -> Iterator[Item]:
+        # A thread does the waiting, so that a stop is noticed while the pipe is quiet.
+        arrived: queue.Queue[bytes | OSError] = queue.Queue(4)
+        threading.Thread(target=self._read, args=(arrived,), daemon=True).start()
+        rest, size, is_first = b"", self._type.itemsize * self.channels, True
+        while not stop.is_set():
+            try:
+                data = arrived.get(timeout=_POLL_S)
+            except queue.Empty:
+                continue
+            if isinstance(data, OSError):
+                raise EarmarkError(f"Reading {self.name} failed: {data.strerror}.")
+            if is_first and (not data or data.startswith((b"RIFF", b"OggS", b"fLaC", b"ID3"))):
+                raise EarmarkError(
+                    f"No raw samples came on {self.name}. "
+                    "Use `arecord -t raw`, or `detect` for a file."
+                )
+            if not data:
+                return
+            rest, is_first = rest + data, False
+            whole = len(rest) - len(rest) % size
+            yield np.frombuffer(rest[:whole], self._type).reshape(-1, self.channels)
+            rest = rest[whole:]
+
+    def _read(self, arrived: "queue.Queue[bytes | OSError]") -> None:
+        try:
+            while data := os.read(self._descriptor, 1 << 18):
+                arrived.put(data)
+            arrived.put(b"")
+        except OSError as error:
+            arrived.put(error)
+
+
+def _sounddevice() -> Any:
+    try:
+        with needs_extra("listen"):
+            import sounddevice
+    except OSError as error:
+        raise UsageError("PortAudio is missing. On Debian: apt install libportaudio2") from error
+    return sounddevice
+
+
+def input_devices() -> list[tuple[int, str, int, int]]:
+    """Each one's number, name, channels and usual sample rate."""
+    return [
+        (one["index"], one["name"], one["max_input_channels"], round(one["default_samplerate"]))
+        for one in _sounddevice().query_devices()
+        if one["max_input_channels"]
+    ]
+
+
+class Microphone:
+    def __init__(self, device: str | None, sample_rate: int | None, channels: int) -> None:
+        self._driver = _sounddevice()
+        try:
+            found = self._driver.query_devices(
+                int(device) if device and device.isdecimal() else device, "input"
+            )
+        except (ValueError, self._driver.PortAudioError) as error:
+            raise EarmarkError(
+                f"No microphone{f' is called {device}' if device else ' was found'}. "
+                "`earmark listen --list` shows them."
+            ) from error
+        self.name, self._index = found["name"], found["index"]
+        self.sample_rate = sample_rate or round(found["default_samplerate"])
+        self.channels = min(channels, found["max_input_channels"])
+        self._arrived: queue.SimpleQueue[Item] = queue.SimpleQueue()
+        self._lost = 0
+
+    def items(self, stop: threading.Event) -> Iterator[Item]:
+        try:
+            stream = self._driver.InputStream(
+                self.sample_rate,
+                round(_BLOCK_S * self.sample_rate),
+                self._index,
+                self.channels,
+                "float32",
+                "high",
+                callback=self._take,
+            )
+            stream.start()
+        except self._driver.PortAudioError as error:
+            raise EarmarkError(f"{self.name} cannot be opened ({error}).") from error
+        yield from self._watch(stop)
+        # Not after a failure: closing a device that has hung would hang too.
+        stream.close()
+
+    def _take(self, block: np.ndarray, _: int, __: object, status: Any) -> None:
+        if self._arrived.qsize() * _BLOCK_S >= BACKLOG_S:
+            self._lost += len(block)
+            return
+        if self._lost or status.input_overflow:
+            self._arrived.put(Dropped(self._lost or None))
+            self._lost = 0
+        self._arrived.put(block.copy())
+
+    def _watch(self, stop: threading.Event) -> Iterator[Item]:
+        heard_at, flat = time.monotonic(), 0
+        while not stop.is_set():
+            try:
+                item = self._arrived.get(timeout=_POLL_S)
+            except queue.Empty:
+                if time.monotonic() - heard_at > STALLED_S:
+                    raise EarmarkError(f"{self.name} stopped sending. Is it plugged in?") from None
+                continue
+            if not isinstance(item, Dropped):
+                flat = 0 if np.ptp(item) else flat + len(item)
+                if flat > MUTE_S * self.sample_rate:
+                    raise EarmarkError(
+                        f"{self.name} gave only digital silence for {MUTE_S:g} s. "
+                        "Is it muted, or is this program not allowed to record?"
+                    )
+            yield item
+            heard_at = time.monotonic()

@@ -1,0 +1,157 @@
+"""The `listen` command."""
+
+import json
+import os
+import signal
+import stat
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option
+
+import earmark
+from earmark.cli.options import AllowNarrowBand, Model, detects, load_model
+from earmark.errors import UsageError
+from earmark.messages import log, printable
+
+if TYPE_CHECKING:
+    from earmark.audio.live import Microphone, Pipe
+    from earmark.inference.detector import Change
+    from earmark.inference.stream import Stream
+
+_Show = Callable[[list["Change"]], None]
+_BARS, _BAR_WIDTH = 5, 30
+
+
+@detects
+def listen(
+    options: "earmark.DetectOptions",
+    model: Model = None,
+    device: Annotated[
+        str | None, Option(help="A microphone's name or number, or - for standard input.")
+    ] = None,
+    sample_rate: Annotated[
+        int | None, Option("--sample-rate", "--rate", help="Needed for standard input.")
+    ] = None,
+    channels: Annotated[
+        int | None, Option(min=1, help="Default: 1, or what the model takes.")
+    ] = None,
+    pcm: Annotated[
+        Literal["s16le", "s32le", "f32le", "u8"], Option(help="The samples on standard input.")
+    ] = "s16le",
+    form: Annotated[
+        Literal["live", "jsonl"] | None,
+        Option("--format", help="Default: a live display, or JSON Lines when piped."),
+    ] = None,
+    list_devices: Annotated[bool, Option("--list", help="Show the microphones.")] = False,
+    allow_narrow_band: AllowNarrowBand = False,
+) -> None:
+    """Find events in a microphone's sound, or in raw PCM on standard input."""
+    from earmark.audio.live import Microphone, Pipe, input_devices
+    from earmark.report.text import table
+
+    if list_devices:
+        print(table([("Number", "Name", "Channels", "Hz"), *input_devices()], left=2))
+        return
+    classifier = load_model(model, 1, allow_narrow_band)
+    source: Pipe | Microphone
+    if device == "-" or (device is None and _is_piped()):
+        if sample_rate is None:
+            raise UsageError("Raw samples need their rate, such as --rate 16000.")
+        source = Pipe(sys.stdin.fileno(), sample_rate, channels or 1, pcm)
+    else:
+        source = Microphone(
+            device, sample_rate, channels or options.channel or classifier.info.channels
+        )
+    stream = classifier.stream(source.sample_rate, channels=source.channels, options=options)
+    is_live = form == "live" or (form is None and sys.stdout.isatty())
+    with _stopped_by_signals() as stop, (_display if is_live else _lines)(stream) as show:
+        log.info(f"Listening to {source.name} at {source.sample_rate} Hz. Ctrl-C stops.")
+        try:
+            _feed(source, stream, stop, show, is_live)
+        finally:
+            show(stream.last_changes())
+
+
+def _feed(
+    source: "Pipe | Microphone", stream: "Stream", stop: threading.Event, show: _Show, is_live: bool
+) -> None:
+    import numpy as np
+
+    for item in source.items(stop):
+        if isinstance(item, np.ndarray):
+            show(stream.changes(item))
+            continue
+        seconds = item.samples and item.samples / source.sample_rate
+        amount = f"{seconds:.2f} s of" if seconds else "some"
+        log.warning(f"At {stream.position:.1f} s, {amount} audio was dropped.")
+        if not is_live:
+            line = {"state": "dropped", "start": stream.position, "seconds": seconds}
+            print(json.dumps(line), flush=True)
+        # Silence takes its place, so that later times stay right.
+        show(stream.changes(np.zeros((item.samples or 0, source.channels), np.float32)))
+
+
+def _is_piped() -> bool:
+    mode = os.fstat(sys.stdin.fileno()).st_mode if sys.stdin else 0
+    return stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or stat.S_ISSOCK(mode)
+
+
+@contextmanager
+def _stopped_by_signals() -> Iterator[threading.Event]:
+    stop = threading.Event()
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    earlier = [signal.signal(number, lambda *_: stop.set()) for number in numbers]
+    try:
+        yield stop
+    finally:
+        for number, handler in zip(numbers, earlier, strict=True):
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _lines(stream: "Stream") -> Iterator[_Show]:
+    began = datetime.now().astimezone()
+
+    def show(changes: list["Change"]) -> None:
+        for change in changes:
+            time = (began + timedelta(seconds=change.event.start)).isoformat(
+                timespec="milliseconds"
+            )
+            line = {"state": change.state, **asdict(change.event), "time": time}
+            print(json.dumps(line | ({"end": None} if change.state == "open" else {})), flush=True)
+
+    yield show
+
+
+@contextmanager
+def _display(stream: "Stream") -> Iterator[_Show]:
+    from rich.live import Live
+    from rich.text import Text
+
+    began = datetime.now()
+
+    def show(changes: list["Change"]) -> None:
+        for event in (change.event for change in changes if change.state == "close"):
+            live.console.print(
+                Text(
+                    f"{began + timedelta(seconds=event.start):%H:%M:%S}  "
+                    f"{event.end - event.start:6.1f} s  {event.confidence:.2f}  "
+                    f"{printable(event.label)}"
+                )
+            )
+        sounding = {event.label for event in stream.open_events}
+        panel = Text(f"\n{stream.position:.0f} s")
+        for label, score in sorted(stream.scores.items(), key=lambda pair: -pair[1])[:_BARS]:
+            bar = f"{'█' * round(_BAR_WIDTH * score):·<{_BAR_WIDTH}}"
+            style = "bold green" if label in sounding else "dim"
+            panel.append(f"\n{bar} {score:.2f} {printable(label)}", style)
+        live.update(panel)
+
+    with Live(transient=True) as live:
+        yield show

@@ -1,0 +1,37 @@
+"""The `serve` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import earmark
+from earmark.cli.options import AllowNarrowBand, Model, Threads, detects, load_model
+from earmark.errors import needs_extra
+
+
+@detects
+def serve(
+    options: "earmark.DetectOptions",
+    folder: Annotated[Path | None, Argument(help="Recordings whose detections to review.")] = None,
+    model: Model = None,
+    reviews: Annotated[
+        Path | None, Option(metavar="CSV", help="For the decisions. Default: FOLDER/reviews.csv.")
+    ] = None,
+    host: Annotated[str, Option(help="By default only this computer can connect.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    max_upload_mb: Annotated[
+        float, Option(min=0, max=1e6, help="Larger files are refused.")
+    ] = 2000,
+    threads: Threads = None,
+    allow_narrow_band: AllowNarrowBand = False,
+) -> None:
+    """A page to try a model and review its detections, and a JSON API."""
+    with needs_extra("serve"):
+        from earmark.server.app import create_app, run
+
+    classifier = load_model(model, threads, allow_narrow_band)
+    app = create_app(
+        classifier, folder, reviews=reviews, options=options, host=host, max_upload_mb=max_upload_mb
+    )
+    run(app, host, port)

@@ -1,0 +1,82 @@
+"""`report.html`: one file that needs no network and runs no script."""
+
+import base64
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from earmark import __version__
+from earmark.report import study_text, text
+
+MAX_MATRIX_CLASSES = 60
+_CHART_POINTS = 120
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    label: str
+    answer: str
+    confidence: float
+    picture: bytes
+    sound: bytes | None
+
+
+@dataclass(frozen=True)
+class Matrix:
+    labels: Sequence[str]
+    counts: np.ndarray
+    """A row for each true class, and a column for each answer."""
+    totals: np.ndarray
+    is_whole: bool
+
+
+@dataclass(frozen=True)
+class Details:
+    """What a report shows beyond the metrics."""
+
+    matrix: Matrix | None = None
+    losses: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    reliability: Sequence[Sequence[float]] = ()
+    breakdowns: Mapping[str, Sequence[tuple[str, int, float]]] = field(default_factory=dict)
+    findings: Sequence[Any] = ()
+    examples: Mapping[str, Sequence[Example]] = field(default_factory=dict)
+    pictures: Mapping[str, bytes] = field(default_factory=dict)
+    is_slowed: bool = False
+
+
+def render(metrics: Mapping[str, Any], details: Details) -> bytes:
+    template = _templates().get_template("study.html" if "study" in metrics else "run.html")
+    page = template.render(m=metrics, d=details, version=__version__)
+    return page.encode(errors="backslashreplace")
+
+
+@functools.cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("earmark.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"percent": text.percent, "data": _data_url, "curve": _curve}
+    templates.globals |= {"text": text, "study_rows": study_text.rows}
+    return templates
+
+
+def _data_url(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _curve(values: Sequence[float], top: float) -> str:
+    """Points in a chart of 300 by 200."""
+    places = np.unique(np.linspace(0, len(values) - 1, _CHART_POINTS).round().astype(int))
+    return " ".join(
+        f"{300 * (place + 1) / len(values):.1f},{200 * (1 - values[place] / (top or 1)):.1f}"
+        for place in places
+    )

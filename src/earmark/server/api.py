@@ -1,0 +1,106 @@
+"""The JSON API, whose answers are those of the command line."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import JSONResponse
+
+from earmark import __version__
+from earmark.audio.clock import start_time
+from earmark.audio.decode import open_recording
+from earmark.inference.classifier import Classifier, Prediction
+from earmark.inference.detector import DetectOptions, parse_thresholds
+from earmark.server.tapes import Tapes
+from earmark.server.uploads import OPENAPI_BODY, Upload, uploaded
+from earmark.workflows.batch.finding import Finder
+from earmark.workflows.batch.formats import event_row
+from earmark.workflows.batch.tree import Mirror
+
+Name = Annotated[str | None, Query(max_length=1000, description="The file's name, for the answer.")]
+Channel = Annotated[int | None, Query(ge=1, description="Use one channel, counted from 1.")]
+Thresholds = Annotated[list[str] | None, Query(description="0.8, or dog=0.9; may be repeated.")]
+
+
+@dataclass(frozen=True)
+class EventRow:
+    path: str
+    start: float
+    end: float
+    label: str
+    confidence: float
+    time: str | None
+
+
+@dataclass(frozen=True)
+class Detections:
+    duration: float
+    events: list[EventRow]
+
+
+def api_routes(
+    classifier: Classifier, options: DetectOptions, scratch: Path, tapes: Tapes
+) -> APIRouter:
+    router, cores = APIRouter(), CapacityLimiter(classifier.threads)
+
+    def predicted(upload: Upload, channel: int | None) -> Prediction:
+        with open_recording(upload.path) as recording:
+            recording.name = upload.name
+            return classifier.predict_recording(recording, channel or options.channel, alone=False)
+
+    def detected(upload: Upload, chosen: DetectOptions) -> dict[str, Any]:
+        with open_recording(upload.path) as recording:
+            recording.name = upload.name
+            found = Finder(chosen, Mirror([]), alone=cores.borrowed_tokens < 2)(
+                classifier, recording
+            )
+        found = replace(found, began=start_time(upload.path, upload.name))
+        return {"duration": found.duration_s, "events": [event_row(found, e) for e in found.events]}
+
+    def chosen(thresholds: list[str] | None, channel: int | None) -> DetectOptions:
+        own = replace(options, channel=channel or options.channel)
+        if thresholds:
+            common, by_class = parse_thresholds(thresholds)
+            own = replace(own, threshold=common, class_thresholds=by_class)
+        own.thresholds(classifier.info)
+        return own
+
+    @router.get("/health")
+    async def health() -> dict[str, Any]:
+        """The version, and the model that answers."""
+        info = classifier.info
+        model = {"model": info.name, "labels": info.labels, "sample_rate": info.sample_rate}
+        return {"status": "ok", "version": __version__, **model}
+
+    @router.post("/predict", openapi_extra=OPENAPI_BODY, response_model=Prediction)
+    async def predict(request: Request, name: Name = None, channel: Channel = None) -> JSONResponse:
+        """One answer for an audio file."""
+        async with uploaded(request, scratch, name) as upload:
+            return JSONResponse(
+                vars(await to_thread.run_sync(predicted, upload, channel, limiter=cores))
+            )
+
+    @router.post("/detect", openapi_extra=OPENAPI_BODY, response_model=Detections)
+    async def detect(
+        request: Request, name: Name = None, channel: Channel = None, threshold: Thresholds = None
+    ) -> JSONResponse:
+        """The timed events of an audio file."""
+        own = chosen(threshold, channel)
+        async with uploaded(request, scratch, name) as upload:
+            return JSONResponse(await to_thread.run_sync(detected, upload, own, limiter=cores))
+
+    @router.post("/look", include_in_schema=False)
+    async def look(request: Request, name: Name = None) -> JSONResponse:
+        """For the page: the events, the answer for a short file, and a key to its audio."""
+
+        def looked(upload: Upload) -> dict[str, Any]:
+            found = detected(upload, options)
+            answer = vars(predicted(upload, None)) if found["duration"] <= 60 else None
+            return {**found, "answer": answer, "tape": tapes.keep(upload.path)}
+
+        async with uploaded(request, scratch, name) as upload:
+            return JSONResponse(await to_thread.run_sync(looked, upload, limiter=cores))
+
+    return router

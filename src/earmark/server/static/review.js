@@ -1,0 +1,116 @@
+// Deciding on a folder's detections, one after another, by keyboard.
+
+import { $, ask, clock, complain, drawView, listRow, make, percent, pictureUrl, play } from "./parts.js";
+
+const MARGIN_S = 0.25;
+const POLL_MS = 1000;
+
+export async function setUpReview(model) {
+  let current, poll;
+  let skipped = 0;
+  let work = Promise.resolve();
+
+  // Keys act in the order that they were pressed, each on what is shown by then.
+  const inTurn = (action) => (work = work.then(action).catch((error) => complain(error.message)));
+  const source = (one) => ({ recording: one.recording });
+  const hear = () => play(source(current), Math.max(0, current.start - MARGIN_S), current.end + MARGIN_S);
+
+  function around(one) {
+    const margin = Math.max(one.end - one.start, 1);
+    return [Math.max(0, one.start - margin), one.end + margin];
+  }
+
+  function show(one) {
+    const isNew = one?.id !== current?.id;
+    current = one;
+    $("current").hidden = !one;
+    if (!one || !isNew) return;
+    $("question").textContent = `Is this ${one.label}? (${percent(one.confidence)})`;
+    $("where").textContent = `${one.path} at ${clock(one.start)}`;
+    drawView($("review-view"), source(one), ...around(one), [one], model.sample_rate / 2, hear);
+    if (!$("review-page").hidden) hear();
+  }
+
+  async function refresh(keep) {
+    const page = await ask("/review", { label: $("class").value, order: $("order").value, skip: skipped });
+    $("no-folder").hidden = Boolean(page);
+    $("reviewing").hidden = !page;
+    if (!page) return false;
+    show(keep ?? page.detections[0]);
+    const next = page.detections.filter((one) => one.id !== current?.id);
+    $("next").replaceChildren(
+      ...next.map((one) => listRow(one.label, `${one.path} at ${clock(one.start)}`, one.confidence, () => show(one))),
+    );
+    $("next-title").hidden = !next.length;
+    if (next.length) new Image().src = pictureUrl(source(next[0]), ...around(next[0]));
+    showCounts(page, Boolean(current));
+    clearTimeout(poll);
+    if (page.searching) poll = setTimeout(() => inTurn(() => refresh(current)), POLL_MS);
+    return true;
+  }
+
+  async function decide(verdict, label) {
+    if (!current) return;
+    const body = JSON.stringify({ id: current.id, verdict, label });
+    await ask("/review/decide", {}, { method: "POST", headers: { "Content-Type": "application/json" }, body });
+    complain("");
+    await refresh();
+  }
+
+  function askForLabel(isOpen) {
+    $("relabel").hidden = !isOpen;
+    $("label").value = "";
+    isOpen ? $("label").focus() : $("label").blur();
+  }
+
+  const actions = {
+    a: () => inTurn(() => decide("accept")),
+    r: () => inTurn(() => decide("reject")),
+    l: () => current && askForLabel(true),
+    s: () => inTurn(() => ((skipped = current ? skipped + 1 : 0), refresh())),
+    u: () => inTurn(async () => refresh(await ask("/review/undo", {}, { method: "POST" }))),
+    " ": () => current && hear(),
+  };
+  document.addEventListener("keydown", (event) => {
+    if (event.key === "Escape") askForLabel(false);
+    const action = actions[event.key.toLowerCase()];
+    const isShortcut = event.ctrlKey || event.metaKey || event.altKey;
+    if (!action || isShortcut || $("review-page").hidden || event.target.matches("input, select")) return;
+    event.preventDefault();
+    if (!event.repeat) action();
+  });
+  for (const button of document.querySelectorAll("[data-key]")) button.onclick = actions[button.dataset.key];
+  $("relabel").onsubmit = (event) => {
+    event.preventDefault();
+    const label = $("label").value;
+    askForLabel(false);
+    inTurn(() => decide("relabel", label));
+  };
+  $("class").onchange = $("order").onchange = (event) => {
+    event.target.blur();
+    skipped = 0;
+    inTurn(() => refresh());
+  };
+  window.addEventListener("hashchange", () => {
+    if (location.hash === "#review") inTurn(() => ((current = undefined), refresh()));
+  });
+  $("class").append(make("option", { value: "" }), ...model.labels.map((value) => make("option", { value })));
+  $("labels").append(...[...model.labels, "background"].map((value) => make("option", { value })));
+  return refresh();
+}
+
+function showCounts(page, hasCurrent) {
+  const waiting = new Map(Object.entries(page.waiting));
+  const total = [...waiting.values()].reduce((sum, number) => sum + number, 0);
+  for (const option of $("class").options) {
+    option.textContent = option.value ? `${option.value} (${waiting.get(option.value) ?? 0})` : `All classes (${total})`;
+  }
+  const searching = page.searching ? `Searched ${page.recordings.join(" of ")} recordings. ` : "";
+  $("progress").textContent = `${searching}${page.decided} decided, ${total} to go`;
+  $("nothing").hidden = hasCurrent;
+  $("nothing").textContent = page.searching
+    ? "Nothing found yet."
+    : `Nothing more here.${total ? " Press S to go back to what you skipped, or choose another class." : ""}`;
+  $("retrain").textContent = `earmark train DATA ${page.table} -o RUN`;
+  $("failures").replaceChildren(...page.failures.map((failure) => make("li", {}, failure)));
+}

@@ -1,0 +1,1 @@
+"""Detection over many recordings: resumable, in order, and written as it comes."""

@@ -1,0 +1,62 @@
+"""Counts of events by folder, day and class, with the hours that were analysed."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, time, timedelta
+from pathlib import Path
+
+from earmark.errors import EarmarkError
+from earmark.inference.contract import UNKNOWN
+from earmark.messages import count
+from earmark.workflows.batch.finding import Found
+
+COLUMNS = ("folder", "day", "label", "events", "event_seconds", "hours")
+
+
+@dataclass
+class Summary:
+    labels: Sequence[str]
+    recordings: int = 0
+    failures: list[EarmarkError] = field(default_factory=list)
+    _seconds: dict[tuple[str, ...], float] = field(default_factory=dict)
+    _events: Counter[tuple[str, ...]] = field(default_factory=Counter)
+    _event_seconds: dict[tuple[str, ...], float] = field(default_factory=dict)
+
+    def add(self, found: Found) -> None:
+        self.recordings += 1
+        folder = str(Path(found.path).parent)
+        for day, seconds in _by_day(found):
+            self._seconds[folder, day] = self._seconds.get((folder, day), 0.0) + seconds
+        for event in found.events:
+            began = found.time_of(event)
+            key = (folder, began.date().isoformat() if began else "", event.label)
+            self._events[key] += 1
+            self._event_seconds[key] = self._event_seconds.get(key, 0.0) + event.end - event.start
+
+    def rows(self) -> Iterator[tuple[object, ...]]:
+        """In the order of `COLUMNS`. The day is empty for a recording with no clock time."""
+        for place, seconds in sorted(self._seconds.items()):
+            for label in dict.fromkeys([*self.labels, UNKNOWN]):
+                key = (*place, label)
+                if label in self.labels or self._events[key]:
+                    lasted_s = round(self._event_seconds.get(key, 0.0), 2)
+                    yield *key, self._events[key], lasted_s, round(seconds / 3600, 4)
+
+    def __str__(self) -> str:
+        hours = sum(self._seconds.values()) / 3600
+        length = f"{hours:.1f} hours" if hours >= 1 else f"{60 * hours:.1f} minutes"
+        failed = f" {count(len(self.failures), 'input')} failed." if self.failures else ""
+        events = count(self._events.total(), "event")
+        return f"{events} in {count(self.recordings, 'recording')}, {length}.{failed}"
+
+
+def _by_day(found: Found) -> Iterator[tuple[str, float]]:
+    if (now := found.began) is None:
+        yield "", found.duration_s
+        return
+    end = now + timedelta(seconds=found.duration_s)
+    while now < end:
+        until = min(datetime.combine(now.date() + timedelta(1), time(), now.tzinfo), end)
+        yield now.date().isoformat(), (until - now).total_seconds()
+        now = until

@@ -1,0 +1,105 @@
+"""`embed`: a model's embeddings of files and folders, as a NumPy or Parquet file."""
+
+import functools
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+
+from earmark.audio.decode import Recording
+from earmark.cluster import workers_at
+from earmark.errors import EarmarkError, UsageError, needs_extra
+from earmark.files import PathLike, refuse_existing, text_file, whole_file
+from earmark.inference.classifier import Classifier, Embeddings, Paths, as_classifier, list_files
+from earmark.messages import log, printable, progress
+from earmark.tables.write import write_rows
+
+_Named = tuple[str, Embeddings]
+_FILES_IN_A_GROUP = 256
+
+
+def embed(
+    model: PathLike | Classifier,
+    paths: Paths,
+    out: PathLike,
+    *,
+    windows: bool = False,
+    channel: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+) -> list[EarmarkError]:
+    """One row for each file, the mean of its windows, or with `windows` one for each window.
+
+    Beside `x.npy`, `x.rows.csv` names the rows. The files that failed are left out and returned.
+    """
+    out, classifier = Path(out), as_classifier(model)
+    write = {".npy": _write_npy, ".parquet": _write_parquet}.get(out.suffix.lower())
+    if write is None:
+        raise UsageError(f"{out}: embeddings are written to a .npy or a .parquet file.")
+    for path in (out, _index_of(out))[: 1 + (write is _write_npy)]:
+        refuse_existing(path, overwrite)
+    files, failures = list_files(paths), list[EarmarkError]()
+    job = functools.partial(_embedded, windows=windows, channel=channel, alone=len(files) == 1)
+
+    def readable(results: Iterable[_Named | EarmarkError]) -> Iterator[_Named]:
+        for result in progress(results, "Embedding", len(files)):
+            if isinstance(result, EarmarkError):
+                log.error(result)
+                failures.append(result)
+            else:
+                yield result
+
+    with workers_at(scheduler) as workers:
+        results = readable(classifier.map_files(job, files, workers))
+        if (first := next(results, None)) is not None:
+            write(out, chain([first], results), first[1].vectors.shape[1])
+    return failures
+
+
+def _embedded(
+    classifier: Classifier, recording: Recording, windows: bool, channel: int | None, alone: bool
+) -> _Named:
+    found = classifier.embed_recording(recording, channel, alone)
+    if not windows:
+        found = Embeddings(found.vectors.mean(0)[None], found.starts[:1], found.ends[-1:])
+    return recording.name, found
+
+
+def _index_of(out: Path) -> Path:
+    return out.with_suffix(".rows.csv")
+
+
+def _write_npy(out: Path, results: Iterator[_Named], width: int) -> None:
+    rows = 0
+    with whole_file(out) as scratch, text_file(_index_of(out)) as index:
+        write_rows(index, [("path", "start", "end")])
+        # The header needs the number of rows, so they wait on the disk.
+        with tempfile.TemporaryFile(dir=out.parent) as body, scratch.open("wb") as file:
+            for name, found in results:
+                times = zip(found.starts.tolist(), found.ends.tolist(), strict=True)
+                write_rows(index, ((name, *pair) for pair in times))
+                body.write(found.vectors.astype("<f4").tobytes())
+                rows += len(found.vectors)
+            header = {"descr": "<f4", "fortran_order": False, "shape": (rows, width)}
+            np.lib.format.write_array_header_1_0(file, header)
+            body.seek(0)
+            shutil.copyfileobj(body, file)
+
+
+def _write_parquet(out: Path, results: Iterator[_Named], width: int) -> None:
+    with needs_extra("parquet"):
+        import pyarrow as arrow
+        from pyarrow import parquet
+    kinds = {"path": arrow.string(), "start": arrow.float64(), "end": arrow.float64()}
+    schema = arrow.schema({**kinds, "embedding": arrow.list_(arrow.float32(), width)})
+    with whole_file(out) as scratch, parquet.ParquetWriter(scratch, schema) as writer:
+        while group := list(islice(results, _FILES_IN_A_GROUP)):
+            names = [printable(name) for name, found in group for _ in found.starts]
+            vectors, *times = map(
+                np.concatenate, zip(*(vars(f).values() for _, f in group), strict=True)
+            )
+            lists = arrow.FixedSizeListArray.from_arrays(vectors.ravel(), width)
+            writer.write_table(arrow.table([names, *times, lists], schema=schema))

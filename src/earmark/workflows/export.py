@@ -1,0 +1,99 @@
+"""`export`: a run's model as a file of its own, optionally with eight-bit weights."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from earmark.data.load import Data
+from earmark.data.options import DataOptions
+from earmark.errors import UsageError
+from earmark.files import PathLike, refuse_existing, whole_file
+from earmark.inference.classifier import Classifier, as_classifier
+from earmark.messages import count
+from earmark.training.quantize import quantize
+from earmark.workflows.evaluate import corpus_for, of_its_classes, score_model
+from earmark.workflows.run_folder import SETTINGS
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: Path
+    bytes_before: int
+    bytes_after: int
+    clips: int = 0
+    """How many clips both models answered. The figures below need some."""
+    accuracy_before: float | None = None
+    accuracy_after: float | None = None
+    changed_answers: int = 0
+    seen_clips: int = 0
+
+    def __str__(self) -> str:
+        size = f"{self.path}: {self.bytes_after / 1e6:.2f} MB"
+        if self.accuracy_before is None or self.accuracy_after is None:
+            return size + "."
+        before, after = 100 * self.accuracy_before, 100 * self.accuracy_after
+        seen = f" The model was fitted on {self.seen_clips} of them, so these are no scores."
+        return (
+            f"{size}, from {self.bytes_before / 1e6:.2f} MB.\n"
+            f"Accuracy lost: {before - after:.1f} points ({before:.1f}% to {after:.1f}%). "
+            f"The answer changed for {self.changed_answers} of {count(self.clips, 'clip')}."
+            + seen
+            * bool(self.seen_clips)
+        )
+
+
+def export(
+    model: PathLike | Classifier,
+    out: PathLike,
+    *,
+    int8: bool = False,
+    data: Data | None = None,
+    options: DataOptions | None = None,
+    overwrite: bool = False,
+) -> Exported:
+    """With `int8`, both models answer `data`, or else the data that the run was trained on."""
+    classifier, out = as_classifier(model), Path(out)
+    if out.resolve() == Path(classifier.name).resolve():
+        raise UsageError(f"{out} is the model itself. Give the export another name.")
+    refuse_existing(out, overwrite)
+    content = quantize(classifier.content) if int8 else classifier.content
+    exported = Exported(out, len(classifier.content), len(content))
+    if int8:
+        smaller = Classifier(content, str(out), classifier.threads, allow_narrow_band=True)
+        if not data:
+            data, options = _training_data(Path(classifier.name).with_name(SETTINGS))
+        exported = _compared(exported, classifier, smaller, data, options)
+    with whole_file(out) as scratch:
+        scratch.write_bytes(content)
+    return exported
+
+
+def _training_data(settings: Path) -> tuple[Data, DataOptions]:
+    stored = json.loads(settings.read_bytes()) if settings.exists() else {}
+    if not (paths := stored.get("data")) or not all(Path(path).exists() for path in paths):
+        raise UsageError("Give labelled clips as DATA, to measure what eight bits cost.")
+    return paths, DataOptions(**stored["data_options"])
+
+
+def _compared(
+    sizes: Exported, full: Classifier, smaller: Classifier, data: Data, options: DataOptions | None
+) -> Exported:
+    corpus, digests = corpus_for(full, data, options), full.engine.seen_digests
+    usable = of_its_classes(full, corpus)
+    seen = np.array([fact.digest in digests for fact in corpus.facts])
+    chosen = np.flatnonzero(usable & ~seen if (usable & ~seen).any() else usable)
+    before, after = (score_model(one, corpus, chosen) for one in (full, smaller))
+    if before.outcomes is None or after.outcomes is None:
+        raise UsageError("The data has no clip of the model's classes.")
+    return Exported(
+        sizes.path,
+        sizes.bytes_before,
+        sizes.bytes_after,
+        len(chosen),
+        before.metrics["accuracy"],
+        after.metrics["accuracy"],
+        int((before.outcomes.best != after.outcomes.best).sum()),
+        int(seen[chosen].sum()),
+    )

@@ -1,0 +1,99 @@
+import base64
+import csv
+import shutil
+
+from browser import fits_a_phone, page_in_chromium, served
+from playwright.sync_api import expect
+from sounds import TINY, recording, write
+
+import earmark
+
+MARKUP = "<img src=x onerror=alert(1)>"
+DROP = """async ([name, content]) => {
+    const dataTransfer = new DataTransfer();
+    const bytes = Uint8Array.from(atob(content), (c) => c.charCodeAt(0));
+    dataTransfer.items.add(new File([bytes], name));
+    document.dispatchEvent(new DragEvent("drop", { dataTransfer }));
+}"""
+expect.set_options(timeout=30_000)
+
+
+def test_drop_a_file_hear_an_event_and_record(run, tmp_path):
+    audio = write(tmp_path / "a.wav", recording(6, [(1, 2, "low"), (4, 5, "high")]))
+    heard = write(tmp_path / "microphone.wav", recording(2, [(0, 2, "mid")]))
+    with (
+        page_in_chromium(f"--use-file-for-fake-audio-capture={heard}") as page,
+        served("-m", run.folder) as url,
+    ):
+        page.goto(url)
+        expect(page.locator("#drop")).to_be_visible()
+        page.evaluate(DROP, [MARKUP, base64.b64encode(audio.read_bytes()).decode()])
+        expect(page.locator("#name")).to_have_text(MARKUP)
+        expect(page.locator("#events li")).to_contain_text(["low", "high"])
+        expect(page.locator("#try-view img")).to_have_js_property("naturalHeight", 160)
+        page.locator("#try-view button").last.click()
+        expect(page.locator("#player")).to_have_js_property("ended", True)
+        assert 1 < page.locator("#player").evaluate("player => player.duration") < 2
+        assert fits_a_phone(page)
+        page.set_input_files(
+            "#file", {"name": "x.wav", "mimeType": "audio/wav", "buffer": b"?" * 99}
+        )
+        expect(page.locator("#problem")).to_contain_text("x.wav: empty, damaged or not audio")
+        page.click("#record")
+        expect(page.locator("#record")).to_have_text("Stop")
+        page.wait_for_timeout(1500)
+        page.click("#record")
+        expect(page.locator("#scores li").first).to_contain_text("mid")
+
+
+def test_review_by_keyboard_and_retrain(run, clips, tmp_path):
+    placed = [(1 + 3 * n, 2 + 3 * n, label) for n, label in enumerate(["low", "high"] * 3)]
+    folder = write(tmp_path / "site/night.wav", recording(20, placed)).parent
+    with page_in_chromium() as page, served(folder, "-m", run.folder) as url:
+        page.goto(url)
+        expect(page.locator("#progress")).to_have_text("0 decided, 6 to go")
+        page.select_option("#class", "high")
+        expect(page.locator("#question")).to_contain_text("Is this high?")
+        for key in "aur":
+            page.keyboard.press(key)
+        expect(page.locator("#progress")).to_have_text("1 decided, 5 to go")
+        page.select_option("#class", "low")
+        for key in "sal":
+            page.keyboard.press(key)
+        page.keyboard.type("rural\n")
+        expect(page.locator("#progress")).to_have_text("3 decided, 3 to go")
+        assert fits_a_phone(page)
+    with (folder / "reviews.csv").open() as table:  # The server was killed.
+        assert [row["label"] for row in csv.DictReader(table)] == ["'-high", "low", "rural"]
+    again = earmark.train(
+        [clips, folder / "reviews.csv"], tmp_path / "run", epochs=1, folds=2, settings=TINY
+    )
+    assert (again.metrics["multi_label"], again.metrics["model_saw"]["of_clips"]) == (True, 33)
+    assert "rural" in earmark.load(again).labels
+
+
+def test_the_report(run, clips, tmp_path):
+    rows = [
+        (path, path.parent.name, MARKUP if n % 2 else "b")
+        for n, path in enumerate(sorted(clips.rglob("*.wav")))
+    ]
+    rows[0] = (shutil.copy(rows[0][0], tmp_path / "a&lt;b.wav"), "low", "b")
+    rows[1] = (rows[1][0], MARKUP, "b")
+    rows[2] = (rows[2][0], MARKUP, "b")
+    with (tmp_path / "labels.csv").open("w", newline="") as table:
+        csv.writer(table).writerows([("path", "label", "device"), *rows])
+    options = {"epochs": 15, "folds": 2, "settings": TINY}
+    scored = earmark.crossval(tmp_path / "labels.csv", tmp_path / "cv", **options)
+    with page_in_chromium() as page:
+        page.goto((tmp_path / "cv/report.html").as_uri())
+        expect(page.locator(".scores b").first).to_have_text(f"{100 * scored.accuracy:.1f}%")
+        expect(page.locator("td", has_text=MARKUP)).to_have_count(2)
+        mistake = page.locator(".examples figure", has_text="a&lt;b.wav")
+        expect(mistake).to_contain_text("Labelled low, heard as")
+        played = (
+            "async (audio) => { audio.muted = true; await audio.play(); return audio.duration }"
+        )
+        assert 0.5 <= mistake.locator("audio").evaluate(played) < 0.7
+        counts = page.locator(".matrix g g text").all_text_contents()
+        assert sum(map(int, counts)) == 30
+        assert fits_a_phone(page)
