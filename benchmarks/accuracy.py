@@ -4,11 +4,15 @@ Usage: python benchmarks/accuracy.py DATA OUT [SET ...]
 DATA holds esc50, urbansound8k, tut2017 and esc10. The set esc10-quiet is esc10 at -30 dB.
 """
 
+import csv
 import sys
 from pathlib import Path
 
+import numpy as np
 import soundfile
 from common import scored
+
+from earmark.metrics.clips import calibration_error
 
 SETS = ("esc50", "urbansound8k", "tut2017", "esc10", "esc10-quiet")
 
@@ -22,12 +26,26 @@ def quieter_copy(source, target):
     return target
 
 
+def print_calibration(predictions):
+    """Beside that of a model whose confidences are exactly its chances, on as many clips."""
+    with predictions.open() as table:
+        rows = list(csv.DictReader(table))
+    confidences = np.array([float(row["confidence"]) for row in rows])
+    hits = np.array([row["label"] == row["prediction"] for row in rows])
+    draws = np.random.default_rng(0).random((200, len(rows))) < confidences
+    perfect = np.mean([calibration_error(confidences, draw) for draw in draws])
+    print(
+        f"    calibration error {calibration_error(confidences, hits):.3f}; perfect {perfect:.3f}"
+    )
+
+
 def main(data, out, *sets):
     for name in sets or SETS:
         folder = Path(data, name)
         if name == "esc10-quiet":
             folder = quieter_copy(Path(data, "esc10"), Path(out, "esc10-quiet-audio"))
         scored(folder, Path(out, name))
+        print_calibration(Path(out, name, "predictions.csv"))
 
 
 if __name__ == "__main__":

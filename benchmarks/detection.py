@@ -10,12 +10,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soundscape
 from sklearn.metrics import roc_auc_score
 
 import earmark
-from earmark.annotations import audacity
 
 
 def trained(data, out, folds, scene_folds, with_background, settings):
@@ -54,16 +52,8 @@ def detection(model, clips, scenes, folder, seed, levelled):
     mix, boxes = soundscape.with_sounds(
         soundscape.background(scenes, 600, rng, levelled), sounds, rng
     )
-    folder.mkdir(exist_ok=True)
-    soundfile.write(folder / "mix.wav", mix, soundscape.RATE, subtype="FLOAT")
-    with (folder / "mix.txt").open("w") as file:
-        audacity.write(file, boxes)
-    events = earmark.evaluate(model, folder).metrics["events"]
-    print(
-        f"{folder.name}: segment F1 {events['segment_f1']:.3f}, "
-        f"recall {events['segment_recall']:.2f}, "
-        f"{events['false_alarms_per_hour']:.0f} false alarms an hour"
-    )
+    soundscape.save(folder, mix, boxes)
+    print(f"{folder.name}: {soundscape.scores(model, folder)}", flush=True)
 
 
 def main(data, out, *arguments):

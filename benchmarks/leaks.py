@@ -1,15 +1,16 @@
 """How much of a random split's inflation is left when UrbanSound8K comes without its table.
 
-Usage: python benchmarks/leaks.py URBANSOUND8K OUT [by-source|folders|renamed|random ...]
+Usage: python benchmarks/leaks.py URBANSOUND8K OUT EPOCHS [by-source|folders|renamed|random ...]
 Finished runs and folds are not run again.
 """
 
+import functools
 import random
 import shutil
 import sys
 from pathlib import Path
 
-from common import scored
+import common
 
 from earmark import DataOptions
 from earmark.data.load import load_data
@@ -25,7 +26,8 @@ def class_folders(data, target, rename):
     return target
 
 
-def main(data, out, *runs):
+def main(data, out, epochs, *runs):
+    scored = functools.partial(common.scored, epochs=int(epochs))
     for name in runs or ("by-source", "folders", "renamed", "random"):
         if name == "by-source":
             metrics = scored(data, Path(out, name), split="grouped")

@@ -7,7 +7,8 @@ import numpy as np
 import soundfile
 import soxr
 
-from earmark.annotations import Box
+import earmark
+from earmark.annotations import Box, audacity
 
 RATE = 16000
 FRAME = RATE // 10
@@ -65,3 +66,18 @@ def with_sounds(scenes, clips, rng, share=0.2):
         edges = np.flatnonzero(np.diff(active, prepend=False, append=False)).reshape(-1, 2)
         boxes += [Box(*((start + FRAME * pair) / RATE).tolist(), label) for pair in edges]
     return mix, boxes
+
+
+def save(folder, mix, boxes):
+    folder.mkdir(parents=True, exist_ok=True)
+    soundfile.write(folder / "mix.wav", mix, RATE, subtype="FLOAT")
+    with (folder / "mix.txt").open("w") as file:
+        audacity.write(file, boxes)
+
+
+def scores(model, folder):
+    events = earmark.evaluate(model, folder).metrics["events"]
+    return (
+        f"segment F1 {events['segment_f1']:.3f}, recall {events['segment_recall']:.3f}, "
+        f"{events['false_alarms_per_hour']:.0f} false alarms an hour"
+    )

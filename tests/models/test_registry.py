@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,11 @@ from sounds import PITCHES, RATE, class_folders, noise, sound, write
 
 import earmark
 from earmark.models.catalogue import SUMMARIES
-from earmark.models.registry import SPECS
+from earmark.models.registry import SPECS, default_design
+from earmark.training import trainer
+from earmark.training.features import Features
+from earmark.training.hardware import Hardware
+from earmark.training.lesson import Lesson
 
 
 def test_the_catalogue_lists_the_registry():
@@ -32,6 +38,21 @@ def test_every_model_learns_exports_and_predicts(name, stereo, tmp_path):
     assert model.info.channels == (2 if name.startswith("subspectral") else 1)
     for samples in (noise(0.01), noise(1.3), np.zeros(RATE, "f4")):
         assert np.isfinite(list(model.predict(samples, RATE).scores.values())).all()
+
+
+@pytest.mark.parametrize("name", ["compact", "capsule-gmm-lstm", "subspectral-gaussian"])
+def test_a_step_stays_on_its_device_and_reads_nothing_back(name, monkeypatch):
+    """The meta device holds no values, so waiting for one fails, as does a stray CPU tensor."""
+    monkeypatch.setattr(trainer, "_seed_dropout", lambda *_: None)
+    monkeypatch.setattr(trainer, "_optimizers", lambda *_: [])
+    monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
+    design = default_design(name, {"window_s": 0.1})
+    front, targets = design.front_end, np.eye(3, 2, dtype="i1")
+    frames = noise(1)[: 30 * front.channels * front.bands].reshape(30, front.channels, -1)
+    lesson = Lesson(Features(frames, np.arange(4) * 10), np.arange(3), targets, True, 0)
+    assert (
+        trainer.Trainer(design, lesson, Hardware(torch.device("meta"), torch.float)).step(0).is_meta
+    )
 
 
 @pytest.mark.parametrize("name", SPECS)

@@ -13,6 +13,7 @@ from earmark.cli.options import (
     Model,
     Overwrite,
     Paths,
+    RunsOn,
     Scheduler,
     Threads,
     detects,
@@ -41,13 +42,14 @@ def detect(
         Path | None, Option(metavar="CSV", help="Save counts by folder, day and class.")
     ] = None,
     threads: Threads = None,
+    device: RunsOn = "cpu",
     scheduler: Scheduler = None,
     allow_narrow_band: AllowNarrowBand = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Find timed events in recordings of any length."""
     totals = earmark.detect(
-        load_model(model, threads, allow_narrow_band),
+        load_model(model, threads, allow_narrow_band, device),
         paths,
         out,
         format=form,
@@ -70,13 +72,14 @@ def embed(
     windows: Annotated[bool, Option("--windows", help="A row for each window, not file.")] = False,
     channel: Channel = None,
     threads: Threads = None,
+    device: RunsOn = "cpu",
     scheduler: Scheduler = None,
     allow_narrow_band: AllowNarrowBand = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Save a model's embeddings, for clustering or search."""
     failures = earmark.embed(
-        load_model(model, threads, allow_narrow_band),
+        load_model(model, threads, allow_narrow_band, device),
         paths,
         out,
         windows=windows,

@@ -22,6 +22,7 @@ Model = Annotated[
 ]
 Channel = Annotated[int | None, Option(min=1, help="Use one channel, counted from 1.")]
 Threads = Annotated[int | None, Option(min=1, max=1024, help="Default: all cores.")]
+RunsOn = Annotated[str, Option(help="cpu, mps, or cuda with onnxruntime-gpu.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 Data = Annotated[
     list[Path],
@@ -140,10 +141,10 @@ reads_data, detects = _sharing(_data_options), _sharing(_detect_options)
 
 
 def load_model(
-    model: str | None, threads: int | None, allow_narrow_band: bool
+    model: str | None, threads: int | None, allow_narrow_band: bool, device: str = "cpu"
 ) -> "earmark.Classifier":
     classifier = earmark.load(
-        model or "starter", threads=threads, allow_narrow_band=allow_narrow_band
+        model or "starter", threads=threads, device=device, allow_narrow_band=allow_narrow_band
     )
     if model is None:
         log.info(

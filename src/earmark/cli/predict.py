@@ -15,6 +15,7 @@ from earmark.cli.options import (
     Model,
     Overwrite,
     Paths,
+    RunsOn,
     Scheduler,
     Threads,
     load_model,
@@ -35,6 +36,7 @@ def predict(
     out: Annotated[Path | None, Option("--out", "-o", help="Write to this file.")] = None,
     channel: Channel = None,
     threads: Threads = None,
+    device: RunsOn = "cpu",
     scheduler: Scheduler = None,
     allow_narrow_band: AllowNarrowBand = False,
     overwrite: Overwrite = False,
@@ -45,7 +47,7 @@ def predict(
 
     if out is not None:
         refuse_existing(out, overwrite)
-    classifier = load_model(model, threads, allow_narrow_band)
+    classifier = load_model(model, threads, allow_narrow_band, device)
     files, failures = list_files(paths), list[EarmarkError]()
 
     def predictions() -> Iterator[earmark.Prediction]:

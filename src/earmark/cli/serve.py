@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import earmark
-from earmark.cli.options import AllowNarrowBand, Model, Threads, detects, load_model
+from earmark.cli.options import AllowNarrowBand, Model, RunsOn, Threads, detects, load_model
 from earmark.errors import needs_extra
 
 
@@ -24,13 +24,14 @@ def serve(
         float, Option(min=0, max=1e6, help="Larger files are refused.")
     ] = 2000,
     threads: Threads = None,
+    device: RunsOn = "cpu",
     allow_narrow_band: AllowNarrowBand = False,
 ) -> None:
     """A page to try a model and review its detections, and a JSON API."""
     with needs_extra("serve"):
         from earmark.server.app import create_app, run
 
-    classifier = load_model(model, threads, allow_narrow_band)
+    classifier = load_model(model, threads, allow_narrow_band, device)
     app = create_app(
         classifier, folder, reviews=reviews, options=options, host=host, max_upload_mb=max_upload_mb
     )

@@ -64,19 +64,22 @@ class Embeddings:
 class Classifier:
     """Made by `earmark.load`. Safe to share between threads."""
 
-    def __init__(self, model: bytes, name: str, threads: int, allow_narrow_band: bool) -> None:
+    def __init__(
+        self, model: bytes, name: str, threads: int, allow_narrow_band: bool, device: str = "cpu"
+    ) -> None:
         self.content, self.name, self.threads = model, name, threads
-        self._allow_narrow_band = allow_narrow_band
-        self.engine = Engine(model, name, threads=1)
+        self._allow_narrow_band, self._device = allow_narrow_band, device
+        self.engine = Engine(model, name, 1, device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a worker of a cluster, which spreads files over its own threads."""
-        return Classifier, (self.content, self.name, 1, self._allow_narrow_band)
+        return Classifier, (self.content, self.name, 1, self._allow_narrow_band, self._device)
 
     @functools.cached_property
     def _wide_engine(self) -> Engine:
         """For one clip at a time. Many files or chunks go faster with one thread each."""
-        return Engine(self.content, self.name, self.threads) if self.threads > 1 else self.engine
+        is_wider = self.threads > 1 and self._device == "cpu"
+        return Engine(self.content, self.name, self.threads) if is_wider else self.engine
 
     @functools.cached_property
     def digest(self) -> str:
@@ -291,7 +294,11 @@ def as_classifier(model: PathLike | Classifier) -> Classifier:
 
 
 def load(
-    model: PathLike = STARTER, *, threads: int | None = None, allow_narrow_band: bool = False
+    model: PathLike = STARTER,
+    *,
+    threads: int | None = None,
+    device: str = "cpu",
+    allow_narrow_band: bool = False,
 ) -> Classifier:
     """Open a run folder, its `model.onnx`, or `starter`, the built-in model.
 
@@ -310,4 +317,6 @@ def load(
         )
     if path.stat().st_size > MAX_MODEL_BYTES:
         raise EarmarkError(f"{path}: larger than an ONNX model can be.")
-    return Classifier(path.read_bytes(), str(path), threads or usable_cores(), allow_narrow_band)
+    return Classifier(
+        path.read_bytes(), str(path), threads or usable_cores(), allow_narrow_band, device
+    )

@@ -6,24 +6,44 @@ from typing import Any
 import onnxruntime
 
 from earmark.audio.decode import Samples
-from earmark.errors import EarmarkError
+from earmark.errors import EarmarkError, UsageError
 from earmark.inference.chunks import Slide
 from earmark.inference.contract import AUDIO, INFO_KEY, LOGITS, SEEN_KEY, WINDOW_LOGITS, ModelInfo
+
+_CPU = "CPUExecutionProvider"
+_PROVIDERS = {"cpu": _CPU, "cuda": "CUDAExecutionProvider", "mps": "CoreMLExecutionProvider"}
+
+
+def _providers(device: str) -> list[tuple[str, dict[str, str]]]:
+    kind, _, number = device.partition(":")
+    if _PROVIDERS.get(kind) not in onnxruntime.get_available_providers():
+        raise UsageError(
+            f"The device '{device}' is not available for prediction. "
+            "Use cpu, mps on a Mac, or cuda with onnxruntime-gpu in place of onnxruntime."
+        )
+    # TF32 would round the Fourier transform, and with it drown the quiet bands.
+    options = {"device_id": number or "0", "use_tf32": "0"} if kind == "cuda" else {}
+    return list({_PROVIDERS[kind]: options, _CPU: {}}.items())
 
 
 class Engine:
     """Safe to call from several threads. `threads` is how many one call may use."""
 
-    def __init__(self, model: bytes, name: str, threads: int) -> None:
+    def __init__(self, model: bytes, name: str, threads: int, device: str = "cpu") -> None:
+        providers = _providers(device)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4
         # Spinning threads would take the cores from decoding.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(
+                model, options, providers, enable_fallback=False
+            )
         except Exception as error:  # ONNX Runtime's errors share no other base class.
             raise EarmarkError(f"{name}: damaged, or not an ONNX model.") from error
+        if providers[0][0] not in self._session.get_providers():
+            raise UsageError(f"ONNX Runtime could not start on {device}. Check its drivers.")
         self._metadata = self._session.get_modelmeta().custom_metadata_map
         shapes = {output.name: output.shape for output in self._session.get_outputs()}
         if INFO_KEY not in self._metadata or LOGITS not in shapes:

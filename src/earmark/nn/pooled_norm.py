@@ -44,7 +44,7 @@ class NormReluPool(nn.BatchNorm2d):
         pool = tuple(map(min, self.pool, input.shape[2:]))  # A crop may be shorter than a pool.
         pieces = [_PoolAndMoments.apply(self.layer(part), pool) for part in input.split(clips)]
         pooled, means, variances = zip(*pieces, strict=True)
-        shares = means[0].new_tensor([len(part) / len(input) for part in pooled])[:, None]
+        shares = torch.stack([means[0].new_full((1,), len(part) / len(input)) for part in pooled])
         mean = (shares * torch.stack(means)).sum(0)
         variance = (shares * (torch.stack(variances) + (torch.stack(means) - mean) ** 2)).sum(0)
         size, momentum = len(input) * positions, self.momentum or 0.0
@@ -56,11 +56,7 @@ class NormReluPool(nn.BatchNorm2d):
 class _PoolAndMoments(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, maps: Tensor, pool: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor]:
-        # Given buffers in float32, the statistics of a bfloat16 map come in float32 too.
-        unused = maps.new_zeros(
-            2, maps.shape[1], dtype=torch.promote_types(maps.dtype, torch.float)
-        )
-        mean, variance = torch.batch_norm_update_stats(maps, unused[0], unused[1], 0.0)
+        mean, variance = _moments(maps)
         pooled, places = functional.max_pool2d(maps, pool, return_indices=True)
         context.save_for_backward(maps, mean, places)
         return pooled, mean, variance
@@ -78,3 +74,12 @@ class _PoolAndMoments(torch.autograd.Function):
         places, of_pooled = (x.permute(0, 2, 3, 1).flatten(1, 2) for x in (places, of_pooled))
         result.scatter_add_(1, places, of_pooled)
         return result.unflatten(1, maps.shape[2:]).permute(0, 3, 1, 2), None
+
+
+def _moments(maps: Tensor) -> tuple[Tensor, Tensor]:
+    dtype = torch.promote_types(maps.dtype, torch.float)
+    if maps.is_cpu:
+        # Many times faster there. Given buffers in float32, it also sums bfloat16 in float32.
+        unused = maps.new_zeros(2, maps.shape[1], dtype=dtype)
+        return torch.batch_norm_update_stats(maps, unused[0], unused[1], 0.0)
+    return torch.var_mean(maps.to(dtype), (0, 2, 3), correction=0)[::-1]

@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from earmark.models.spec import Recipe
+from earmark.training.hardware import moved
 
 _RIPPLE_KNOTS = 8
 
@@ -22,8 +23,7 @@ class Augmenter:
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         """One value for each clip, or a column of them."""
-        shaped = values.astype(np.float32).reshape(self._size, 1, -1, 1)
-        return torch.from_numpy(shaped).to(self._device, non_blocking=True)
+        return moved(values.reshape(self._size, 1, -1, 1), self._device)
 
     def _uniform(self, low: float, high: float) -> Tensor:
         return self._tensor(self._rng.uniform(low, high, self._size))

@@ -1,5 +1,6 @@
 """Sounds of no class, made up in the log-mel domain: backgrounds, and things to reject."""
 
+import functools
 import math
 
 import numpy as np
@@ -8,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from earmark.models.spec import FrontEnd
+from earmark.training.hardware import moved
 
 _BANK_FRAMES = 1500
 _DEPTH_DB = 70
@@ -16,6 +18,7 @@ _DEPTH_DB = 70
 class Backdrops:
     def __init__(self, front: FrontEnd, device: torch.device) -> None:
         self._front, self._device = front, device
+        self._tensor = functools.partial(moved, device=device)
         frames = max(_BANK_FRAMES, front.window_frames)
         shape = (front.channels, frames * front.hop_length + 4096)
         white = torch.from_numpy(np.random.default_rng(0).standard_normal(shape, np.float32))
@@ -67,6 +70,3 @@ class Backdrops:
         shift = int(rng.integers(bands // 4, 3 * bands // 4))
         moved = (patterns - patterns.mean(3, keepdim=True)).roll(shift, 2)
         return moved + colours.mean(3, keepdim=True)
-
-    def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values.astype(np.float32)).to(self._device, non_blocking=True)

@@ -1,5 +1,6 @@
 """The examples of one step: crops of clips, augmented and scaled, with their targets."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from earmark.nn.standardize import Standardize
 from earmark.training.augment import Augmenter
 from earmark.training.backdrop import Backdrops
 from earmark.training.batches import Batches
+from earmark.training.hardware import moved
 
 _UNDER_DB = (5.0, 30.0)
 _CUT_SHARE, _SILENT_SHARE = 0.4, 0.4
@@ -32,6 +34,7 @@ class ExampleMaker:
     def __init__(self, design: Design, batches: Batches, device: torch.device) -> None:
         self._recipe, self._front = design.recipe, design.front_end
         self._batches, self._device = batches, device
+        self._moved = functools.partial(moved, device=device)
         self.backdrops = Backdrops(design.front_end, device)
 
     def make(
@@ -45,7 +48,7 @@ class ExampleMaker:
         # The order of the clips is random, so the first few serve as well as any.
         shares = np.array([recipe.noises, recipe.chimeras, recipe.backdrop])
         noises, chimeras, backed = np.minimum((shares * size + rng.random()).astype(int), size)
-        heard = self._moved(torch.from_numpy(sounding))
+        heard = self._moved(sounding)
         if backed:
             own = slice(size - backed, size)
             features[own], heard[own] = self._in_place(features[own], heard[own], rng)
@@ -57,9 +60,9 @@ class ExampleMaker:
             gaps_db = rng.uniform(0, _UNDER_DB[1], noises)
             features[:noises] = self.backdrops.under(made, features[:noises], gaps_db)
         targets[: noises + chimeras] = ABSENT
-        order = self._moved(torch.from_numpy(rng.permutation(size)))  # Mixup pairs neighbours.
+        order = self._moved(rng.permutation(size))  # Mixup pairs neighbours.
         features, mix = augmenter.blend(scale(features[order]))
-        return Examples(features, self._moved(torch.from_numpy(targets))[order], heard[order], mix)
+        return Examples(features, self._moved(targets)[order], heard[order], mix)
 
     def _in_place(
         self, sounds: Tensor, sounding: Tensor, rng: np.random.Generator
@@ -68,9 +71,7 @@ class ExampleMaker:
         beds, (size, frames) = self._beds(sounds, rng), sounding.shape
         is_cut, in_silence = rng.random((2, size)) < [[_CUT_SHARE], [_SILENT_SHARE]]
         reach = np.where(is_cut, rng.uniform(0.1, 0.7, (2, size)), 1) * frames
-        before, after, muted = self._moved(
-            torch.tensor(np.array([*reach, is_cut & in_silence], "f4"))
-        )
+        before, after, muted = self._moved(np.array([*reach, is_cut & in_silence]))
         levels = sounds.amax((1, 2)) + _NOTHING * (sounding != PRESENT)
         offsets = torch.arange(frames, device=self._device) - levels.argmax(1, keepdim=True)
         outside = (offsets < -before[:, None]) | (offsets > after[:, None])
@@ -86,6 +87,3 @@ class ExampleMaker:
             crops, _ = self._batches.crops(rng.choice(background, real), frames, np.ones(real), rng)
             beds[:real] = self._moved(crops)
         return self.backdrops.under(beds, sounds, rng.uniform(*_UNDER_DB, size))
-
-    def _moved(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self._device, non_blocking=True)

@@ -33,7 +33,12 @@ class Features:
     """Clip `i` has the frames from `bounds[i]` to `bounds[i + 1]`: one window's worth or more."""
 
 
-def load_features(clips: Sequence[Clip], facts: Sequence[ClipFacts], front: FrontEnd) -> Features:
+def load_features(
+    clips: Sequence[Clip],
+    facts: Sequence[ClipFacts],
+    front: FrontEnd,
+    device: torch.device | str = "cpu",
+) -> Features:
     lengths = (round(fact.samples * front.sample_rate / fact.sample_rate) for fact in facts)
     bounds = np.cumsum([0, *(max(n, front.window) // front.hop_length + 1 for n in lengths)])
     shape = (int(bounds[-1]), front.channels, front.bands)
@@ -44,15 +49,17 @@ def load_features(clips: Sequence[Clip], facts: Sequence[ClipFacts], front: Fron
         if not cache.is_sound(path, size):
             cache.make_room(path.parent, size)
             with whole_file(path) as scratch:
-                _write(scratch, clips, bounds, front)
+                _write(scratch, clips, bounds, front, device)
                 cache.seal(scratch)
         # Another run may have made room in the meantime. Once mapped, the features stay.
         with suppress(FileNotFoundError):
             return Features(np.asarray(np.memmap(path, np.float32, "r", shape=shape)), bounds)
 
 
-def _write(path: Path, clips: Sequence[Clip], bounds: Indices, front: FrontEnd) -> None:
-    log_mel, lock = front.log_mel(), threading.Lock()
+def _write(
+    path: Path, clips: Sequence[Clip], bounds: Indices, front: FrontEnd, device: torch.device | str
+) -> None:
+    log_mel, lock = front.log_mel().to(device), threading.Lock()
     frame_bytes = 4 * front.channels * front.bands
 
     def write_clip(index: int, recording: Recording, blocks: Iterator[Samples]) -> None:
@@ -95,4 +102,5 @@ def _frames(log_mel: LogMel, framer: Framer, waiting: list[Samples]) -> Iterator
     run = framer.push(np.concatenate(waiting))
     waiting.clear()
     if len(run):
-        yield log_mel.uncentred(torch.from_numpy(run).T).permute(2, 0, 1).contiguous().numpy()
+        features = log_mel.uncentred(torch.from_numpy(run).to(log_mel.taper.device).T)
+        yield features.permute(2, 0, 1).contiguous().cpu().numpy()

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from earmark.errors import UsageError
 
@@ -14,6 +16,15 @@ class Hardware:
 
     def __str__(self) -> str:
         return f"{self.device} in {str(self.dtype).removeprefix('torch.')}"
+
+
+def moved(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """Without waiting for the device, and with floats in single precision."""
+    tensor = torch.as_tensor(values)
+    tensor = tensor.float() if tensor.is_floating_point() else tensor
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def choose_hardware(device: str | None, precision: str) -> Hardware:

@@ -82,7 +82,8 @@ class Candidate:
 
     def lesson(self, design: Design, round_: Round) -> Lesson:
         corpus = self.corpus
-        features = load_features(corpus.clips, corpus.facts, design.front_end)
+        device = choose_hardware(self.device, design.recipe.precision).device
+        features = load_features(corpus.clips, corpus.facts, design.front_end, device)
         targets = corpus.targets[round_.fit]
         boxes_s = [corpus.clips[index].boxes_s for index in round_.fit]
         return Lesson(features, round_.fit, targets, corpus.multi_label, self.seed, boxes_s)
