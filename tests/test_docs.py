@@ -6,14 +6,15 @@ import shutil
 from pathlib import Path
 
 import pytest
-from sounds import class_folders, sound, write
+from sounds import class_folders, recording, sound, write
 
 from earmark.cli.main import main
 from earmark.models import compact, own, registry
 from earmark.models.settings import changed
 
 ROOT = Path(__file__).parent.parent
-PAGES = ["README.md", "docs/training.md", "docs/predicting.md", "docs/capsule-gmm.md"]
+TOPICS = ["training", "predicting", "detecting", "reviewing", "model-file", "capsule-gmm"]
+PAGES = ["README.md", *(f"docs/{topic}.md" for topic in TOPICS)]
 
 
 @pytest.fixture
@@ -28,6 +29,8 @@ def project(tmp_path, monkeypatch, clips):
     shutil.copytree(clips, "clips")
     class_folders(tmp_path / "new-clips", clips=2, seed=1)
     write(tmp_path / "bark.wav", sound("low", 1))
+    for name in ("night.wav", "site/a.wav", "site/b.wav"):
+        write(tmp_path / name, recording(4, [(1, 2, "low")]))
     return tmp_path
 
 
@@ -48,6 +51,15 @@ def test_examples(page, project, run):
                 with pytest.raises(SystemExit) as stop:
                     main(shlex.split(line, comments=True)[1:])
                 assert stop.value.code == 0, line
+
+
+def test_the_plain_onnx_example_gives_the_answer_of_predict(project, run, model):
+    (code,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/model-file.md").read_text(), re.DOTALL
+    )
+    shutil.copytree(run.folder, "runs/birds")
+    exec(code, names := {})
+    assert names["confidence"] == pytest.approx(model.predict("bark.wav").confidence, abs=1e-4)
 
 
 def test_links_lead_somewhere():

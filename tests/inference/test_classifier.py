@@ -44,7 +44,7 @@ def test_the_export_equals_the_saved_weights_in_torch(run, model):
     net.load_state_dict(load_file(run.folder / "weights.safetensors"))
     short = sound("mid", 5, seconds=0.2)
     logits = net(torch.from_numpy(np.pad(short, (0, 4800)))[None, None])[0].detach()
-    expected = (logits / model.info.calibration.temperature).softmax(0)
+    expected = model.info.calibration.probabilities(logits.numpy(), multi_label=False)
     np.testing.assert_allclose(scores(model.predict(short, RATE)), expected, atol=1e-3)
 
 

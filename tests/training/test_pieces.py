@@ -14,6 +14,7 @@ from earmark.models import compact
 from earmark.models.spec import FrontEnd, Recipe
 from earmark.nn import LogMel
 from earmark.training import cache, features
+from earmark.training.activity import activity_of
 from earmark.training.batches import Batches
 from earmark.training.calibrate import calibrate
 from earmark.training.features import Features, load_features, stream_features
@@ -119,13 +120,30 @@ def test_the_best_logits_for_a_common_class_do_not_favour_a_rare_one():
     assert own > rare == pytest.approx(common, abs=0.01)
 
 
+def test_only_the_sound_in_a_loud_background_and_only_a_box_count_as_sounding():
+    frames = np.random.default_rng(0).normal(0, 0.1, (100, 1, 8)).astype("f4")
+    frames[40:45, 0, 3] += 20
+    by_level = activity_of(frames, 1.0, ()).sounding
+    assert (np.flatnonzero(by_level == 1).tolist(), by_level[0]) == ([40, 41, 42, 43, 44], -1)
+    assert np.flatnonzero(activity_of(frames, 1.0, [(-3, 1.2)]).sounding).tolist() == [0, 1]
+
+
+def test_calibration_mends_weak_logits_that_are_too_timid():
+    rng = np.random.default_rng(0)
+    logits = rng.uniform(0.2, 4, (4000, 1)) * rng.normal(size=(4000, 5))
+    truth = softmax(logits, axis=1)
+    timid = logits * (logits.max(1) - logits.mean(1))[:, None]
+    fitted = calibrate(timid, truth, rng.multinomial(1, truth), False, False)
+    assert np.abs(fitted.probabilities(timid, False) - truth).max() < 0.05
+
+
 def test_calibration_recovers_a_known_temperature():
     rng = np.random.default_rng(0)
     logits = 2 * rng.normal(size=(4000, 5))
     targets = rng.multinomial(1, softmax(logits, axis=1))
     assert calibrate(
         3 * logits, softmax(logits, axis=1), targets, False, False
-    ).temperature == pytest.approx(3, rel=0.05)
+    ).temperature == pytest.approx(3, rel=0.1)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """The `earmark` program: its commands, and how errors become exit statuses."""
 
+import contextlib
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -10,6 +12,8 @@ import earmark
 from earmark.cli import data, detect, learn, listen, predict, serve
 from earmark.errors import EarmarkError, UsageError
 from earmark.messages import log
+
+_INTERRUPTED = 130
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -57,6 +61,13 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(arguments, prog_name="earmark")
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED and arguments is None:
+            # Python would wait for every thread to finish its file, which may be a week long.
+            with contextlib.suppress(OSError):
+                sys.stdout.flush()
+            os._exit(_INTERRUPTED)
+        raise
     except EarmarkError as error:
         log.error(error)
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -26,12 +26,16 @@ class Calibration:
     """The confidence that each class needs. Empty means the default for all."""
     event_thresholds: tuple[float, ...] = ()
     """The same for opening an event, on the scores of `Track`."""
+    exponent: float = 1.0
+    """For one label, the lead of the best logit over their mean is first raised to this power."""
 
     def probabilities(self, logits: Floats, multi_label: bool) -> Floats:
         scaled = logits.astype(np.float64) / self.temperature
         if multi_label:
             total = np.logaddexp(scaled, 0)
         else:
+            lead = logits.max(-1, keepdims=True) - logits.mean(-1, keepdims=True)
+            scaled *= np.maximum(lead, 1e-6) ** (self.exponent - 1)
             total = np.logaddexp.reduce(scaled, axis=-1, keepdims=True)
         probabilities: Floats = np.exp(scaled - total)
         return probabilities
@@ -78,8 +82,10 @@ class ModelInfo:
                     f"{FORMAT_VERSION}. Upgrade earmark."
                 )
             stored = fields.pop("calibration")
-            lists = [tuple(map(float, stored[name])) for name in ("thresholds", "event_thresholds")]
-            calibration = Calibration(stored["temperature"], *lists)
+            lists = {
+                key: tuple(map(float, stored[key])) for key in ("thresholds", "event_thresholds")
+            }
+            calibration = Calibration(**stored | lists)
             info = cls(**{**fields, "labels": tuple(fields["labels"])}, calibration=calibration)
             sizes = (
                 info.sample_rate,
@@ -87,10 +93,11 @@ class ModelInfo:
                 info.window,
                 info.hop,
                 calibration.temperature,
+                calibration.exponent,
             )
             if not all(0 < size < math.inf for size in sizes) or info.context < 0:
                 raise ValueError("a size is not positive")
-            if any(len(thresholds) not in (0, len(info.labels)) for thresholds in lists):
+            if any(len(thresholds) not in (0, len(info.labels)) for thresholds in lists.values()):
                 raise ValueError("the thresholds do not match the labels")
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise EarmarkError(f"{source}: its earmark metadata is damaged ({error}).") from error

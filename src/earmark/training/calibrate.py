@@ -1,13 +1,15 @@
 """Fitting confidence and thresholds to logits of clips that the model has not seen."""
 
+from dataclasses import replace
+
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize
 from sklearn.metrics import precision_recall_curve
 
 from earmark.data.clips import MASKED, PRESENT, Targets
 from earmark.inference.contract import Calibration, Floats
 
-_TEMPERATURES = (0.1, 20.0)
+_TEMPERATURES, _EXPONENTS, _EXPONENT_PRIOR = (0.1, 20.0), (0.2, 1.5), 4.0
 _ENOUGH_EXAMPLES = 5
 # Of the clips that a model gets right, this share is given up so that other sounds are `unknown`.
 _SACRIFICE = 0.08
@@ -21,14 +23,15 @@ def calibrate(
     """`peaks` holds the highest score of each class along each clip, as the detector sees it."""
     classes, columns = targets.shape[1], zip(peaks.T, targets.T, strict=True)
     events = tuple(_event_threshold(*column, has_background) for column in columns)
-    enough = len(logits) >= _ENOUGH_EXAMPLES
-    temperature = _temperature(logits, targets, multi_label) if enough else 1.0
-    scores = Calibration(temperature).probabilities(logits, multi_label)
+    curve = (
+        _curve(logits, targets, multi_label) if len(logits) >= _ENOUGH_EXAMPLES else Calibration()
+    )
+    scores = curve.probabilities(logits, multi_label)
     if multi_label:
         thresholds = [_threshold(*column) for column in zip(scores.T, targets.T, strict=True)]
     else:
         thresholds = [_credible_from(scores, targets)] * classes
-    return Calibration(temperature, tuple(thresholds), events)
+    return replace(curve, thresholds=tuple(thresholds), event_thresholds=events)
 
 
 def _event_threshold(peaks: Floats, truth: Targets, has_background: bool) -> float:
@@ -55,20 +58,25 @@ def _credible_from(scores: Floats, targets: Targets) -> float:
     return float(1 / (1 + rivals * np.exp(-needed)))
 
 
-def _temperature(logits: Floats, targets: Targets, multi_label: bool) -> float:
+def _curve(logits: Floats, targets: Targets, multi_label: bool) -> Calibration:
     # As in Platt's scaling: n right answers in a row prove no more than (n + 1) / (n + 2).
     doubt = 1 / (len(logits) + 2)
     present, known = targets == PRESENT, targets != MASKED
     rivals = max(targets.shape[1] - 1, 1)
     wanted = np.where(present, 1 - doubt, doubt / rivals)
 
-    def loss(log_temperature: float) -> float:
-        scores = Calibration(np.exp(log_temperature)).probabilities(logits, multi_label)
+    def curve(logs: Floats) -> Calibration:
+        return Calibration(float(np.exp(logs[0])), exponent=float(np.exp(logs[1])))
+
+    def loss(logs: Floats) -> float:
+        scores = curve(logs).probabilities(logits, multi_label)
         scores = scores.clip(1e-12, 1 - 1e-12)
         terms = wanted * np.log(scores) + multi_label * (1 - wanted) * np.log1p(-scores)
-        return -float(terms[known].sum())
+        # Few clips, or only easy ones, leave the exponent at 1.
+        return float(_EXPONENT_PRIOR * logs[1] ** 2 - terms[known].sum()) / len(logits)
 
-    return float(np.exp(minimize_scalar(loss, bounds=np.log(_TEMPERATURES), method="bounded").x))
+    bounds = np.log([_TEMPERATURES, _EXPONENTS])
+    return curve(minimize(loss, np.zeros(2), method="Powell", bounds=bounds).x)
 
 
 def _threshold(scores: Floats, truth: Targets) -> float:

@@ -19,7 +19,7 @@ from earmark.training.losses import many_label_loss, one_label_loss, step_loss
 from earmark.training.muon import Muon
 
 _WARM_UP = 0.1
-_STEP_WEIGHT = 0.5
+_STEP_WEIGHT, _TEMPTED_LEAD = 0.5, 1.0
 _NORMS, _SETTLING_STEPS = (nn.BatchNorm1d, nn.BatchNorm2d), 16
 _FAMILIAR_CLIPS, _NOISE_PEAKS_DB = 600, (10, -10, -30)
 
@@ -106,7 +106,9 @@ class Trainer:
             heard(self._maker.backdrops.plain(frames, peaks)),
             self._lesson.multi_label,
         )
-        heeded = (noises["logits"].amax(1) > -2) | (not multi_label)
+        # A network that rejects noise itself needs no veto, which would also hit noisy classes.
+        lead = noises["logits"].amax(1) - noises["logits"].mean(1)
+        heeded = noises["logits"].amax(1) > -2 if multi_label else lead > _TEMPTED_LEAD
         members = torch.from_numpy(present[chosen]).to(self._hardware.device)
         model.familiarity.fit(
             torch.cat(embeddings), members, noises["embedding"], heeded, multi_label

@@ -4,7 +4,7 @@ import functools
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from earmark.messages import log, printable, progress
 from earmark.tables.write import write_rows
 
 _Named = tuple[str, Embeddings]
-_FILES_IN_A_GROUP = 256
+_ROWS_IN_A_GROUP = 10_000
 
 
 def embed(
@@ -89,6 +89,16 @@ def _write_npy(out: Path, results: Iterator[_Named], width: int) -> None:
             shutil.copyfileobj(body, file)
 
 
+def _grouped(results: Iterator[_Named]) -> Iterator[list[_Named]]:
+    group, rows = [], 0
+    for result in results:
+        group.append(result)
+        if (rows := rows + len(result[1].starts)) >= _ROWS_IN_A_GROUP:
+            yield group
+            group, rows = [], 0
+    yield from [group] if group else []
+
+
 def _write_parquet(out: Path, results: Iterator[_Named], width: int) -> None:
     with needs_extra("parquet"):
         import pyarrow as arrow
@@ -96,7 +106,7 @@ def _write_parquet(out: Path, results: Iterator[_Named], width: int) -> None:
     kinds = {"path": arrow.string(), "start": arrow.float64(), "end": arrow.float64()}
     schema = arrow.schema({**kinds, "embedding": arrow.list_(arrow.float32(), width)})
     with whole_file(out) as scratch, parquet.ParquetWriter(scratch, schema) as writer:
-        while group := list(islice(results, _FILES_IN_A_GROUP)):
+        for group in _grouped(results):
             names = [printable(name) for name, found in group for _ in found.starts]
             vectors, *times = map(
                 np.concatenate, zip(*(vars(f).values() for _, f in group), strict=True)

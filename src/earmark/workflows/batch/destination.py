@@ -14,7 +14,7 @@ from earmark.workflows.batch.formats import FORMATS, Sheet
 from earmark.workflows.batch.journal import Journal
 from earmark.workflows.batch.tree import MARK, Mirror
 
-_BY_SUFFIX = {".csv": "csv", ".jsonl": "jsonl", ".tsv": "dcase", ".txt": "raven"}
+_BY_SUFFIX = {".csv": "csv", ".jsonl": "jsonl", ".json": "jsonl", ".tsv": "dcase", ".txt": "raven"}
 
 
 class Destination:
@@ -24,7 +24,7 @@ class Destination:
         self._out, self._mirror, self._files = out, mirror, files
         suffix = "" if out is None or out.is_dir() else out.suffix.lower()
         self._is_folder = out is not None and not (
-            suffix in (*_BY_SUFFIX, ".json") or out.is_file()
+            suffix in _BY_SUFFIX or out.is_file()
         )
         self.form = form or _BY_SUFFIX.get(suffix, "table" if out is None else "csv")
         if self.form not in FORMATS:

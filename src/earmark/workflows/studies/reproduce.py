@@ -22,6 +22,7 @@ from earmark.messages import count, log
 from earmark.models.registry import find_spec
 from earmark.report import figures, study_text
 from earmark.report.page import Details, render
+from earmark.training import team
 from earmark.training.hardware import choose_hardware
 from earmark.training.trainer import Trainer
 from earmark.workflows import run_folder
@@ -79,7 +80,8 @@ def reproduce(
     }
     resolved = {"earmark": __version__, "seed": seed, "rows": designs}
     folder.begin(corpus, resolved)
-    _announce_time(jobs, folder.unfinished)
+    if team.size() == 1:
+        _announce_time(jobs, folder.unfinished)
     tables, rows, files = [], [], {}
     for section in sections:
         own = [job for job in jobs if job.section is section]
