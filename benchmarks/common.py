@@ -1,14 +1,18 @@
 """What the benchmarks share."""
 
+import csv
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 
 import earmark
+from earmark.data.load import load_data
 
 EARMARK = [sys.executable, "-m", "earmark"]
 
@@ -54,3 +58,41 @@ def scored(data, out, **options):
         flush=True,
     )
     return metrics
+
+
+def options_of(arguments):
+    """`KEY=VALUE` arguments, as keywords of `crossval`."""
+    settings = dict(argument.split("=") for argument in arguments if "=" in argument)
+    own = ("backbone", "fine_tune", "effort", "test_fold")
+    return {**{key: settings.pop(key) for key in own if key in settings}, "settings": settings}
+
+
+def clips_of(data):
+    return load_data(data, earmark.DataOptions()).dataset.clips
+
+
+def write_table(path, clips, **columns):
+    """`columns` are functions of a clip."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    rows = [
+        (c.path.resolve(), *c.labels, c.group, *(f(c) for f in columns.values())) for c in clips
+    ]
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("path", "label", "group", *columns), *rows])
+    return path
+
+
+def few_shot(clips, shots, out, **options):
+    """For each fold: `train` on so many random clips a class of the others, then `evaluate`."""
+    rng, accuracies = random.Random(0), []
+    for fold in sorted({clip.fold for clip in clips}):
+        pools, run = defaultdict(list), out / fold
+        for clip in clips:
+            pools[clip.labels if clip.fold != fold else None].append(clip)
+        test = write_table(run / "test.csv", pools.pop(None))
+        chosen = [clip for pool in pools.values() for clip in rng.sample(pool, shots)]
+        if not (run / "model.onnx").exists():
+            earmark.train(write_table(run / "train.csv", chosen), run, **options)
+        accuracies.append(100 * earmark.evaluate(run, test).accuracy)
+    folds = " ".join(f"{accuracy:.1f}" for accuracy in accuracies)
+    print(f"{out.name}: {statistics.mean(accuracies):.1f}; folds {folds}", flush=True)

@@ -12,8 +12,11 @@ from earmark.cli.options import AllowNarrowBand, Data, Out, Overwrite, Scheduler
 from earmark.data.options import DataOptions
 from earmark.errors import UsageError, needs_extra
 from earmark.messages import log
-from earmark.models.catalogue import DEFAULT_MODEL, SUMMARIES
+from earmark.models.catalogue import BACKBONES, DEFAULT_MODEL, SUMMARIES, Effort
 
+_BACKBONE = f"A pretrained encoder: {', '.join(BACKBONES)}, OWNER/NAME, a folder or an ONNX file."
+FineTune = Annotated[bool, Option("--fine-tune", help="Also train the backbone's last layers.")]
+HowHard = Annotated[Effort, Option(help="Trade training time for accuracy.")]
 Epochs = Annotated[
     int | None, Option(help="Passes over the data. Default: from the model and data.")
 ]
@@ -65,8 +68,12 @@ def train(
     data: Data,
     out: Out,
     model: Annotated[
-        str, Option(help="A name from `earmark models`, or FILE.py:FUNCTION.")
-    ] = DEFAULT_MODEL,
+        str | None,
+        Option(help=f"See `earmark models`, or FILE.py:FUNCTION. Default: {DEFAULT_MODEL}."),
+    ] = None,
+    backbone: Annotated[str | None, Option(help=_BACKBONE)] = None,
+    fine_tune: FineTune = False,
+    effort: HowHard = "normal",
     epochs: Epochs = None,
     settings: Settings = None,
     seed: Seed = 0,
@@ -87,6 +94,9 @@ def train(
         data,
         out,
         model=model,
+        backbone=backbone,
+        fine_tune=fine_tune,
+        effort=effort,
         epochs=epochs,
         settings=parse_settings(settings),
         seed=seed,
@@ -110,6 +120,9 @@ def crossval(
     data: Data,
     out: Out,
     model: Annotated[list[str] | None, Option(help="Repeat it to compare models.")] = None,
+    backbone: Annotated[list[str] | None, Option(help=f"{_BACKBONE} Repeat it too.")] = None,
+    fine_tune: FineTune = False,
+    effort: HowHard = "normal",
     epochs: Epochs = None,
     settings: Settings = None,
     seed: Seed = 0,
@@ -127,7 +140,10 @@ def crossval(
     run = earmark.crossval(
         data,
         out,
-        model=model or DEFAULT_MODEL,
+        model=model,
+        backbone=backbone,
+        fine_tune=fine_tune,
+        effort=effort,
         epochs=epochs,
         settings=parse_settings(settings),
         seed=seed,
@@ -225,6 +241,7 @@ def models(
 
     if name is None:
         print(table([("Model", "What it is"), *SUMMARIES.items()], left=2))
+        print(f"\nPretrained, for --backbone: {', '.join(BACKBONES)}.")
         return
     with needs_extra():
         from earmark.models.registry import default_design

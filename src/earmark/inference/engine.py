@@ -26,7 +26,7 @@ def _providers(device: str) -> list[tuple[str, dict[str, str]]]:
     return list({_PROVIDERS[kind]: options, _CPU: {}}.items())
 
 
-class Engine:
+class Graph:
     """Safe to call from several threads. `threads` is how many one call may use."""
 
     def __init__(self, model: bytes, name: str, threads: int, device: str = "cpu") -> None:
@@ -44,21 +44,7 @@ class Engine:
             raise EarmarkError(f"{name}: damaged, or not an ONNX model.") from error
         if providers[0][0] not in self._session.get_providers():
             raise UsageError(f"ONNX Runtime could not start on {device}. Check its drivers.")
-        self._metadata = self._session.get_modelmeta().custom_metadata_map
-        shapes = {output.name: output.shape for output in self._session.get_outputs()}
-        if INFO_KEY not in self._metadata or LOGITS not in shapes:
-            raise EarmarkError(f"{name}: an ONNX model, but not one that earmark made.")
-        info = self.info = ModelInfo.from_json(self._metadata[INFO_KEY], name)
-        self._name, self.outputs = name, tuple(shapes)
-        context = max(info.context, info.hop) * (WINDOW_LOGITS in shapes)
-        self.slide = Slide(info.window, info.hop, context, info.channels)
-        if isinstance(width := shapes[LOGITS][-1], int) and width != len(self.info.labels):
-            raise EarmarkError(f"{name}: its labels do not match its outputs.")
-
-    @property
-    def seen_digests(self) -> frozenset[str]:
-        """Digests of the audio that the model was fitted on."""
-        return frozenset(self._metadata.get(SEEN_KEY, "").split())
+        self._name = name
 
     def run(self, audio: Samples, outputs: Sequence[str]) -> list[Any]:
         """`audio` is `(batch, channels, samples)`."""
@@ -69,3 +55,25 @@ class Engine:
             raise EarmarkError(
                 f"{self._name}: fails on {audio.shape} samples ({cause})."
             ) from error
+
+
+class Engine(Graph):
+    """A graph that keeps to the contract."""
+
+    def __init__(self, model: bytes, name: str, threads: int, device: str = "cpu") -> None:
+        super().__init__(model, name, threads, device)
+        self._metadata = self._session.get_modelmeta().custom_metadata_map
+        shapes = {output.name: output.shape for output in self._session.get_outputs()}
+        if INFO_KEY not in self._metadata or LOGITS not in shapes:
+            raise EarmarkError(f"{name}: an ONNX model, but not one that earmark made.")
+        info = self.info = ModelInfo.from_json(self._metadata[INFO_KEY], name)
+        self.outputs = tuple(shapes)
+        context = max(info.context, info.hop) * (WINDOW_LOGITS in shapes)
+        self.slide = Slide(info.window, info.hop, context, info.channels)
+        if isinstance(width := shapes[LOGITS][-1], int) and width != len(self.info.labels):
+            raise EarmarkError(f"{name}: its labels do not match its outputs.")
+
+    @property
+    def seen_digests(self) -> frozenset[str]:
+        """Digests of the audio that the model was fitted on."""
+        return frozenset(self._metadata.get(SEEN_KEY, "").split())

@@ -1,5 +1,8 @@
 """The models' names, readable without torch."""
 
+from typing import Literal
+
+Effort = Literal["quick", "normal", "high"]
 DEFAULT_MODEL = "compact"
 SUMMARIES = {
     "compact": "Small, fast convolutional network, set up from the data",
@@ -12,4 +15,10 @@ SUMMARIES = {
     "subspectral": "SubSpectralNet: one classifier for each slice of the spectrum",
     "subspectral-polynomial": "SubSpectralNet with polynomial kervolution",
     "subspectral-gaussian": "SubSpectralNet with Gaussian kervolution",
+}
+BACKBONES = {
+    "whisper-tiny": "openai/whisper-tiny",
+    "whisper-base": "openai/whisper-base",
+    "whisper-small": "openai/whisper-small",
+    "ast": "MIT/ast-finetuned-audioset-10-10-0.4593",
 }

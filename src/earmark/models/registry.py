@@ -1,6 +1,6 @@
 """Models by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from earmark.errors import UsageError
 from earmark.models import capsule, compact, kervolution
@@ -24,9 +24,8 @@ def find_spec(model: Model) -> ModelSpec:
     return SPECS[model.casefold()]
 
 
-def check_settings(specs: Sequence[ModelSpec], changes: Mapping[str, object]) -> None:
-    """In a comparison, a setting applies to the models that have it."""
-    known = sorted({name for spec in specs for name in spec.setting_names()})
+def check_settings(names: Iterable[str], changes: Mapping[str, object]) -> None:
+    known = sorted(set(names))
     if unknown := [name for name in changes if name not in known]:
         raise UsageError(f"There is no setting '{unknown[0]}'. Choose from {', '.join(known)}.")
 
@@ -43,5 +42,5 @@ def create_model(
 
 def default_design(name: str, changes: Mapping[str, object]) -> Design:
     spec = find_spec(name)
-    check_settings([spec], changes)
+    check_settings(spec.setting_names(), changes)
     return spec.design(Sounds(window_s=10.0), changes)

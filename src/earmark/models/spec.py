@@ -1,5 +1,6 @@
 """What a model consists of: a front end, an architecture and a training recipe."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -7,10 +8,13 @@ from typing import Any
 from torch import Tensor, nn
 
 from earmark.errors import UsageError
+from earmark.models.catalogue import Effort
 from earmark.models.familiarity import Familiarity
 from earmark.models.settings import changed, names, one_of, parsed, within
 from earmark.nn.logmel import LogMel, mel_edges
 from earmark.nn.standardize import NATS_PER_DB, Standardize
+
+_SCHEDULE_SHARES = {"quick": 0.3, "normal": 1.0, "high": 3.0}
 
 
 @dataclass(frozen=True)
@@ -220,6 +224,19 @@ class ModelSpec:
     """Other defaults, for data whose classes differ in level."""
     revision: str = ""
     """Changes whenever code outside earmark that the model depends on does."""
+    efforts: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    """Other defaults for `quick` and `high`. Without them, only the schedule's length changes."""
+
+    def at_effort(self, effort: Effort) -> "ModelSpec":
+        share, recipe = _SCHEDULE_SHARES[effort], self.recipe
+        length = {
+            "epochs": math.ceil(share * recipe.epochs),
+            "min_steps": int(share * recipe.min_steps),
+        }
+        changes = {**length, **self.efforts.get(effort, {})}
+        return replace(
+            self, architecture=changed(self.architecture, changes), recipe=changed(recipe, changes)
+        )
 
     def setting_names(self) -> list[str]:
         return [*names(FrontEnd()), *names(self.architecture), *names(self.recipe)]

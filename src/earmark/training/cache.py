@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 
 from earmark.errors import UsageError
-from earmark.files import cache_folder
+from earmark.files import cache_folder, whole_file
 
 _SUFFIX, _CHECKSUM_BYTES, _BLOCK_BYTES = ".features", 4, 1 << 22
 _DEFAULT_GB, _ABANDONED_S = 20, 86_400
@@ -33,6 +33,20 @@ def is_sound(path: Path, size: int) -> bool:
     except FileNotFoundError:
         return False
     return is_whole
+
+
+def read(path: Path) -> bytes | None:
+    """A small entry, unless it is missing or damaged."""
+    with contextlib.suppress(FileNotFoundError):
+        if is_sound(path, max(path.stat().st_size - _CHECKSUM_BYTES, 1)):
+            return path.read_bytes()[:-_CHECKSUM_BYTES]
+    return None
+
+
+def write(path: Path, content: bytes) -> None:
+    with whole_file(path) as scratch:
+        scratch.write_bytes(content)
+        seal(scratch)
 
 
 def _checksum(path: Path, size: int) -> bytes:

@@ -3,7 +3,8 @@
 import io
 import logging
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import onnx
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 from earmark.audio.decode import Samples
 from earmark.errors import EarmarkError
+from earmark.inference.chunks import Slide
 from earmark.inference.contract import (
     AUDIO,
     INFO_KEY,
@@ -23,7 +25,7 @@ from earmark.inference.contract import (
 from earmark.inference.engine import Engine
 from earmark.models.spec import SoundModel
 
-_OPSET = 17
+OPSET = 17
 _TOLERANCE = 0.01
 
 
@@ -36,14 +38,13 @@ class _AllOutputs(nn.Module):
         return tuple(self.model.describe(audio).values())
 
 
-def window_steps(model: SoundModel) -> tuple[int, int]:
-    """The contract's `hop` and `context`, in samples."""
+def slide_of(model: SoundModel) -> Slide:
     front, network = model.front_end, model.network
     if not network.stride_frames:
-        return front.window // 2, 0
+        return Slide(front.window, front.window // 2, 0, front.channels)
     hop = network.stride_frames * front.hop_length
     reach = network.context_frames * front.hop_length + model.log_mel.fft_length
-    return hop, -(-reach // hop) * hop
+    return Slide(front.window, hop, -(-reach // hop) * hop, front.channels)
 
 
 def export(model: SoundModel, info: ModelInfo, probe: Samples) -> bytes:
@@ -66,12 +67,17 @@ def with_metadata(graph: bytes, info: ModelInfo, seen_digests: Iterable[str] = (
     return bytes(proto.SerializeToString())
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporters warn of what might go wrong; the comparison afterwards finds what did."""
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        yield
+
+
 def _convert(model: SoundModel, info: ModelInfo) -> bytes:
     example = torch.zeros(2, info.channels, info.window)
-    converter = _by_tracing if model.network.is_built_in else _by_torch_export
-    with torch.no_grad(), warnings.catch_warnings():
-        # The exporters warn of what might go wrong; the comparison afterwards finds what did.
-        warnings.simplefilter("ignore")
+    converter = traced if model.network.is_built_in else _by_torch_export
+    with _quietly():
         try:
             return converter(_AllOutputs(model).eval(), example, list(model.describe(example)))
         except Exception as error:  # A user's network can fail in any way.
@@ -79,7 +85,8 @@ def _convert(model: SoundModel, info: ModelInfo) -> bytes:
             raise EarmarkError(f"{info.name} cannot be exported to ONNX: {cause}") from error
 
 
-def _by_tracing(module: nn.Module, example: Tensor, outputs: list[str]) -> bytes:
+@_quietly()
+def traced(module: nn.Module, example: Tensor, outputs: list[str]) -> bytes:
     """Several times faster than the newer exporter, which counts when every fold is exported."""
     axes = {name: {0: "batch"} for name in (AUDIO, *outputs)}
     if WINDOW_LOGITS in outputs:
@@ -91,7 +98,7 @@ def _by_tracing(module: nn.Module, example: Tensor, outputs: list[str]) -> bytes
         (example,),
         file,  # type: ignore[arg-type]
         dynamo=False,
-        opset_version=_OPSET,
+        opset_version=OPSET,
         input_names=[AUDIO],
         output_names=outputs,
         dynamic_axes=axes,
@@ -122,14 +129,17 @@ def _by_torch_export(module: nn.Module, example: Tensor, outputs: list[str]) -> 
 def _compare(model: SoundModel, engine: Engine, audio: Samples) -> None:
     with torch.no_grad():
         expected = model.describe(torch.from_numpy(audio))
-    name = engine.info.name
     try:
         found = engine.run(audio, list(expected))
     except EarmarkError as error:
         raise EarmarkError(f"The export of {error}") from error
+    check_same(engine.info.name, {key: value.numpy() for key, value in expected.items()}, found)
+
+
+def check_same(name: str, expected: Mapping[str, Samples], found: Sequence[Samples]) -> None:
     for (output, wanted), got in zip(expected.items(), found, strict=True):
-        allowed = _TOLERANCE * (1 + wanted.abs().max().item())
-        if got.shape != wanted.shape or not np.abs(got - wanted.numpy()).max() <= allowed:
+        allowed = _TOLERANCE * (1 + np.abs(wanted).max())
+        if got.shape != wanted.shape or not np.abs(got - wanted).max() <= allowed:
             raise EarmarkError(
                 f"{name}: the exported {output} differ from the network's, so no model was saved. "
                 "Avoid random draws and branches on values in its forward pass."

@@ -4,8 +4,10 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol, TypeVar
 
 import torch
+from torch import Tensor, nn
 
 from earmark.errors import EarmarkError
 from earmark.messages import log, progress
@@ -16,6 +18,18 @@ from earmark.training.lesson import Lesson
 from earmark.training.trainer import Trainer
 
 CHECKPOINT_EVERY_S = 15.0
+Model = TypeVar("Model", bound=nn.Module)
+
+
+class Learner(Protocol[Model]):
+    name: str
+    model: Model
+    optimizers: list[torch.optim.Optimizer]
+    steps: int
+    steps_per_epoch: int
+
+    def step(self, step: int) -> Tensor:
+        """Gives the loss. What a step sees depends only on its number, so runs can resume."""
 
 
 @dataclass(frozen=True)
@@ -44,23 +58,24 @@ def fit_model(
     ):
         torch.manual_seed(lesson.seed)
         trainer = Trainer(design, lesson, hardware)
-        losses, curve = _run(trainer, description, watch, checkpoint)
+        losses, curve = run_steps(trainer, description, watch, checkpoint)
         trainer.settle_norms()
         trainer.learn_what_is_familiar()
     model = trainer.model.cpu().eval()
     if not all(tensor.isfinite().all() for tensor in model.state_dict().values()):
-        raise _diverged(design, len(losses))
+        raise _diverged(design.name, len(losses))
     return Trained(model, losses, curve, trainer.batches.typical_swing_db)
 
 
-def _run(
-    trainer: Trainer,
+def run_steps(
+    trainer: Learner[Model],
     description: str,
-    watch: Callable[[SoundModel], float] | None,
+    watch: Callable[[Model], float] | None,
     checkpoint: Checkpoint | None,
 ) -> tuple[list[float], list[float]]:
+    """Gives each epoch's loss, and what `watch` saw after it."""
     first, losses, curve = 0, list[float](), list[float]()
-    total = torch.zeros((), device=trainer.model.standardize.floor.device)
+    total = torch.zeros((), device=next(trainer.model.parameters()).device)
     if saved := checkpoint and checkpoint.read():
         restore(trainer.model, trainer.optimizers, saved)
         first, losses, curve = int(saved["step"]), saved["losses"].tolist(), saved["curve"].tolist()
@@ -73,7 +88,7 @@ def _run(
             losses.append(total.item() / trainer.steps_per_epoch)
             total.zero_()
             if not math.isfinite(losses[-1]):
-                raise _diverged(trainer.design, len(losses))
+                raise _diverged(trainer.name, len(losses))
             if watch is not None:
                 curve.append(watch(trainer.model.eval()))
                 trainer.model.train()
@@ -85,8 +100,8 @@ def _run(
     return losses, curve
 
 
-def _diverged(design: Design, epoch: int) -> EarmarkError:
+def _diverged(name: str, epoch: int) -> EarmarkError:
     return EarmarkError(
-        f"{design.name} diverged in epoch {epoch}, so no model was saved. "
+        f"{name} diverged in epoch {epoch}, so no model was saved. "
         "Lower its rate with --set learning_rate=..."
     )

@@ -30,6 +30,7 @@ class Trainer:
         if recipe.batch_size < 2 * team.size():
             raise UsageError(f"{team.size()} processes need --set batch_size={2 * team.size()}.")
         self.design, self._lesson, self._hardware = design, lesson, hardware
+        self.name = design.name
         batches = self.batches = Batches(lesson, design.front_end, recipe)
         self._maker = ExampleMaker(design, batches, device)
         self.steps_per_epoch = batches.steps_per_epoch
@@ -135,7 +136,12 @@ class Trainer:
     def _rate(self, step: int) -> float:
         if self.design.recipe.schedule == "constant":
             return 1.0
-        return min((step + 1) / self.steps / _WARM_UP, (1 - step / self.steps) / (1 - _WARM_UP), 1)
+        return linear_rate(step, self.steps)
+
+
+def linear_rate(step: int, steps: int) -> float:
+    """Up to 1 over the warm-up, then down to 0."""
+    return min((step + 1) / steps / _WARM_UP, (1 - step / steps) / (1 - _WARM_UP), 1)
 
 
 def _seed_dropout(seed: int, device: torch.device) -> None:

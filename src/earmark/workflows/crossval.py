@@ -14,15 +14,15 @@ from earmark.errors import UsageError
 from earmark.files import PathLike
 from earmark.messages import progress
 from earmark.metrics.clips import paired_difference
-from earmark.models.catalogue import DEFAULT_MODEL
-from earmark.models.registry import Model, find_spec
+from earmark.models.catalogue import Effort
+from earmark.models.registry import Model
 from earmark.parallel import Threads, Workers
 from earmark.workflows import run_folder
+from earmark.workflows.candidate import Candidate
 from earmark.workflows.held import Held
-from earmark.workflows.prepare import checked_changes, training_corpus
+from earmark.workflows.prepare import candidate_for, checked_changes, chosen_specs, training_corpus
 from earmark.workflows.reporting import report
 from earmark.workflows.results import Scored, data_facts, score_rounds
-from earmark.workflows.rounds import Candidate
 from earmark.workflows.run_folder import Run, RunFolder, csv_bytes, json_bytes
 from earmark.workflows.scoring import PREDICTION_COLUMNS
 
@@ -34,7 +34,10 @@ def crossval(
     data: Data,
     out: PathLike,
     *,
-    model: Model | Sequence[Model] = DEFAULT_MODEL,
+    model: Model | Sequence[Model] | None = None,
+    backbone: PathLike | Sequence[PathLike] | None = None,
+    fine_tune: bool = False,
+    effort: Effort = "normal",
     epochs: int | None = None,
     settings: Mapping[str, object] | None = None,
     seed: int = 0,
@@ -56,10 +59,7 @@ def crossval(
     With the address of a Dask `scheduler`, its workers fit the folds.
     """
     folder = RunFolder(out, overwrite)
-    models = [model] if isinstance(model, str) or not isinstance(model, Sequence) else model
-    specs = [find_spec(one) for one in models]
-    if not specs or len({spec.name for spec in specs}) < len(specs):
-        raise UsageError("Give one or more models, each with a name of its own.")
+    specs = chosen_specs(model, backbone, fine_tune, effort)
     if not 1 <= seeds <= MAX_SEEDS:
         raise UsageError(f"The number of seeds must be from 1 to {MAX_SEEDS}.")
     changes = checked_changes(specs, settings, epochs, seed)
@@ -69,19 +69,26 @@ def crossval(
         plan = plan.only(str(test_fold))
     contenders = {
         spec.name: [
-            Candidate(corpus, spec, changes, seed + repeat, device, allow_narrow_band)
+            candidate_for(
+                spec,
+                corpus=corpus,
+                changes=changes,
+                seed=seed + repeat,
+                device=device,
+                allow_narrow_band=allow_narrow_band,
+            )
             for repeat in range(seeds)
         ]
         for spec in specs
     }
     for first, *_ in contenders.values():
-        first.try_export(plan.rounds[0])
+        first.try_out(plan.rounds[0])
     resolved = {
         "earmark": __version__,
         "seeds": list(range(seed, seed + seeds)),
         "split": plan.description,
         "data_options": asdict(options or DataOptions()),
-        "models": [first.design(plan.rounds[0])[0].as_dict() for first, *_ in contenders.values()],
+        "models": [first.settings(plan.rounds[0]) for first, *_ in contenders.values()],
     }
     with workers_at(scheduler) as workers:
         folder.begin(corpus, resolved)

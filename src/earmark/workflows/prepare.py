@@ -1,27 +1,66 @@
 """The steps that `train` and `crossval` share before any model is fitted."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any, get_args
 
+from earmark.backbones.spec import BackboneSpec, find_backbone
 from earmark.data.audit import audit
 from earmark.data.clips import ABSENT
 from earmark.data.corpus import Corpus, read_corpus
 from earmark.data.load import Data
 from earmark.data.options import DataOptions
 from earmark.errors import EarmarkError, UsageError
+from earmark.files import PathLike
 from earmark.messages import count, log
-from earmark.models.registry import check_settings
+from earmark.models.catalogue import DEFAULT_MODEL, Effort
+from earmark.models.registry import Model, check_settings, find_spec
 from earmark.models.spec import ModelSpec
+from earmark.workflows.candidate import Candidate
+from earmark.workflows.from_scratch import FromScratch
+from earmark.workflows.on_backbone import OnBackbone
 
 MAX_SEED = 2**32 - 1
+Spec = ModelSpec | BackboneSpec
+
+
+def chosen_specs(
+    model: Model | Sequence[Model] | None,
+    backbone: PathLike | Sequence[PathLike] | None,
+    fine_tune: bool,
+    effort: Effort,
+) -> list[Spec]:
+    """The default model if neither is given."""
+    if effort not in get_args(Effort):
+        raise UsageError(f"The effort is one of {', '.join(get_args(Effort))}, not '{effort}'.")
+    if fine_tune and not backbone:
+        raise UsageError("--fine-tune needs a --backbone.")
+    specs: list[Spec] = [find_spec(one) for one in _several(model)]
+    specs += [find_backbone(one, fine_tune) for one in _several(backbone)]
+    if len({spec.name for spec in specs}) < len(specs):
+        raise UsageError("Give each model and backbone a name of its own.")
+    return [spec.at_effort(effort) for spec in specs or [find_spec(DEFAULT_MODEL)]]
+
+
+def _several(given: object) -> list[Any]:
+    if isinstance(given, Sequence) and not isinstance(given, str):
+        return list(given)
+    return [] if given is None else [given]
+
+
+def candidate_for(spec: Spec, **fields: Any) -> Candidate:
+    if isinstance(spec, BackboneSpec):
+        return OnBackbone(spec=spec, **fields)
+    return FromScratch(spec=spec, **fields)
 
 
 def checked_changes(
-    specs: Sequence[ModelSpec], settings: Mapping[str, object] | None, epochs: int | None, seed: int
+    specs: Sequence[Spec], settings: Mapping[str, object] | None, epochs: int | None, seed: int
 ) -> dict[str, object]:
     if not 0 <= seed <= MAX_SEED:
         raise UsageError(f"The seed must be from 0 to {MAX_SEED}.")
     changes = {**(settings or {}), **({} if epochs is None else {"epochs": epochs})}
-    check_settings(specs, changes)
+    # In a comparison, a setting applies to the models that have it.
+    check_settings((name for spec in specs for name in spec.setting_names()), changes)
     for spec in specs:
         spec.check_values(changes)
     return changes

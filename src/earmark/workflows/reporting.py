@@ -32,7 +32,9 @@ def report(
     rounds: Iterable[Held],
     with_audio: bool,
 ) -> bytes:
-    losses = {f"Round {number}": held.losses for number, held in enumerate(rounds, 1)}
+    losses = {
+        f"Round {number}": held.losses for number, held in enumerate(rounds, 1) if held.losses
+    }
     if (outcomes := scored.outcomes) is None:
         return render(metrics, Details(losses=losses, findings=audit(corpus)))
     labels, clips = [*metrics["classes"], _NONE], [corpus.clips[index] for index in scored.clips]

@@ -7,17 +7,17 @@ from earmark import __version__
 from earmark.data.load import Data, data_paths
 from earmark.data.options import DataOptions
 from earmark.data.splits import Method, Splitter
+from earmark.errors import UsageError
 from earmark.files import PathLike
 from earmark.inference.classifier import MODEL_FILE
-from earmark.models.catalogue import DEFAULT_MODEL
-from earmark.models.registry import Model, find_spec
+from earmark.models.catalogue import Effort
+from earmark.models.registry import Model
 from earmark.training.checkpoint import tensor_bytes
 from earmark.training.export import with_metadata
 from earmark.workflows import run_folder
-from earmark.workflows.prepare import checked_changes, training_corpus
+from earmark.workflows.prepare import candidate_for, checked_changes, chosen_specs, training_corpus
 from earmark.workflows.reporting import report
 from earmark.workflows.results import calibration_for, data_facts, score_rounds
-from earmark.workflows.rounds import Candidate
 from earmark.workflows.run_folder import Run, RunFolder, csv_bytes, json_bytes
 from earmark.workflows.scoring import PREDICTION_COLUMNS
 
@@ -26,7 +26,10 @@ def train(
     data: Data,
     out: PathLike,
     *,
-    model: Model = DEFAULT_MODEL,
+    model: Model | None = None,
+    backbone: PathLike | None = None,
+    fine_tune: bool = False,
+    effort: Effort = "normal",
     epochs: int | None = None,
     settings: Mapping[str, object] | None = None,
     seed: int = 0,
@@ -43,19 +46,30 @@ def train(
 ) -> Run:
     """Fit a model on `data` (folders or tables), score it on held-out clips and save it in `out`.
 
+    The model is `compact`, unless `model` names another or `backbone` a pretrained encoder.
     A small set is scored out of fold, and the saved model is then fitted on all of it; `fit_all`
     asks the same for a large one. The clips of `test_fold`, or of a given test split, are never
     fitted on. `settings` changes the model's front end, layers or recipe. `credit` is stored in
     the model file. After an interruption, the same call goes on where it stopped.
     """
-    folder, spec = RunFolder(out, overwrite), find_spec(model)
+    folder = RunFolder(out, overwrite)
+    spec, *others = chosen_specs(model, backbone, fine_tune, effort)
+    if others:
+        raise UsageError("`train` takes a model or a backbone. `crossval` compares several.")
     changes = checked_changes([spec], settings, epochs, seed)
     corpus = training_corpus(data, options)
     splitter = Splitter(corpus.dataset, corpus.groups.index, split, folds, seed)
     plan = splitter.for_training(None if test_fold is None else str(test_fold), fit_all)
     *scoring, shipped = plan.rounds
-    candidate = Candidate(corpus, spec, changes, seed, device, allow_narrow_band)
-    candidate.try_export(shipped)
+    candidate = candidate_for(
+        spec,
+        corpus=corpus,
+        changes=changes,
+        seed=seed,
+        device=device,
+        allow_narrow_band=allow_narrow_band,
+    )
+    candidate.try_out(shipped)
     resolved = {
         "earmark": __version__,
         "seed": seed,
@@ -63,7 +77,7 @@ def train(
         "labels": corpus.labels,
         "data": [str(path.absolute()) for path in data_paths(data)],
         "data_options": asdict(options or DataOptions()),
-        **candidate.design(shipped)[0].as_dict(),
+        **candidate.settings(shipped),
     }
     folder.begin(corpus, resolved)
     rounds = [
@@ -91,8 +105,8 @@ def train(
         "losses": fitted.held.losses,
     }
     files = {
-        MODEL_FILE: with_metadata(fitted.graph, info, digests),
-        run_folder.WEIGHTS: tensor_bytes(fitted.model.state_dict()),
+        MODEL_FILE: with_metadata(fitted.graph(), info, digests),
+        run_folder.WEIGHTS: tensor_bytes(fitted.weights),
         run_folder.SETTINGS: json_bytes(resolved),
         run_folder.PREDICTIONS: csv_bytes(scored.rows, PREDICTION_COLUMNS),
         run_folder.REPORT: report(metrics, corpus, scored, rounds, report_audio),

@@ -23,9 +23,7 @@ class Destination:
     ) -> None:
         self._out, self._mirror, self._files = out, mirror, files
         suffix = "" if out is None or out.is_dir() else out.suffix.lower()
-        self._is_folder = out is not None and not (
-            suffix in _BY_SUFFIX or out.is_file()
-        )
+        self._is_folder = out is not None and not (suffix in _BY_SUFFIX or out.is_file())
         self.form = form or _BY_SUFFIX.get(suffix, "table" if out is None else "csv")
         if self.form not in FORMATS:
             raise UsageError(f"The format is one of {', '.join(FORMATS)}, not '{form}'.")

@@ -27,10 +27,10 @@ from earmark.training.hardware import choose_hardware
 from earmark.training.trainer import Trainer
 from earmark.workflows import run_folder
 from earmark.workflows.crossval import compared
+from earmark.workflows.from_scratch import FromScratch
 from earmark.workflows.held import Held
 from earmark.workflows.prepare import checked_changes, training_corpus
 from earmark.workflows.results import data_facts, score_rounds
-from earmark.workflows.rounds import Candidate
 from earmark.workflows.run_folder import Run, RunFolder, csv_bytes, json_bytes
 from earmark.workflows.scoring import PREDICTION_COLUMNS
 from earmark.workflows.studies import capsule_gmm, kervolution
@@ -44,7 +44,7 @@ ABLATION_EPOCHS = 30
 class _Job:
     section: Section
     row: str
-    candidate: Candidate
+    candidate: FromScratch
     plan: Plan
 
 
@@ -75,8 +75,7 @@ def reproduce(
         raise EarmarkError("The papers' studies need data with exactly one label for each clip.")
     jobs = [job for section in sections for job in _jobs(section, corpus, changes, seed, device)]
     designs = {
-        f"{job.section.key}: {job.row}": job.candidate.design(job.plan.rounds[0])[0].as_dict()
-        for job in jobs
+        f"{job.section.key}: {job.row}": job.candidate.settings(job.plan.rounds[0]) for job in jobs
     }
     resolved = {"earmark": __version__, "seed": seed, "rows": designs}
     folder.begin(corpus, resolved)
@@ -133,8 +132,13 @@ def _jobs(
         plan = section.protocol(splitter)
         for row in section.rows:
             spec, own = find_spec(row.model), {**changes, **row.changes}
-            candidate = Candidate(
-                corpus, spec, own, own_seed, device, with_curve=section.is_ablation
+            candidate = FromScratch(
+                corpus=corpus,
+                spec=spec,
+                changes=own,
+                seed=own_seed,
+                device=device,
+                with_curve=section.is_ablation,
             )
             yield _Job(section, row.name, candidate, plan)
 
@@ -154,7 +158,7 @@ def _announce_time(jobs: list[_Job], store: Path) -> None:
     }
     clip_s, total_s = {}, 0.0
     for candidate, round_ in waiting.values():
-        design, _ = candidate.design(round_)
+        design = candidate.design(round_)
         if design not in clip_s:
             hardware = choose_hardware(candidate.device, design.recipe.precision)
             with torch.random.fork_rng([]):
@@ -182,7 +186,7 @@ def _table(job: _Job, clips: str, models: dict[str, Any], printed: Printed) -> d
         "key": section.key,
         "title": section.title,
         "clips": clips,
-        "epochs": candidate.design(job.plan.rounds[0])[0].recipe.epochs,
+        "epochs": candidate.design(job.plan.rounds[0]).recipe.epochs,
         "headline": section.headline,
         "split": data_facts(candidate.corpus, job.plan, _method(section))["split"],
         "models": models,
@@ -196,7 +200,7 @@ def _table(job: _Job, clips: str, models: dict[str, Any], printed: Printed) -> d
 
 def _spectrograms(job: _Job) -> bytes:
     corpus, round_ = job.candidate.corpus, job.plan.rounds[0]
-    design, _ = job.candidate.design(round_)
+    design = job.candidate.design(round_)
     features, front = job.candidate.lesson(design, round_).features, design.front_end
     durations_s = np.minimum([fact.duration_s for fact in corpus.facts], front.window_s)
     longest = ((corpus.targets == PRESENT) * durations_s[:, None]).argmax(0)

@@ -1,0 +1,1 @@
+"""Pretrained encoders, and the linear head that earmark puts on them."""

@@ -1,0 +1,85 @@
+"""A frozen backbone in ONNX Runtime, with each window's embedding cached."""
+
+import functools
+import hashlib
+import threading
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from earmark.audio.decode import Samples
+from earmark.backbones.altered import altered
+from earmark.backbones.foreign import wrap
+from earmark.backbones.pooled import Pooled
+from earmark.backbones.published import load_transformer
+from earmark.backbones.spec import BackboneSpec, Transfer
+from earmark.backbones.transformer import RATE
+from earmark.errors import EarmarkError, UsageError
+from earmark.inference.contract import EMBEDDING
+from earmark.inference.engine import Graph
+from earmark.training import cache
+from earmark.training.export import check_same, traced
+
+_LAYOUT_VERSION = 1
+_SHORTEST_S = 0.25
+
+
+class Encoder:
+    """Safe to call from several threads. Its graph is built only once something is not cached."""
+
+    def __init__(self, name: str, model: Pooled | bytes, sample_rate: int, window: int) -> None:
+        self.name, self.model, self.sample_rate, self.window = name, model, sample_rate, window
+        identity = hashlib.sha256(repr((_LAYOUT_VERSION, window)).encode())
+        if isinstance(model, bytes):
+            identity.update(model)
+        else:
+            identity.update(repr(model.net.config).encode())
+            for weight in model.parameters():
+                identity.update(weight.numpy().data)
+        self.digest, self._lock = identity.hexdigest(), threading.Lock()
+
+    @functools.cached_property
+    def content(self) -> bytes:
+        """An ONNX model from `audio` to `embedding`."""
+        if isinstance(self.model, bytes):
+            return self.model
+        return traced(self.model, torch.zeros(2, 1, self.window), [EMBEDDING])
+
+    @functools.cached_property
+    def _graph(self) -> Graph:
+        graph = Graph(self.content, self.name, threads=1)
+        if isinstance(self.model, Pooled):
+            probe = np.random.default_rng(0).standard_normal((1, 1, self.window), np.float32)
+            expected = {EMBEDDING: self.model(torch.from_numpy(probe)).numpy()}
+            check_same(self.name, expected, graph.run(probe, [EMBEDDING]))
+        return graph
+
+    def embed(self, windows: Samples, copy: int = 0) -> Samples:
+        """`(windows, 1, samples)` to `(windows, features)`. Each `copy` above 0 is altered."""
+        return np.stack([self._cached(window, copy) for window in windows])
+
+    def _cached(self, window: Samples, copy: int) -> Samples:
+        key = hashlib.sha256(f"{self.digest} {copy}".encode() + window.tobytes()).hexdigest()
+        if (stored := cache.read(cache.entry(key))) is not None:
+            return np.frombuffer(stored, np.float32)
+        if copy:
+            window = altered(window[0], np.random.default_rng(int(key, 16)))[None]
+        with self._lock:
+            graph = self._graph
+        embedding = graph.run(window[None], [EMBEDDING])[0][0]
+        if not np.isfinite(embedding).all():
+            raise EarmarkError(f"{self.name} gives embeddings that are not finite.")
+        cache.write(cache.entry(key), embedding.tobytes())
+        return embedding
+
+
+def open_encoder(spec: BackboneSpec, settings: Transfer, window_s: float) -> Encoder:
+    if isinstance(spec.source, Path) and spec.source.is_file():
+        foreign = wrap(spec.source, spec.output, settings.sample_rate, window_s)
+        return Encoder(spec.name, foreign.graph, foreign.sample_rate, foreign.window)
+    if settings.sample_rate not in (0, RATE):
+        raise UsageError(f"{spec.name} works at {RATE} Hz only.")
+    net = load_transformer(spec.source, settings.layers)
+    window = min(round(max(window_s, _SHORTEST_S) * RATE), net.longest)
+    return Encoder(spec.name, Pooled(net), RATE, window)

@@ -1,0 +1,79 @@
+"""A backbone as the user names it, and its settings."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from earmark.errors import UsageError
+from earmark.files import PathLike
+from earmark.models.catalogue import BACKBONES, Effort
+from earmark.models.settings import changed, names, parsed, within
+
+
+@dataclass(frozen=True)
+class Transfer:
+    layers: int = within(0, 0, 1000)
+    """How many of a transformer's blocks are used. 0 leaves it to the architecture."""
+    sample_rate: int = within(0, 0, 2_000_000)
+    """For an ONNX model that does not state its own."""
+    ridge: float = within(0.1, 1e-3, 1000)
+    fill_to: int = within(20, 0, 100_000)
+    """Each window gets altered copies, until a typical class has about this many examples."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    epochs: int = within(3, 1, 100_000)
+    batch_size: int = within(16, 2, 4096)
+    learning_rate: float = within(1e-4, 0, 10)
+    tuned_layers: int = within(2, 1, 1000)
+
+
+_FILL_TO = {"quick": 0, "normal": Transfer.fill_to, "high": 100}
+
+
+@dataclass(frozen=True)
+class BackboneSpec:
+    name: str
+    source: Path | str
+    """An ONNX file, a folder, or a repository on Hugging Face."""
+    output: str = ""
+    """Which of an ONNX model's outputs is the embedding."""
+    fine_tune: bool = False
+    defaults: Transfer = field(default_factory=Transfer)
+
+    def setting_names(self) -> list[str]:
+        return names(self.defaults) + names(Tuning()) * self.fine_tune
+
+    def check_values(self, changes: Mapping[str, object]) -> None:
+        for settings in (self.defaults, Tuning())[: 1 + self.fine_tune]:
+            parsed(settings, changes)
+
+    def settings(self, changes: Mapping[str, object]) -> tuple[Transfer, Tuning | None]:
+        tuning = changed(Tuning(), changes) if self.fine_tune else None
+        return changed(self.defaults, changes), tuning
+
+    def at_effort(self, effort: Effort) -> "BackboneSpec":
+        return replace(self, defaults=Transfer(fill_to=_FILL_TO[effort]))
+
+
+def find_backbone(backbone: PathLike, fine_tune: bool) -> BackboneSpec:
+    given = os.fspath(backbone)
+    if (name := given.casefold()) in BACKBONES:
+        return BackboneSpec(name, BACKBONES[name], fine_tune=fine_tune)
+    if (end := name.rfind(".onnx:")) >= 0:
+        path, output = Path(given[: end + len(".onnx")]), given[end + len(".onnx:") :]
+    else:
+        path, output = Path(given), ""
+    if path.is_file() and fine_tune:
+        raise UsageError(f"{path}: an ONNX model cannot be fine-tuned. Leave out --fine-tune.")
+    if path.exists():
+        return BackboneSpec(path.resolve().name, path.resolve(), output, fine_tune)
+    # A mistyped path must not be sent to the hub.
+    if given.count("/") != 1 or path.parent.exists() or path.suffix.lower() == ".onnx":
+        raise UsageError(
+            f"There is no backbone '{given}'. Choose from {', '.join(BACKBONES)}, or give "
+            "OWNER/NAME on Hugging Face, a folder, or an ONNX file."
+        )
+    return BackboneSpec(given, given, fine_tune=fine_tune)
