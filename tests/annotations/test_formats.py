@@ -137,3 +137,9 @@ def test_dcase_reads_back(tmp_path):
     boxes = [Box(1, 2, "=horn, truck", file="a.wav")]
     found = read_annotations(written(tmp_path, dcase.write, boxes, ["b.wav"]))
     assert (found.boxes, found.without_events) == (boxes, ["b.wav"])
+
+
+def test_an_event_list_keeps_its_files_in_any_column_order_and_drops_a_total(tmp_path):
+    rows = ["event_label,note,offset,onset,filename", "dog,,2,1,a.wav", ",,,,b.wav", "Total,,2,1,"]
+    found = read(tmp_path, "\n".join(rows), "events.csv")
+    assert (found.boxes, found.without_events) == ([Box(1, 2, "dog", file="a.wav")], ["b.wav"])

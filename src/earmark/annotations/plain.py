@@ -1,4 +1,4 @@
-"""A spreadsheet of one recording's events, with start, end and label columns in any order."""
+"""A spreadsheet of events, with start, end and label columns in any order."""
 
 from earmark.annotations.box import Annotations, Box, read_confidence, read_times
 from earmark.tables.columns import named_column, usual_column
@@ -19,15 +19,14 @@ def read(rows: list[Row], label_column: str | None) -> Annotations:
     label = named_column(header, label_column) if label_column else label
     if label is None:
         raise header.error("has times but no label. Name its column with --label-column.")
-    confidence = find_column(header, ["confidence"])
-    return Annotations(
-        [
-            Box(
-                *read_times(row, start, end),
-                row[label],
-                confidence=read_confidence(row, confidence),
-            )
-            for row in body_below(header, rows[1:])
-            if row[start] or row[end]
-        ]
-    )
+    confidence, path = find_column(header, ["confidence"]), usual_column(header, "path")
+    found = Annotations([])
+    for row in body_below(header, rows[1:]):
+        file = None if path is None else row[path]
+        if row[start] or row[end]:
+            sureness = read_confidence(row, confidence)
+            times = read_times(row, start, end)
+            found.boxes.append(Box(*times, row[label], file=file, confidence=sureness))
+        elif file:
+            found.without_events.append(file)
+    return found

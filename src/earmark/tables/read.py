@@ -77,14 +77,19 @@ def find_column(header: Row, names: Iterable[str]) -> int | None:
 
 
 def body_below(header: Row, rows: list[Row]) -> list[Row]:
-    """`rows` without a row of units, and without the header where joined files repeat it."""
+    """`rows` without units, a total, and the header where joined files repeat it."""
     names = set(map(header_key, header.cells)) | {""}
 
     def is_heading(row: Row) -> bool:
         keys = set(map(header_key, row.cells))
         return keys <= {"", "s", "sec", "seconds", "hz"} or (keys <= names and len(keys - {""}) > 1)
 
-    return [row for row in rows if not is_heading(row)]
+    body = [row for row in rows if not is_heading(row)]
+    first, *rest = [cell for row in body[-1:] for cell in row.cells if cell] or [""]
+    is_total = header_key(first) in ("total", "sum", "summe") and None not in map(
+        parse_number, rest
+    )
+    return body[:-1] if is_total else body
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
