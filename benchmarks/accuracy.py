@@ -1,6 +1,6 @@
-"""Cross-validation with no options. Finished sets and folds are not run again.
+"""Cross-validation with no options but those given. Finished sets and folds are not run again.
 
-Usage: python benchmarks/accuracy.py DATA OUT [SET ...]
+Usage: python benchmarks/accuracy.py DATA OUT [SET ...] [effort=E] [backbone=NAME] [shots=N]
 DATA holds esc50, urbansound8k, tut2017 and esc10. The set esc10-quiet is esc10 at -30 dB.
 """
 
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from common import scored
+from common import clips_of, few_shot, options_of, scored
 
 from earmark.metrics.clips import calibration_error
 
@@ -39,13 +39,18 @@ def print_calibration(predictions):
     )
 
 
-def main(data, out, *sets):
-    for name in sets or SETS:
+def main(data, out, *arguments):
+    options = options_of(arguments)
+    shots = options["settings"].pop("shots", None)
+    for name in [argument for argument in arguments if "=" not in argument] or SETS:
         folder = Path(data, name)
         if name == "esc10-quiet":
             folder = quieter_copy(Path(data, "esc10"), Path(out, "esc10-quiet-audio"))
-        scored(folder, Path(out, name))
-        print_calibration(Path(out, name, "predictions.csv"))
+        if shots:
+            few_shot(clips_of(folder), int(shots), Path(out, name), **options)
+        else:
+            scored(folder, Path(out, name), **options)
+            print_calibration(Path(out, name, "predictions.csv"))
 
 
 if __name__ == "__main__":

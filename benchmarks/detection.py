@@ -11,12 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import soundscape
+from common import options_of
 from sklearn.metrics import roc_auc_score
 
 import earmark
 
 
-def trained(data, out, folds, scene_folds, with_background, settings):
+def trained(data, out, folds, scene_folds, with_background, choices):
     rows = [
         (p.resolve(), label)
         for p, label, known in soundscape.esc50_clips(data / "esc50", folds)
@@ -30,7 +31,7 @@ def trained(data, out, folds, scene_folds, with_background, settings):
         csv.writer(file).writerows([("path", "label"), *rows])
     if not (out / "run" / "model.onnx").exists():
         options = earmark.DataOptions(window_s=5.0)
-        earmark.train(out / "clips.csv", out / "run", settings=settings, options=options)
+        earmark.train(out / "clips.csv", out / "run", options=options, **choices)
     return earmark.load(out / "run")
 
 
@@ -59,8 +60,7 @@ def detection(model, clips, scenes, folder, seed, levelled):
 def main(data, out, *arguments):
     data, out = Path(data), Path(out)
     test, *others = "2345" if "--search" in arguments else "12345"
-    settings = dict(argument.split("=") for argument in arguments if "=" in argument)
-    model = trained(data, out, others, others, "--background" in arguments, settings)
+    model = trained(data, out, others, others, "--background" in arguments, options_of(arguments))
     clips = soundscape.esc50_clips(data / "esc50", [test])
     rejection(model, clips)
     scenes = soundscape.scene_files(data / "tut2017", [test])

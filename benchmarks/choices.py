@@ -1,0 +1,49 @@
+"""What each model and effort costs: one `train` on ESC-10 with an empty cache, then `predict`.
+
+Usage: python benchmarks/choices.py ESC10 [WORD ...]
+With words, only the choices that hold one of them are run.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from common import EARMARK, process_seconds, seconds
+
+import earmark
+from earmark.models.catalogue import BACKBONES, SUMMARIES
+
+# The papers' models get the schedules of their tables in the docs.
+CAPSULE = "--epochs 10"
+KERVOLUTION = (
+    "--epochs 45 --set crop_frames=101 --set finish=0.12 --set schedule=linear "
+    "--set learning_rate=0.003"
+)
+CHOICES = [
+    *(f"--effort {effort}" for effort in ("quick", "normal", "high")),
+    *(f"--backbone {name}" for name in BACKBONES if "whisper" in name),
+    *(
+        f"--model {name} {CAPSULE if 'lstm' in name else KERVOLUTION}"
+        for name in SUMMARIES
+        if name != "compact"
+    ),
+]
+
+
+def main(esc10, *words):
+    files = sorted(Path(esc10).rglob("*.wav"))[::10]
+    for choice in CHOICES:
+        if words and not any(word in choice for word in words):
+            continue
+        with tempfile.TemporaryDirectory() as out:
+            command = [*EARMARK, "train", esc10, "-o", out, "--test-fold", "1", *choice.split()]
+            train_s, model = process_seconds(command), earmark.load(out)
+        rate = len(files) / seconds(lambda model=model: list(model.predict_files(files)))
+        size = f"{len(model.content) / 1e6:.1f} MB"
+        print(
+            f"{choice.split()[1]}: {train_s:.0f} s, {size}, {rate:.0f} clips a second", flush=True
+        )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
