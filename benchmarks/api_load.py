@@ -6,14 +6,13 @@ Usage: python benchmarks/api_load.py FOLDER [SECONDS]
 import http.client
 import itertools
 import re
-import subprocess
 import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from common import EARMARK, seconds
+from common import seconds, served
 
 import earmark
 
@@ -35,9 +34,7 @@ def main(folder, duration_s=60):
     )
     python_rate = len(files) / seconds(lambda: list(model.predict_files(files)), 3)
     bodies = itertools.cycle([path.read_bytes() for path in files])
-    command = [*EARMARK, "serve", "-m", "starter", "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        port = int(re.search(r":(\d+) ", server.stderr.readline())[1])
+    with served("starter") as (server, port):
         end = time.monotonic() + duration_s
 
         def client():
@@ -49,13 +46,10 @@ def main(folder, duration_s=60):
                 statuses[response.status] += 1
             return statuses
 
-        try:
-            with ThreadPoolExecutor(CLIENTS) as pool:
-                running = [pool.submit(client) for _ in range(CLIENTS)]
-                memory = [time.sleep(duration_s / 6) or resident_mb(server) for _ in range(6)]
-            statuses = sum((one.result() for one in running), Counter())
-        finally:
-            server.terminate()
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            running = [pool.submit(client) for _ in range(CLIENTS)]
+            memory = [time.sleep(duration_s / 6) or resident_mb(server) for _ in range(6)]
+        statuses = sum((one.result() for one in running), Counter())
     rate = statuses[200] / duration_s
     print(
         f"HTTP {rate:.0f} clips a second; Python {python_rate:.0f}; ratio {rate / python_rate:.2f}"

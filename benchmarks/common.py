@@ -4,12 +4,14 @@ import csv
 import json
 import os
 import random
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
+from contextlib import contextmanager
 
 import earmark
 from earmark.data.load import load_data
@@ -38,6 +40,17 @@ def process_seconds(command, repeats=1):
             sys.exit(done.stderr)
 
     return seconds(run, repeats)
+
+
+@contextmanager
+def served(model):
+    """The process of `earmark serve`, and its port."""
+    command = [*EARMARK, "serve", "-m", model, "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            yield server, int(re.search(r":(\d+) ", server.stderr.readline())[1])
+        finally:
+            server.terminate()
 
 
 def report(what, ours_s, peer, peer_s):

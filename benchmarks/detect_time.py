@@ -20,14 +20,19 @@ from common import EARMARK, process_seconds, report
 RATE, PIECE_S = 48000, 300
 
 
+def mp3_bytes(piece):
+    """Bare frames, which can be repeated."""
+    encoder = av.CodecContext.create("libmp3lame", "w")
+    encoder.sample_rate, encoder.layout, encoder.format = RATE, "mono", "fltp"
+    frame = av.AudioFrame.from_ndarray(piece[None], format="fltp", layout="mono")
+    frame.sample_rate = RATE
+    return b"".join(map(bytes, encoder.encode(frame)))
+
+
 def write_long(path, piece, hours):
     repeats = hours * 3600 // PIECE_S
     if path.suffix == ".mp3":
-        encoder = av.CodecContext.create("libmp3lame", "w")
-        encoder.sample_rate, encoder.layout, encoder.format = RATE, "mono", "fltp"
-        frame = av.AudioFrame.from_ndarray(piece[None], format="fltp", layout="mono")
-        frame.sample_rate = RATE
-        path.write_bytes(b"".join(map(bytes, encoder.encode(frame))) * repeats)
+        path.write_bytes(mp3_bytes(piece) * repeats)
         return path
     quick = {"compression_level": 0} if path.suffix == ".flac" else {}
     with soundfile.SoundFile(path, "w", RATE, 1, "PCM_16", **quick) as file:

@@ -1,4 +1,4 @@
-"""The peer: YAMNet's best class for each WAV file, from all its windows, on all cores.
+"""The peer: YAMNet's best class for each WAV or MP3 file, from all its windows, on all cores.
 
 Usage: python benchmarks/yamnet.py YAMNET.tflite FOLDER windows|files|parts
 The threads work inside each window, on a file each, or on a part of each file.
@@ -40,7 +40,7 @@ def main(model, folder, spread):
             total = total + own.net.get_tensor(own.scores)[0]
         return f"{path},{total.argmax()}"
 
-    tasks = [(path, 0, None) for path in sorted(Path(folder).rglob("*.wav"))]
+    tasks = [(path, 0, None) for path in sorted(Path(folder).rglob("*.[wm][ap][v3]"))]
     if spread == "parts":
         sizes = [(path, soundfile.info(path).frames // PARTS) for path, *_ in tasks]
         tasks = [(path, n * size, (n + 1) * size) for path, size in sizes for n in range(PARTS)]

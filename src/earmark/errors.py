@@ -20,5 +20,5 @@ def needs_extra(extra: str = "train") -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise UsageError(
             f"This needs the {extra} extra ({error.name} is missing). "
-            f'In the earmark folder, run: pip install ".[{extra}]"'
+            f'Run: pip install "earmark[{extra}]"'
         ) from error

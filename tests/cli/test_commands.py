@@ -115,7 +115,7 @@ def test_the_base_install_predicts_and_says_what_training_needs(tmp_path):
     assert "dog" in json.loads(predicted.stdout)["scores"]
     assert call("detect", "a.wav", "-o", "found", "--format", "raven").returncode == 0
     assert call("embed", "a.wav", "-o", "a.npy").returncode == 0
-    assert 'pip install ".[serve]"' in call("serve").stderr
+    assert 'pip install "earmark[serve]"' in call("serve").stderr
     refused = call("train", ".", "-o", "run")
     assert refused.returncode == 2
-    assert 'pip install ".[train]"' in refused.stderr
+    assert 'pip install "earmark[train]"' in refused.stderr

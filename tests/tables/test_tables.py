@@ -1,6 +1,7 @@
 import csv
 import io
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -59,3 +60,13 @@ def test_an_oversized_table_is_refused(tmp_path, monkeypatch):
     (tmp_path / "t.csv").write_text("path,label\na.wav,dog\n")
     with pytest.raises(EarmarkError, match="Split it up"):
         read_sheets(tmp_path / "t.csv")
+
+
+def test_a_label_merged_down_several_rows_holds_for_each(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("path", "label"), ("a.wav", "dog"), ("b.wav", None), ("c.wav", "cat")]:
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.save(tmp_path / "labels.xlsx")
+    (rows,) = read_sheets(tmp_path / "labels.xlsx", None)
+    assert [row[1] for row in rows] == ["label", "dog", "dog", "cat"]

@@ -192,7 +192,17 @@ def _workbook(path: Path) -> list[_Lines]:
             with zipfile.ZipFile(path) as archive:
                 _check_size(path, sum(member.file_size for member in archive.infolist()))
         with CalamineWorkbook.from_path(path) as book:
-            sheets = [book.get_sheet_by_name(name) for name in book.sheet_names]
-            return [enumerate(sheet.to_python(skip_empty_area=False), 1) for sheet in sheets]
+            merges = path.suffix.lower() != ".ods"
+            sheets = [book.get_sheet_by_name(n, load_merged_cells=merges) for n in book.sheet_names]
+            return [enumerate(_cells(sheet, merges), 1) for sheet in sheets]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise EarmarkError(f"{path}: not a readable workbook ({error}).") from error
+
+
+def _cells(sheet: Any, merges: bool) -> list[list[Any]]:
+    """A cell that is merged down several rows holds for each of them."""
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges if merges else []:
+        for row in rows[top + 1 : bottom + 1] if left == right else []:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
