@@ -33,6 +33,7 @@ def test_the_review_opens_and_labels_its_recording(tmp_path):
     table = Path(shutil.copy(STORED / "reviews.csv", tmp_path))
     write(tmp_path / "night.wav", NIGHT)
     assert [row["label"] for row in Decisions(table, None).all().values()] == ["low", "-high"]
-    clips = load_data(table, earmark.DataOptions()).dataset.clips
-    assert {label for clip in clips for label in clip.labels} == {"low"}
-    assert {label for clip in clips for label in clip.negatives} == {"high"}
+    data = [class_folders(tmp_path / "clips", clips=1), table]
+    clips = load_data(data, earmark.DataOptions()).dataset.clips
+    reviewed = {(c.labels, c.negatives) for c in clips if c.path.name == "night.wav"}
+    assert reviewed == {(("low",), None), ((), ("high",))}
