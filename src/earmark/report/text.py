@@ -157,6 +157,7 @@ def method(metrics: Mapping[str, Any]) -> Iterable[str]:
         yield f"{count(len(metrics['failures']), 'input')} could not be used."
     if saw := metrics.get("model_saw"):
         yield f"The saved model was fitted on {saw['fit_clips']} of {saw['of_clips']} clips."
+    yield from metrics.get("advice", [])
 
 
 def audit_text(summary: Mapping[str, Any], findings: Sequence[Any]) -> str:

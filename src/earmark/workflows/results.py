@@ -10,6 +10,7 @@ from earmark.data.clips import PRESENT, Indices
 from earmark.data.corpus import Corpus
 from earmark.data.splits import Plan, leaking_groups
 from earmark.inference.contract import Calibration
+from earmark.messages import count
 from earmark.metrics.clips import Outcomes, score_clips
 from earmark.metrics.events import score_events
 from earmark.training.calibrate import calibrate
@@ -17,6 +18,7 @@ from earmark.workflows.held import Held
 from earmark.workflows.scoring import prediction_rows
 from earmark.workflows.sweep import no_sweep
 
+_FEW_SOURCES, _FEW_CLIPS = 10, 15
 NO_SCORE: dict[str, Any] = {
     "accuracy": None,
     "balanced_accuracy": None,
@@ -97,6 +99,25 @@ def score_rounds(corpus: Corpus, repeats: Sequence[Sequence[Held]], by_fold: boo
     names = [folds[number]["fold"] for number in numbers]
     rows = prediction_rows([corpus.clips[i] for i in clips], names, outcomes, corpus.labels)
     return Scored(metrics, rows, outcomes, clips)
+
+
+def advice(corpus: Corpus, is_pretrained: bool) -> list[str]:
+    """For a small set: what would help most."""
+    present = (corpus.targets == PRESENT).T
+    clips = np.median(present.sum(1))
+    sources = np.median([len(np.unique(corpus.groups.index[own])) for own in present])
+    found = []
+    if sources < _FEW_SOURCES:
+        found.append(
+            f"A typical class has {count(int(sources), 'source')}, so the score is rough. "
+            "New recordings help more than further cuts of these."
+        )
+    if clips < _FEW_CLIPS and not is_pretrained:
+        found.append(
+            f"With {count(int(clips), 'clip')} a class, try a pretrained model: "
+            "--backbone whisper-small."
+        )
+    return found
 
 
 def data_facts(corpus: Corpus, plan: Plan, method: str) -> dict[str, Any]:

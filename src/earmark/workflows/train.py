@@ -17,7 +17,7 @@ from earmark.training.export import with_metadata
 from earmark.workflows import run_folder
 from earmark.workflows.prepare import candidate_for, checked_changes, chosen_specs, training_corpus
 from earmark.workflows.reporting import report
-from earmark.workflows.results import calibration_for, data_facts, score_rounds
+from earmark.workflows.results import advice, calibration_for, data_facts, score_rounds
 from earmark.workflows.run_folder import Run, RunFolder, csv_bytes, json_bytes
 from earmark.workflows.scoring import PREDICTION_COLUMNS
 
@@ -102,6 +102,7 @@ def train(
             "of_clips": len(corpus.clips),
             "scored_out_of_fold": any(len(round_.test) for round_ in scoring),
         },
+        "advice": advice(corpus, is_pretrained=bool(backbone)),
         "losses": fitted.held.losses,
     }
     files = {
