@@ -96,16 +96,18 @@ def write_table(path, clips, **columns):
 
 
 def few_shot(clips, shots, out, **options):
-    """For each fold: `train` on so many random clips a class of the others, then `evaluate`."""
+    """Each fold is tested after `train` on so many random clips a class from the others."""
     rng, accuracies = random.Random(0), []
     for fold in sorted({clip.fold for clip in clips}):
         pools, run = defaultdict(list), out / fold
         for clip in clips:
             pools[clip.labels if clip.fold != fold else None].append(clip)
-        test = write_table(run / "test.csv", pools.pop(None))
-        chosen = [clip for pool in pools.values() for clip in rng.sample(pool, shots)]
-        if not (run / "model.onnx").exists():
-            earmark.train(write_table(run / "train.csv", chosen), run, **options)
-        accuracies.append(100 * earmark.evaluate(run, test).accuracy)
+        chosen = pools.pop(None) + [c for pool in pools.values() for c in rng.sample(pool, shots)]
+        table = write_table(
+            run / "clips.csv", chosen, split=lambda c, k=fold: "test" if c.fold == k else "train"
+        )
+        if not (run / "metrics.json").exists():
+            earmark.train(table, run, **options)
+        accuracies.append(100 * json.loads((run / "metrics.json").read_text())["accuracy"])
     folds = " ".join(f"{accuracy:.1f}" for accuracy in accuracies)
     print(f"{out.name}: {statistics.mean(accuracies):.1f}; folds {folds}", flush=True)

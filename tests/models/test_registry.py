@@ -8,6 +8,7 @@ from sounds import PITCHES, RATE, class_folders, noise, sound, write
 import earmark
 from earmark.models.catalogue import SUMMARIES
 from earmark.models.registry import SPECS, default_design
+from earmark.models.spec import Sounds
 from earmark.training import trainer
 from earmark.training.features import Features
 from earmark.training.hardware import Hardware
@@ -127,3 +128,12 @@ def test_a_network_that_cannot_be_exported_fails_before_training(tmp_path, capsy
         earmark.train(clips, tmp_path / "run", model=lambda classes, bands: Random(bands, classes))
     assert "fitted" not in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("name", SPECS)
+def test_effort_orders_the_schedules_and_yields_to_settings(name):
+    specs = [SPECS[name].at_effort(effort) for effort in ("quick", "normal", "high")]
+    quick, normal, high = (spec.design(Sounds(), {}).recipe.epochs for spec in specs)
+    assert quick < normal < high
+    assert specs[1] == SPECS[name]
+    assert specs[2].design(Sounds(), {"epochs": 2}).recipe.epochs == 2
