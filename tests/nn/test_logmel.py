@@ -32,3 +32,15 @@ def test_silence_has_finite_values_and_gradients(power):
     features.sum().backward()
     assert features.isfinite().all()
     assert audio.grad.isfinite().all()
+
+
+@pytest.mark.parametrize(
+    ("length", "hop"), [(512, 320), (706, 441), (1000, 500), (400, 160), (97, 97), (45, 4)]
+)
+def test_the_exported_transform_equals_the_fft(length, hop):
+    layer = LogMel(16000, length, hop, 8)
+    for samples in (length, length + hop - 1, 4001):
+        audio = torch.randn(2, 3, samples, generator=torch.Generator().manual_seed(0))
+        frames = audio.double().unfold(-1, length, hop) * layer.taper
+        expected = torch.fft.rfft(frames).abs().square().mT
+        torch.testing.assert_close(layer._energy_by_products(audio), expected.float(), atol=2e-3, rtol=1e-4)

@@ -43,8 +43,8 @@ class Chunker:
 
     def __init__(self, slide: Slide, eager_samples: int | None = None) -> None:
         self._slide = slide
-        # Windows that share no work are copied out one by one.
-        span = max(_CHUNK_SAMPLES, 4 * slide.window)
+        # Shared windows pay for their context once a chunk. Others are copied out one by one.
+        span = max(2 * _CHUNK_SAMPLES, 4 * slide.window)
         self._most = max(1, span // slide.hop if slide.context else _CHUNK_SAMPLES // slide.window)
         self._fewest = min(self._most, max(1, (eager_samples or span) // slide.hop))
         self._blocks: list[Samples] = []

@@ -54,7 +54,7 @@ class LogMel(nn.Module):
         """The frames that lie wholly inside `audio`, for working through a stream."""
         with torch.autocast(audio.device.type, enabled=False):
             if torch.onnx.is_in_onnx_export():
-                energy = self._energy_by_convolution(audio)
+                energy = self._energy_by_products(audio)
             else:
                 spectrum = torch.fft.rfft(
                     audio.unfold(-1, self.fft_length, self.hop_length) * self.taper
@@ -64,18 +64,39 @@ class LogMel(nn.Module):
                 energy = energy.clamp_min(MIN_ENERGY**2) ** (self.power / 2)
             return (self.filters @ energy).clamp_min(MIN_ENERGY).log()
 
-    def _energy_by_convolution(self, audio: Tensor) -> Tensor:
-        """Twice as fast in ONNX Runtime as its STFT. The basis is computed there, not stored."""
-        bins = self.fft_length // 2 + 1
-        # Counted from a stored weight, as the exporter folds `arange` into one large constant.
-        positions = (0 * self.taper + 1).cumsum(0) - 1
-        turns = torch.fmod(positions[:bins, None] * positions, self.fft_length)
-        angles = turns * (2 * math.pi / self.fft_length)
-        basis = torch.cat([angles.cos(), angles.sin()]) * self.taper
-        flat = audio.reshape(-1, 1, audio.shape[-1])
-        parts = functional.conv1d(flat, basis[:, None], stride=self.hop_length)
-        real, imaginary = (parts * parts).split(bins, dim=1)
-        return (real + imaginary).reshape(*audio.shape[:-1], bins, -1)
+    def _energy_by_products(self, audio: Tensor) -> Tensor:
+        """Cooley and Tukey's transform as two matrix products, which ONNX Runtime runs several
+        times faster than its STFT. Sample `a * inner + b` meets bin `k + outer * j`."""
+        length = self.fft_length
+        inner = max(n for n in range(1, math.isqrt(length) + 1) if length % n == 0)
+        outer = length // inner
+        half = outer // 2 + 1  # The other bins mirror these.
+        # Counted from a stored weight, or the exporter would store the matrices.
+        counts = (0 * self.taper + 1).cumsum(0) - 1
+
+        def waves(turns: Tensor, period: int) -> tuple[Tensor, Tensor]:
+            angles = torch.fmod(turns, period) * (2 * math.pi / period)
+            return angles.cos(), angles.sin()
+
+        first = torch.stack(waves(counts[:half, None] * counts[:outer], outer), 1).flatten(0, 1)
+        bins = counts[:half, None, None] + outer * counts[:inner, None]
+        cos, sin = waves(bins * counts[:inner], length)
+        frames = self._frames(audio) * self.taper[:, None]
+        batch = frames.shape[0]
+        partial = (first @ frames.reshape(batch, outer, -1)).reshape(batch, half, 2 * inner, -1)
+        real, imaginary = (torch.cat(pair, 2) @ partial for pair in ([cos, -sin], [sin, cos]))
+        mirrored = (k if k % outer < half else length - k for k in range(length // 2 + 1))
+        order = torch.tensor([k % outer * inner + k // outer for k in mirrored])
+        energy = (real * real + imaginary * imaginary).flatten(1, 2).index_select(1, order)
+        return energy.reshape(*audio.shape[:-1], len(order), -1)
+
+    def _frames(self, audio: Tensor) -> Tensor:
+        """`(batch, fft_length, frames)`, from whole rows, as the exporter has no quick unfold."""
+        length, hop = self.fft_length, self.hop_length
+        frames, spanned = (audio.shape[-1] - length) // hop + 1, -(-length // hop)
+        flat = functional.pad(audio.reshape(-1, audio.shape[-1]), (0, hop))
+        hops = flat[:, : (frames + spanned - 1) * hop].reshape(flat.shape[0], -1, hop).transpose(1, 2)
+        return torch.cat([hops[:, : length - n * hop, n : n + frames] for n in range(spanned)], 1)
 
 
 def mel_edges(bands: int, low_hz: float, high_hz: float, knee_hz: float = 1000.0) -> Tensor:
