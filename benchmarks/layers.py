@@ -39,6 +39,8 @@ def made_plain(net):
             if isinstance(fused, NormReluPool):
                 steps = nn.BatchNorm2d(fused.num_features), nn.ReLU(), nn.MaxPool2d(fused.pool)
                 setattr(parent, name, nn.Sequential(PlainKervolution(fused.layer), *steps))
+            elif isinstance(fused, nn.Dropout):
+                setattr(parent, name, nn.Dropout(fused.p))
     return net
 
 
@@ -49,7 +51,7 @@ def step_seconds(forward, bfloat16=False):
         output.float().square().mean().backward()
 
     step()
-    return seconds(step, 5)
+    return seconds(step, 9)
 
 
 def subspectral(name):

@@ -5,6 +5,7 @@ from torch import nn
 from torch.nn import functional
 
 from earmark.nn import Kerv2d, SubSpectral, fourier, pooled_norm
+from earmark.nn.dropout import QuickDropout
 from earmark.nn.pooled_norm import NormReluPool
 
 KERNELS = ["linear", "polynomial", "gaussian", "gaussian-printed"]
@@ -106,3 +107,23 @@ def test_slices_reach_the_top_band():
     features = torch.randn(2, 2, 40, 5, dtype=torch.float64, requires_grad=True)
     expected = torch.stack([features[:, :, :20], features[:, :, 10:30], features[:, :, 20:]], 1)
     assert_same_values_and_gradients(SubSpectral(20, 10)(features), expected, [features])
+
+
+@pytest.mark.parametrize("kernel", ["linear", "polynomial", "gaussian"])
+def test_the_fourier_path_in_bfloat16_stays_near_float64(kernel):
+    torch.manual_seed(0)
+    layer, maps = Kerv2d(32, 64, 7, padding=3, kernel=kernel), torch.randn(16, 32, 10, 20).relu()
+    assert fourier.pays_off(maps, layer.weight, (3, 3))
+    with torch.autocast("cpu", torch.bfloat16):
+        found = layer(maps)
+    expected = layer.double().eval()(maps.double())
+    assert (found - expected).std() < 0.03 * expected.std()
+
+
+def test_quick_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    maps = torch.ones(7, 33, 9, 101).contiguous(memory_format=torch.channels_last)
+    dropped = QuickDropout(0.3)(maps)
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.7])
+    assert dropped.mean((0, 2, 3)).tolist() == pytest.approx([1] * 33, abs=0.04)
+    assert QuickDropout(0.3).eval()(maps).equal(maps)

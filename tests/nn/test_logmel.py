@@ -43,4 +43,6 @@ def test_the_exported_transform_equals_the_fft(length, hop):
         audio = torch.randn(2, 3, samples, generator=torch.Generator().manual_seed(0))
         frames = audio.double().unfold(-1, length, hop) * layer.taper
         expected = torch.fft.rfft(frames).abs().square().mT
-        torch.testing.assert_close(layer._energy_by_products(audio), expected.float(), atol=2e-3, rtol=1e-4)
+        torch.testing.assert_close(
+            layer._energy_by_products(audio), expected.float(), atol=2e-3, rtol=1e-4
+        )

@@ -12,6 +12,7 @@ from earmark.errors import UsageError
 from earmark.models.settings import one_of, within
 from earmark.models.spec import Architecture, FrontEnd, ModelSpec, Network, Recipe, Shape, Sounds
 from earmark.nn import Kerv2d, SubSpectral
+from earmark.nn.dropout import QuickDropout
 from earmark.nn.kervolution import Kernel
 from earmark.nn.pooled_norm import NormReluPool
 
@@ -87,7 +88,7 @@ class _Classifier(Network):
         second = (min(4, bands), self.frames // first[1])
         self.layers = nn.Sequential(
             NormReluPool(settings.kervolution(shape.channels, 32), first),
-            nn.Dropout(settings.dropout),
+            QuickDropout(settings.dropout),
             NormReluPool(settings.kervolution(32, 64), second),
             nn.Dropout(settings.dropout),
             nn.Flatten(),

@@ -83,15 +83,15 @@ class Kerv2d(nn.Conv2d):
         half = (rows // 2, columns // 2)
         keeps_size = rows * columns % 2 and self.padding in (half, "same")
         is_plain = {*self.stride, *self.dilation, self.groups} == {1}
-        in_full_precision = input.element_size() >= 4 and not torch.is_autocast_enabled("cpu")
         if not (
-            (self.training and input.is_cpu and input.ndim == 4 and in_full_precision)
+            (self.training and input.is_cpu and input.ndim == 4)
             and (keeps_size and is_plain and self.padding_mode == "zeros")
             and fourier.pays_off(input, weight, half)
         ):
             return super()._conv_forward(input, weight, bias)
-        output = fourier.convolve(input, weight)
-        return output if bias is None else output.add_(bias[:, None, None])
+        dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else input.dtype
+        output = fourier.convolve(input.to(dtype), weight.to(dtype))
+        return output if bias is None else output.add_(bias.to(dtype)[:, None, None])
 
     def _gaussian(self, input: Tensor) -> Tensor:
         gamma, weight = self.constant, self.weight

@@ -95,7 +95,9 @@ class LogMel(nn.Module):
         length, hop = self.fft_length, self.hop_length
         frames, spanned = (audio.shape[-1] - length) // hop + 1, -(-length // hop)
         flat = functional.pad(audio.reshape(-1, audio.shape[-1]), (0, hop))
-        hops = flat[:, : (frames + spanned - 1) * hop].reshape(flat.shape[0], -1, hop).transpose(1, 2)
+        hops = (
+            flat[:, : (frames + spanned - 1) * hop].reshape(flat.shape[0], -1, hop).transpose(1, 2)
+        )
         return torch.cat([hops[:, : length - n * hop, n : n + frames] for n in range(spanned)], 1)
 
 
