@@ -1,7 +1,8 @@
 """What one round of review does for another recording of the same places.
 
-Usage: python benchmarks/review_round.py DATA OUT [--search]
+Usage: python benchmarks/review_round.py DATA OUT [--search] [--others]
 OUT is that of detection.py. The true events stand in for the person who reviews.
+With `--others`, the places also have five kinds of sound that are none of the classes.
 """
 
 import sys
@@ -19,19 +20,23 @@ def main(data, out, *flags):
     fold = "2" if "--search" in flags else "1"
     # Alternate clips of each scene recording, and sounds from different sources.
     scenes = sorted(soundscape.scene_files(data / "tut2017", [fold]))
-    sounds = [
-        (p, label) for p, label, known in soundscape.esc50_clips(data / "esc50", [fold]) if known
-    ]
+    clips, model = soundscape.esc50_clips(data / "esc50", [fold]), earmark.load(out / "run")
+    first_data, kinds, share = out / "clips.csv", set(model.labels), 0.2
+    if "--others" in flags:
+        others = sorted({label for _, label, known in clips if not known})
+        out, kinds, share = out / "others", kinds | set(rng.choice(others, 5, replace=False)), 0.3
+    sounds = [(path, label) for path, label, _ in clips if label in kinds]
     sources = sorted({path.name.split("-")[1] for path, _ in sounds})
     truth = {}
     for half, name in enumerate(("reviewed", "other")):
         own = [sound for sound in sounds if sound[0].name.split("-")[1] in sources[half::2]]
         background = soundscape.background(scenes[half::2], 600, rng)
-        mix, truth[name] = soundscape.with_sounds(background, own, rng)
+        mix, boxes = soundscape.with_sounds(background, own, rng, share)
+        truth[name] = [box for box in boxes if box.label in model.labels]
         soundscape.save(out / name, mix, truth[name])
     if not (out / "retrained" / "model.onnx").exists():
         decisions = Decisions(out / "reviews.csv", None)
-        for event in earmark.load(out / "run").detect(out / "reviewed" / "mix.wav"):
+        for event in model.detect(out / "reviewed" / "mix.wav"):
             heard = {
                 b.label
                 for b in truth["reviewed"]
@@ -39,9 +44,9 @@ def main(data, out, *flags):
             }
             verdict = "accept" if event.label in heard else "relabel" if heard else "reject"
             decisions.decide("reviewed/mix.wav", event, verdict, min(heard, default=""))
-        earmark.train([out / "clips.csv", out / "reviews.csv"], out / "retrained")
-    for run in ("run", "retrained"):
-        print(f"{run}: {soundscape.scores(earmark.load(out / run), out / 'other')}")
+        earmark.train([first_data, out / "reviews.csv"], out / "retrained")
+    for name, own in (("before", model), ("after", earmark.load(out / "retrained"))):
+        print(f"{name}: {soundscape.scores(own, out / 'other')}")
 
 
 if __name__ == "__main__":
