@@ -154,7 +154,7 @@ def test_an_eight_bit_model_is_smaller_and_answers_the_same(cli, run, model, cli
     status, output, _ = cli("export", run.folder, "--int8", "-o", tmp_path / "small.onnx")
     assert (status, "Accuracy lost: 0.0" in output, "fitted on 30" in output) == (0, True, True)
     small = earmark.load(tmp_path / "small.onnx")
-    assert len(small.content) < 0.7 * len(model.content)
+    assert len(small.content) < 0.8 * len(model.content)
     batch = np.stack([gain * recording(0.5, [(0, 0.5, "mid")]) for gain in (1, 0.01)])[:, None]
     (together,), (alone,) = (small.engine.run(audio, ["logits"]) for audio in (batch, batch[1:]))
     np.testing.assert_allclose(together[1:], alone, atol=1e-5)

@@ -125,7 +125,7 @@ def test_memory_does_not_grow_with_a_files_length(model, tmp_path):
         tracemalloc.stop()
         return peak
 
-    assert peak_bytes(8) < 1.2 * peak_bytes(2)
+    assert peak_bytes(16) < 1.2 * peak_bytes(4)
 
 
 def test_audio_that_cannot_carry_the_classes_is_refused(run, model):

@@ -6,11 +6,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
-from sounds import class_folders, noise, tone, write
+from sounds import class_folders, noise, sound, tone, write
 from torch.nn import functional
 
+from earmark.data.clips import PRESENT
 from earmark.data.corpus import read_corpus
 from earmark.models import compact
+from earmark.models.registry import default_design
 from earmark.models.spec import FrontEnd, Recipe
 from earmark.nn import LogMel
 from earmark.training import cache, features
@@ -164,3 +166,9 @@ def test_the_sample_rate_keeps_the_band_of_the_sounds(tmp_path, rate, call_hz, l
     assert lowest <= demands.sounds.sample_rate <= highest
     assert (demands.needed_hz > 16000) == (call_hz > 16000)
     assert (compact.front_end(demands.sounds).log_mel().filters.sum(1) > 0).all()
+
+
+def test_a_steady_tone_sounds_throughout_though_its_cut_ends_click():
+    front = default_design("compact", {}).front_end
+    frames = front.log_mel()(torch.from_numpy(sound("low", 0, seconds=1))[None]).permute(2, 0, 1)
+    assert (activity_of(frames.numpy(), front.nats_per_db, ()).sounding == PRESENT).all()

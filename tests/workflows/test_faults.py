@@ -88,13 +88,13 @@ def test_a_run_that_stops_while_its_files_move_in_is_finished_by_the_same_call(
 RANKS = """
 import json, os, sys, earmark
 from earmark.training.checkpoint import tensor_bytes
-from earmark.workflows import rounds
-fit = rounds.fit_model
+from earmark.workflows import from_scratch
+fit = from_scratch.fit_model
 def keep(*arguments):
     trained = fit(*arguments)
     open("weights" + os.environ["RANK"], "wb").write(tensor_bytes(trained.model.state_dict()))
     return trained
-rounds.fit_model = keep
+from_scratch.fit_model = keep
 from earmark.cli.main import main
 main()
 """

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score
 from sounds import PITCHES, RATE, TINY, class_folders, noise, sound, tone, write
 
 import earmark
-from earmark.workflows import rounds
+from earmark.workflows import from_scratch
 
 
 def quick(data, out, job=earmark.train, **options):
@@ -87,7 +87,7 @@ def test_a_run_is_replaced_only_when_asked_and_other_files_stay(run, clips, tmp_
 
 def test_an_interrupted_run_leaves_no_results_and_goes_on(clips, tmp_path, monkeypatch):
     undisturbed = quick(clips, tmp_path / "a", earmark.crossval)
-    fit_model, fits = rounds.fit_model, []
+    fit_model, fits = from_scratch.fit_model, []
 
     def interrupted(*arguments):
         fits.append(arguments)
@@ -95,7 +95,7 @@ def test_an_interrupted_run_leaves_no_results_and_goes_on(clips, tmp_path, monke
             raise KeyboardInterrupt
         return fit_model(*arguments)
 
-    monkeypatch.setattr(rounds, "fit_model", interrupted)
+    monkeypatch.setattr(from_scratch, "fit_model", interrupted)
     with pytest.raises(KeyboardInterrupt):
         quick(clips, tmp_path / "b", earmark.crossval)
     assert [path.name for path in (tmp_path / "b").iterdir()] == [".unfinished"]

@@ -11,6 +11,7 @@ _NOISY_CLASS = 0.1
 _NEVER = -3.0
 # Where a class's clips are all but equal, a new one need not be.
 _ALIKE = 0.8
+_SAME, _MARGIN = 0.9, 0.005
 
 
 class Familiarity(nn.Module):
@@ -25,18 +26,20 @@ class Familiarity(nn.Module):
     classes: Tensor
     noises: Tensor
     noise_offsets: Tensor
+    noise_limits: Tensor
+    """Beyond every training clip's likeness to each noise."""
     typical: Tensor
     """The likeness of a training clip to its class; empty for a multi-label model."""
 
     def __init__(self) -> None:
         super().__init__()
-        for name in ("centre", "classes", "noises", "noise_offsets", "typical"):
+        for name in ("centre", "classes", "noises", "noise_offsets", "noise_limits", "typical"):
             self.register_buffer(name, torch.zeros(0))
 
     def fit(
         self, embeddings: Tensor, present: Tensor, noises: Tensor, heeded: Tensor, multi_label: bool
     ) -> None:
-        """`present` is `(clips, classes)`. Only the `heeded` noises can ever veto a class."""
+        """`present` is `(clips, classes)`. A noise that is not `heeded` vetoes only its equals."""
         self.centre = torch.cat([embeddings, noises]).mean(0)
         clips, members = self._directions(embeddings), present.to(embeddings.dtype)
         self.classes = functional.normalize(clips.T @ members, dim=0)
@@ -45,6 +48,7 @@ class Familiarity(nn.Module):
         captured = (clips @ self.noises > likeness[:, None]).to(members.dtype)
         is_a_class = (members.T @ captured > _NOISY_CLASS * members.sum(0)[:, None]).any(0)
         self.noise_offsets = _NEVER * (is_a_class | ~heeded).to(members.dtype)
+        self.noise_limits = ((clips @ self.noises).amax(0) + _MARGIN).clamp_min(_SAME)
         self.typical = (
             likeness[:0] if multi_label else likeness.median().clamp(_LEAST, _ALIKE)[None]
         )
@@ -54,12 +58,17 @@ class Familiarity(nn.Module):
             return logits
         directions = self._directions(embeddings)
         likeness = (directions @ self.classes).amax(-1, keepdim=True)
-        noisiness = (directions @ self.noises + self.noise_offsets).amax(-1, keepdim=True)
-        # A steep ramp, not a step, so that rounding cannot flip the answer.
-        kept = (1 - 50 * (noisiness - likeness)).clamp(0, 1)
+        bars = torch.minimum(likeness - self.noise_offsets, self.noise_limits)
+        vetoed = _past(directions @ self.noises, bars)
         if not self.typical.numel():
-            return logits - _VETO * (1 - kept)
-        return logits * (kept * likeness / self.typical).clamp(_LEAST**0.5, 1) ** 2
+            return logits - _VETO * vetoed
+        return logits * ((1 - vetoed) * likeness / self.typical).clamp(_LEAST**0.5, 1.0) ** 2
+
+    def penalty(self, embeddings: Tensor) -> Tensor:
+        """What to take from any logit, where a sound is more like plain noise than any clip was."""
+        if not self.centre.numel():
+            return torch.zeros_like(embeddings[..., :1])
+        return _VETO * _past(self._directions(embeddings) @ self.noises, self.noise_limits)
 
     def _directions(self, embeddings: Tensor) -> Tensor:
         return functional.normalize(embeddings - self.centre, dim=-1)
@@ -68,3 +77,8 @@ class Familiarity(nn.Module):
         for name, own in list(self.named_buffers()):
             setattr(self, name, torch.empty_like(state.get(prefix + name, own)))
         super()._load_from_state_dict(state, prefix, *rest)
+
+
+def _past(likenesses: Tensor, bars: Tensor) -> Tensor:
+    """From 0 to 1 on a steep ramp, not a step, so that rounding cannot flip an answer."""
+    return (50 * (likenesses - bars).amax(-1, keepdim=True)).clamp(0.0, 1.0)

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from torch import Tensor, nn
+from torch.nn import functional
 
 from earmark.errors import UsageError
 from earmark.models.catalogue import Effort
@@ -193,6 +194,12 @@ class SoundModel(nn.Module):
         if "window_logits" in outputs:
             embeddings = outputs.pop("window_embedding")
             outputs["window_logits"] = self.familiarity(outputs["window_logits"], embeddings)
+            # Each step goes by the window around it.
+            before = self.front_end.window_frames // self.network.stride_frames // 2
+            after = -(-self.front_end.window_frames // self.network.stride_frames) - 1 - before
+            penalty = self.familiarity.penalty(embeddings).transpose(1, 2)
+            by_step = functional.pad(penalty, (before, after), "replicate").transpose(1, 2)
+            outputs["step_logits"] = outputs["step_logits"] - by_step
         return outputs
 
 

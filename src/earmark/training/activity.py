@@ -12,7 +12,7 @@ from earmark.data.clips import ABSENT, MASKED, PRESENT
 Stretches = Sequence[tuple[float, float]]
 
 _SOUNDING_DB, _QUIET_DB, _SALIENT_DB = 30, 40, 15
-_SAMPLED_FRAMES, _BLOCK_FRAMES = 64, 1 << 15
+_SAMPLED_FRAMES, _BLOCK_FRAMES, _EDGE_FRAMES = 64, 1 << 15, 3
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,9 @@ def activity_of(frames: Samples, nats_per_db: float, boxes: Stretches) -> Activi
         if swing_db < _SOUNDING_DB:
             # The clip may be a short sound in a loud background, which is not its class.
             salience_db = _salience(frames, levels.max() - 2 * _SOUNDING_DB * nats_per_db)
-            sure &= salience_db >= salience_db.max() - _SALIENT_DB * nats_per_db
+            # Where a clip was cut, its first and last frames hold a click that is no part of it.
+            inner = salience_db[_EDGE_FRAMES:-_EDGE_FRAMES]
+            sure &= salience_db >= inner.max(initial=0) - _SALIENT_DB * nats_per_db
         sounding[under_db < _QUIET_DB] = MASKED
         sounding[sure] = PRESENT
     return Activity(float(levels.max()), swing_db, weights, sounding)

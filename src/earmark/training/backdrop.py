@@ -25,10 +25,10 @@ class Backdrops:
         self._white = front.log_mel().uncentred(white).to(device)
 
     def plain(self, frames: int, peaks: list[float]) -> Tensor:
-        """White, pink and brown noise, each at every one of `peaks`."""
+        """Noise from white through pink to brown, each at every one of `peaks`."""
         front = self._front
         hz = front.band_centres_hz().to(self._device)[:, None]
-        colours = [self._white[..., :frames] - n * hz.log() * front.power / 2 for n in range(3)]
+        colours = [self._white[..., :frames] - n * hz.log() * front.power / 6 for n in range(7)]
         return torch.stack([noise - noise.max() + peak for noise in colours for peak in peaks])
 
     def varied(self, size: int, frames: int, rng: np.random.Generator) -> Tensor:

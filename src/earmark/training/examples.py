@@ -17,7 +17,7 @@ from earmark.training.hardware import moved
 
 _UNDER_DB = (5.0, 30.0)
 _CUT_SHARE, _SILENT_SHARE = 0.4, 0.4
-_NOTHING = -100.0
+_NOTHING, _STEADY_DB = -100.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -49,20 +49,30 @@ class ExampleMaker:
         shares = np.array([recipe.noises, recipe.chimeras, recipe.backdrop])
         noises, chimeras, backed = np.minimum((shares * size + rng.random()).astype(int), size)
         heard = self._moved(sounding)
+        is_real = torch.arange(size, device=self._device) >= noises + chimeras
         if backed:
             own = slice(size - backed, size)
             features[own], heard[own] = self._in_place(features[own], heard[own], rng)
         if chimeras:
             own = slice(noises, noises + chimeras)
-            features[own] = self.backdrops.chimeras(features[own], features.roll(-1, 0)[own], rng)
+            colours = features.roll(-1, 0)[own]
+            made = self.backdrops.chimeras(features[own], colours, rng)
+            # A steady tone is nothing but its spectrum, so its chimera would be of its class.
+            is_real[own] = self._is_steady(colours)
+            features[own] = torch.where(is_real[own, None, None, None], features[own], made)
         if noises:
             made = self.backdrops.varied(noises, frames, rng)
             gaps_db = rng.uniform(0, _UNDER_DB[1], noises)
             features[:noises] = self.backdrops.under(made, features[:noises], gaps_db)
-        targets[: noises + chimeras] = ABSENT
+        wanted = self._moved(targets).masked_fill(~is_real[:, None], ABSENT)
         order = self._moved(rng.permutation(size))  # Mixup pairs neighbours.
         features, mix = augmenter.blend(scale(features[order]))
-        return Examples(features, self._moved(targets)[order], heard[order], mix)
+        return Examples(features, wanted[order], heard[order], mix)
+
+    def _is_steady(self, features: Tensor) -> Tensor:
+        levels = features.logsumexp((1, 2)).sort(1).values
+        swings = levels[:, -1] - levels[:, levels.shape[1] // 2]
+        return swings < _STEADY_DB * self._front.nats_per_db
 
     def _in_place(
         self, sounds: Tensor, sounding: Tensor, rng: np.random.Generator

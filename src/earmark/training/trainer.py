@@ -21,7 +21,7 @@ from earmark.training.muon import Muon
 _WARM_UP = 0.1
 _STEP_WEIGHT, _TEMPTED_LEAD = 0.5, 1.0
 _NORMS, _SETTLING_STEPS = (nn.BatchNorm1d, nn.BatchNorm2d), 16
-_FAMILIAR_CLIPS, _NOISE_PEAKS_DB = 600, (10, -10, -30)
+_FAMILIAR_CLIPS, _NOISE_PEAKS_DB = 600, (10, 0, -10, -20, -30)
 
 
 class Trainer:
