@@ -1,8 +1,9 @@
 """What one round of review does for another recording of the same places.
 
-Usage: python benchmarks/review_round.py DATA OUT [--search] [--others]
+Usage: python benchmarks/review_round.py DATA OUT [--search] [--others | --outdoors]
 OUT is that of detection.py. The true events stand in for the person who reviews.
 With `--others`, the places also have five kinds of sound that are none of the classes.
+With `--outdoors`, they are streets, vehicles, parks and beaches instead of rooms.
 """
 
 import sys
@@ -19,12 +20,13 @@ def main(data, out, *flags):
     data, out, rng = Path(data), Path(out), np.random.default_rng(0)
     fold = "2" if "--search" in flags else "1"
     # Alternate clips of each scene recording, and sounds from different sources.
-    scenes = sorted(soundscape.scene_files(data / "tut2017", [fold]))
+    scenes = sorted(soundscape.scene_files(data / "tut2017", [fold], "--outdoors" not in flags))
     clips, model = soundscape.esc50_clips(data / "esc50", [fold]), earmark.load(out / "run")
     first_data, kinds, share = out / "clips.csv", set(model.labels), 0.2
     if "--others" in flags:
         others = sorted({label for _, label, known in clips if not known})
         out, kinds, share = out / "others", kinds | set(rng.choice(others, 5, replace=False)), 0.3
+    out = out / "outdoors" if "--outdoors" in flags else out
     sounds = [(path, label) for path, label, _ in clips if label in kinds]
     sources = sorted({path.name.split("-")[1] for path, _ in sounds})
     truth = {}
