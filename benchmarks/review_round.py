@@ -1,9 +1,8 @@
 """What one round of review does for another recording of the same places.
 
-Usage: python benchmarks/review_round.py DATA OUT [--search] [--others | --outdoors]
+Usage: python benchmarks/review_round.py DATA OUT [--search] [--outdoors]
 OUT is that of detection.py. The true events stand in for the person who reviews.
-With `--others`, the places also have five kinds of sound that are none of the classes.
-With `--outdoors`, they are streets, vehicles, parks and beaches instead of rooms.
+With `--outdoors`, the places are streets, vehicles, parks and beaches instead of rooms.
 """
 
 import sys
@@ -22,19 +21,14 @@ def main(data, out, *flags):
     # Alternate clips of each scene recording, and sounds from different sources.
     scenes = sorted(soundscape.scene_files(data / "tut2017", [fold], "--outdoors" not in flags))
     clips, model = soundscape.esc50_clips(data / "esc50", [fold]), earmark.load(out / "run")
-    first_data, kinds, share = out / "clips.csv", set(model.labels), 0.2
-    if "--others" in flags:
-        others = sorted({label for _, label, known in clips if not known})
-        out, kinds, share = out / "others", kinds | set(rng.choice(others, 5, replace=False)), 0.3
-    out = out / "outdoors" if "--outdoors" in flags else out
-    sounds = [(path, label) for path, label, _ in clips if label in kinds]
+    first_data, out = out / "clips.csv", out / ("outdoors" if "--outdoors" in flags else "indoors")
+    sounds = [(path, label) for path, label, known in clips if known]
     sources = sorted({path.name.split("-")[1] for path, _ in sounds})
     truth = {}
     for half, name in enumerate(("reviewed", "other")):
         own = [sound for sound in sounds if sound[0].name.split("-")[1] in sources[half::2]]
         background = soundscape.background(scenes[half::2], 600, rng)
-        mix, boxes = soundscape.with_sounds(background, own, rng, share)
-        truth[name] = [box for box in boxes if box.label in model.labels]
+        mix, truth[name] = soundscape.with_sounds(background, own, rng)
         soundscape.save(out / name, mix, truth[name])
     if not (out / "retrained" / "model.onnx").exists():
         decisions = Decisions(out / "reviews.csv", None)

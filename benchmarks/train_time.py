@@ -1,13 +1,12 @@
 """One ESC-50 `train`, whole command, beside fine-tuning an ImageNet ResNet-18 on the same fold.
 
-Usage: python benchmarks/train_time.py ESC50
+Usage: python benchmarks/train_time.py ESC50 RUN
 """
 
 import csv
 import json
 import re
 import sys
-import tempfile
 from pathlib import Path
 
 from common import EARMARK, process_seconds, report, seconds
@@ -69,10 +68,9 @@ def fine_tune(esc50, net):
     print(f"ResNet-18 accuracy {(logits.argmax(1) == targets[tested]).float().mean():.1%}")
 
 
-def main(esc50):
-    with tempfile.TemporaryDirectory() as out:
-        ours_s = process_seconds([*EARMARK, "train", esc50, "-o", out])
-        accuracy = json.loads(Path(out, "metrics.json").read_text())["accuracy"]
+def main(esc50, out):
+    ours_s = process_seconds([*EARMARK, "train", esc50, "-o", out])
+    accuracy = json.loads(Path(out, "metrics.json").read_text())["accuracy"]
     print(f"earmark accuracy {accuracy:.1%} in {ours_s:.0f} s", flush=True)
     net = resnet18(classes=50)
     report("earmark train", ours_s, "ResNet-18", seconds(lambda: fine_tune(Path(esc50), net)))

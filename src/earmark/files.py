@@ -15,14 +15,18 @@ TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newl
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` only if the block ends without an error."""
+def whole_file(path: Path, synced: bool = True) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` only if the block ends without an error.
+
+    Unless it is `synced`, a power cut may still damage it; that suits what carries a checksum.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
+        if synced:
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

@@ -44,7 +44,7 @@ def read(path: Path) -> bytes | None:
 
 
 def write(path: Path, content: bytes) -> None:
-    with whole_file(path) as scratch:
+    with whole_file(path, synced=False) as scratch:
         scratch.write_bytes(content)
         seal(scratch)
 

@@ -48,7 +48,7 @@ def load_features(
     while True:
         if not cache.is_sound(path, size):
             cache.make_room(path.parent, size)
-            with whole_file(path) as scratch:
+            with whole_file(path, synced=False) as scratch:
                 _write(scratch, clips, bounds, front, device)
                 cache.seal(scratch)
         # Another run may have made room in the meantime. Once mapped, the features stay.
