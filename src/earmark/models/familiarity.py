@@ -6,12 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_LEAST, _VETO = 0.02, 20.0
+_LEAST, _TRACE, _VETO = 0.02, 1e-6, 20.0
 _NOISY_CLASS = 0.1
 _NEVER = -3.0
 # Where a class's clips are all but equal, a new one need not be.
 _ALIKE = 0.8
-_SAME, _MARGIN = 0.9, 0.005
+# Rain comes as near to noise as `_SAME`; past `_PLAIN`, a clip is noise itself.
+_SAME, _PLAIN, _MARGIN = 0.9, 0.94, 0.005
 
 
 class Familiarity(nn.Module):
@@ -45,10 +46,14 @@ class Familiarity(nn.Module):
         self.classes = functional.normalize(clips.T @ members, dim=0)
         self.noises = self._directions(noises).T.contiguous()
         likeness = (clips @ self.classes).amax(1)
-        captured = (clips @ self.noises > likeness[:, None]).to(members.dtype)
+        to_noises = clips @ self.noises
+        captured = (to_noises > likeness[:, None]).to(members.dtype)
         is_a_class = (members.T @ captured > _NOISY_CLASS * members.sum(0)[:, None]).any(0)
-        self.noise_offsets = _NEVER * (is_a_class | ~heeded).to(members.dtype)
-        self.noise_limits = ((clips @ self.noises).amax(0) + _MARGIN).clamp_min(_SAME)
+        plain = (to_noises.amax(1) > _PLAIN).to(members.dtype)
+        has_plain_class = (members.T @ plain > members.sum(0) / 2).any()
+        is_taught = has_plain_class & (to_noises.amax(0) > _SAME)
+        self.noise_offsets = _NEVER * (is_a_class | is_taught | ~heeded).to(members.dtype)
+        self.noise_limits = (to_noises.amax(0) + _MARGIN).clamp_min(_SAME) - _NEVER * is_taught
         self.typical = (
             likeness[:0] if multi_label else likeness.median().clamp(_LEAST, _ALIKE)[None]
         )
@@ -62,7 +67,9 @@ class Familiarity(nn.Module):
         vetoed = _past(directions @ self.noises, bars)
         if not self.typical.numel():
             return logits - _VETO * vetoed
-        return logits * ((1 - vetoed) * likeness / self.typical).clamp(_LEAST**0.5, 1.0) ** 2
+        familiar = (likeness / self.typical).clamp(_LEAST**0.5, 1.0) ** 2
+        # Calibration can lift a faint lead, so next to nothing is left of a vetoed one.
+        return logits * familiar * (1 - vetoed + _TRACE * vetoed)
 
     def penalty(self, embeddings: Tensor) -> Tensor:
         """What to take from any logit, where a sound is more like plain noise than any clip was."""
