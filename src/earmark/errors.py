@@ -12,6 +12,11 @@ class UsageError(EarmarkError):
     """The request itself is wrong: an unknown name, a bad value, a missing extra."""
 
 
+def first_line(error: BaseException) -> str:
+    """Of a library's error, to give as the cause in a one-line message."""
+    return str(error).strip().partition("\n")[0]
+
+
 @contextmanager
 def needs_extra(extra: str = "train") -> Iterator[None]:
     """For imports of what the base install leaves out."""

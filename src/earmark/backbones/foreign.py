@@ -8,7 +8,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from earmark.backbones.graphs import add_prefix, at_opset
-from earmark.errors import EarmarkError, UsageError
+from earmark.errors import EarmarkError, UsageError, first_line
 from earmark.inference.contract import AUDIO, EMBEDDING, INFO_KEY, ModelInfo
 from earmark.training.export import OPSET
 
@@ -51,7 +51,7 @@ def _load(path: Path) -> onnx.ModelProto:
     try:
         return at_opset(onnx.load(path, "protobuf"), OPSET)
     except Exception as error:  # Parsing, checking and converting share no other base class.
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise EarmarkError(f"{path}: damaged, or not an ONNX model ({cause}).") from error
 
 

@@ -37,8 +37,8 @@ class Pooled(nn.Module):
         peak = mono.abs().amax(1, keepdim=True).clamp_min(1e-7)
         scaled = mono / peak
         features = self.net.features(scaled)
-        energies = (features * self.net.nats_per_unit).logsumexp(1)
-        by_frame, by_token = energies, self.net.at_tokens(energies)
+        by_frame = (features * self.net.nats_per_unit).logsumexp(1)
+        by_token = self.net.at_tokens(by_frame)
         pooled = [_statistics(state, by_token) for state in self.net(features)]
         power = scaled.square().mean(1, keepdim=True).clamp_min(1e-7)
         level = torch.cat([peak, peak * power.sqrt()], dim=1).log()

@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from earmark.backbones.spectrogram_transformer import SpectrogramTransformer
 from earmark.backbones.transformer import Transformer
 from earmark.backbones.whisper import Whisper
-from earmark.errors import EarmarkError, UsageError, needs_extra
+from earmark.errors import EarmarkError, UsageError, first_line, needs_extra
 
 _ARCHITECTURES: dict[str, type[Transformer]] = {
     "whisper": Whisper,
@@ -56,7 +56,7 @@ def _file(source: Path | str, name: str) -> Path:
     try:
         return Path(hf_hub_download(source, name))
     except Exception as error:  # Its errors, and those of its HTTP client, share no other base.
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise EarmarkError(
             f"{source}: its {name} could not be fetched from Hugging Face ({cause}). "
             "A folder with the model's files works without a network."

@@ -8,7 +8,7 @@ from pathlib import Path
 from earmark.errors import UsageError
 from earmark.files import PathLike
 from earmark.models.catalogue import BACKBONES, Effort
-from earmark.models.settings import changed, names, parsed, within
+from earmark.models.settings import changed, names, within
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,7 @@ class BackboneSpec:
         return names(self.defaults) + names(Tuning()) * self.fine_tune
 
     def check_values(self, changes: Mapping[str, object]) -> None:
-        for settings in (self.defaults, Tuning())[: 1 + self.fine_tune]:
-            parsed(settings, changes)
+        self.settings(changes)
 
     def settings(self, changes: Mapping[str, object]) -> tuple[Transfer, Tuning | None]:
         tuning = changed(Tuning(), changes) if self.fine_tune else None

@@ -16,7 +16,7 @@ from earmark.backbones.spec import Tuning
 from earmark.data.clips import Targets
 from earmark.training.hardware import Hardware, moved
 from earmark.training.losses import many_label_loss, one_label_loss
-from earmark.training.trainer import linear_rate
+from earmark.training.trainer import descend, linear_rate
 
 _SMOOTHING = 0.05
 
@@ -56,7 +56,7 @@ class Tuner:
         rng, device = np.random.default_rng([self._seed, step]), self._hardware.device
         rows = self._shares[:-1].searchsorted(rng.random(self._batch_size))
         audio = np.stack([altered(self._windows[row], rng) for row in rows])[:, None]
-        with torch.autocast(device.type, torch.bfloat16, self._hardware.dtype == torch.bfloat16):
+        with self._hardware.autocast():
             embeddings = self.pooled(moved(audio, device))
         logits = self._head.linear(self._head.directions(embeddings))
         targets = moved(self._targets[rows], device)
@@ -65,9 +65,4 @@ class Tuner:
             if self._multi_label
             else one_label_loss(logits, targets, _SMOOTHING, torch.zeros_like(logits[0]))
         ).mean()
-        loss.backward()
-        (optimizer,) = self.optimizers
-        optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * linear_rate(step, self.steps)
-        optimizer.step()
-        optimizer.zero_grad()
-        return loss.detach()
+        return descend(loss, self.optimizers, linear_rate(step, self.steps))

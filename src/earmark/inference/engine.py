@@ -6,7 +6,7 @@ from typing import Any
 import onnxruntime
 
 from earmark.audio.decode import Samples
-from earmark.errors import EarmarkError, UsageError
+from earmark.errors import EarmarkError, UsageError, first_line
 from earmark.inference.chunks import Slide
 from earmark.inference.contract import AUDIO, INFO_KEY, LOGITS, SEEN_KEY, WINDOW_LOGITS, ModelInfo
 
@@ -51,7 +51,7 @@ class Graph:
         try:
             return list(self._session.run(list(outputs), {AUDIO: audio}))
         except Exception as error:
-            cause = str(error).strip().partition("\n")[0]
+            cause = first_line(error)
             raise EarmarkError(
                 f"{self._name}: fails on {audio.shape} samples ({cause})."
             ) from error

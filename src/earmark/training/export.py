@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from earmark.audio.decode import Samples
-from earmark.errors import EarmarkError
+from earmark.errors import EarmarkError, first_line
 from earmark.inference.chunks import Slide
 from earmark.inference.contract import (
     AUDIO,
@@ -81,7 +81,7 @@ def _convert(model: SoundModel, info: ModelInfo) -> bytes:
         try:
             return converter(_AllOutputs(model).eval(), example, list(model.describe(example)))
         except Exception as error:  # A user's network can fail in any way.
-            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            cause = first_line(error.__cause__ or error)
             raise EarmarkError(f"{info.name} cannot be exported to ONNX: {cause}") from error
 
 

@@ -60,20 +60,13 @@ class Trainer:
 
     def step(self, step: int) -> Tensor:
         examples = self._examples(step, team.rank(), team.size())
-        device, dtype = self._hardware.device, self._hardware.dtype
-        with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+        with self._hardware.autocast():
             outputs = self._network(examples.features)
         own, other = (
             self._losses(outputs, examples.targets.roll(back, 0), examples.sounding.roll(back, 0))
             for back in (0, 1)
         )
-        loss = other.lerp(own, examples.shares).mean()
-        loss.backward()
-        for optimizer in self.optimizers:
-            optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * self._rate(step)
-            optimizer.step()
-            optimizer.zero_grad()
-        return loss.detach()
+        return descend(other.lerp(own, examples.shares).mean(), self.optimizers, self._rate(step))
 
     @torch.no_grad()
     def settle_norms(self) -> None:
@@ -137,6 +130,16 @@ class Trainer:
         if self.design.recipe.schedule == "constant":
             return 1.0
         return linear_rate(step, self.steps)
+
+
+def descend(loss: Tensor, optimizers: list[torch.optim.Optimizer], rate: float) -> Tensor:
+    """One update, at `rate` times each optimiser's own. Gives the loss without its graph."""
+    loss.backward()
+    for optimizer in optimizers:
+        optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * rate
+        optimizer.step()
+        optimizer.zero_grad()
+    return loss.detach()
 
 
 def linear_rate(step: int, steps: int) -> float:
