@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import onnxruntime
 
 from earmark.audio.decode import Samples
@@ -10,6 +11,7 @@ from earmark.errors import EarmarkError, UsageError, first_line
 from earmark.inference.chunks import Slide
 from earmark.inference.contract import AUDIO, INFO_KEY, LOGITS, SEEN_KEY, WINDOW_LOGITS, ModelInfo
 
+_LARGE_BLOCK_BYTES = 16 << 20
 _CPU = "CPUExecutionProvider"
 _PROVIDERS = {"cpu": _CPU, "cuda": "CUDAExecutionProvider", "mps": "CoreMLExecutionProvider"}
 
@@ -31,6 +33,9 @@ class Graph:
 
     def __init__(self, model: bytes, name: str, threads: int, device: str = "cpu") -> None:
         providers = _providers(device)
+        # Once glibc has freed a block this large, it reuses smaller ones. Otherwise every chunk's
+        # arrays come fresh from the system, which takes a tenth of `detect`'s time.
+        np.empty(_LARGE_BLOCK_BYTES, np.uint8)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4

@@ -78,14 +78,7 @@ class CompactNetwork(Network):
         )
         self.norm = nn.BatchNorm1d(2 * wide)
         self.head = nn.Sequential(nn.Dropout(settings.dropout), nn.Linear(2 * wide, shape.classes))
-        around = 2 * _STEP_REACH + 1
-        self.step_pools = nn.ModuleList(
-            [
-                nn.AvgPool1d(around, 1, _STEP_REACH, False, False),
-                nn.MaxPool1d(around, 1, _STEP_REACH),
-            ]
-        )
-        self.step_norm = nn.BatchNorm1d(3 * wide)
+        self.step_norm = nn.BatchNorm2d(3 * wide)
         self.step_head = nn.Linear(3 * wide, shape.classes)
         nn.init.constant_(self.step_head.bias, -2)
         beyond = self.stride_frames * (_STEP_REACH + 1)
@@ -93,14 +86,15 @@ class CompactNetwork(Network):
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
         steps = self._steps(features)
-        return {**self._classify(steps), "step_logits": self._place(steps).transpose(1, 2)}
+        return {**self._classify(steps), "step_logits": self._place(steps)}
 
     def describe(self, features: Tensor) -> dict[str, Tensor]:
         steps = self._steps(features)
-        pools = (functional.avg_pool1d, functional.max_pool1d)
-        windows = torch.cat([pool(steps, self.window_steps, 1) for pool in pools], dim=1)
-        embeddings = self.norm(windows).transpose(1, 2)
-        smoothed = functional.avg_pool1d(self._place(steps), 3, 1, 1, count_include_pad=False)
+        pools = (functional.avg_pool2d, functional.max_pool2d)
+        windows = torch.cat([pool(steps, (1, self.window_steps), 1) for pool in pools], dim=1)
+        embeddings = self.norm(windows.squeeze(2)).transpose(1, 2)
+        placed = self._place(steps).transpose(1, 2)
+        smoothed = functional.avg_pool1d(placed, 3, 1, 1, count_include_pad=False)
         return {
             **self._classify(steps),
             "window_logits": self.head(embeddings),
@@ -109,16 +103,19 @@ class CompactNetwork(Network):
         }
 
     def _place(self, steps: Tensor) -> Tensor:
-        """`(batch, classes, steps)`: whether each class sounds at each step."""
-        around = torch.cat([steps, *(pool(steps) for pool in self.step_pools)], dim=1)
-        return self.step_head(self.step_norm(around).transpose(1, 2)).transpose(1, 2)
+        """`(batch, steps, classes)`: whether each class sounds at each step."""
+        around = (1, 2 * _STEP_REACH + 1), 1, (0, _STEP_REACH)
+        mean = functional.avg_pool2d(steps, *around, count_include_pad=False)
+        joined = torch.cat([steps, mean, functional.max_pool2d(steps, *around)], dim=1)
+        return self.step_head(_rows(self.step_norm(joined)))
 
     def _classify(self, steps: Tensor) -> dict[str, Tensor]:
-        embedding = self.norm(torch.cat([steps.mean(2), steps.amax(2)], dim=1))
+        rows = _rows(steps)
+        embedding = self.norm(torch.cat([rows.mean(1), rows.amax(1)], dim=1))
         return {"logits": self.head(embedding), "embedding": embedding}
 
     def _steps(self, features: Tensor) -> Tensor:
-        """`(batch, features, steps)`. Nothing here looks at the whole clip."""
+        """`(batch, features, 1, steps)`, channels last. Nothing here looks at the whole clip."""
         # The convolutions see each sound relative to the loudest moment near it, so a recorder's
         # gain does not change them. The level itself joins after them.
         loudest = features.amax((1, 2))[:, None]
@@ -129,7 +126,12 @@ class CompactNetwork(Network):
         maps = self.spectral(relative.contiguous(memory_format=torch.channels_last))
         levels = 2 * level[:, 0, 0, :: self.stride_frames, None].to(maps.dtype)
         folded = torch.cat([maps.permute(0, 3, 2, 1).flatten(2), levels], dim=2)
-        return self.temporal(folded[:, None].permute(0, 3, 1, 2)).squeeze(2)
+        return self.temporal(folded[:, None].permute(0, 3, 1, 2))
+
+
+def _rows(steps: Tensor) -> Tensor:
+    """`(batch, steps, features)`, in a way that leaves the gradient channels last too."""
+    return steps.permute(0, 2, 3, 1).flatten(1, 2)
 
 
 class _Residual(nn.Module):

@@ -1,10 +1,12 @@
 """The JSON API, whose answers are those of the command line."""
 
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import JSONResponse
 
@@ -40,22 +42,35 @@ class Detections:
     events: list[EventRow]
 
 
+class _Cores:
+    """Jobs wait in the pool's own queue, so a free thread never waits for the event loop."""
+
+    def __init__(self, threads: int) -> None:
+        self._pool, self.jobs = ThreadPoolExecutor(threads), 0
+
+    async def answer(self, job: Callable[[], dict[str, Any]]) -> JSONResponse:
+        self.jobs += 1
+        try:
+            return JSONResponse(await asyncio.wrap_future(self._pool.submit(job)))
+        finally:
+            self.jobs -= 1
+
+
 def api_routes(
     classifier: Classifier, options: DetectOptions, scratch: Path, tapes: Tapes
 ) -> APIRouter:
-    router, cores = APIRouter(), CapacityLimiter(classifier.threads)
+    router, cores = APIRouter(), _Cores(classifier.threads)
 
-    def predicted(upload: Upload, channel: int | None) -> Prediction:
+    def predicted(upload: Upload, channel: int | None) -> dict[str, Any]:
         with open_recording(upload.path) as recording:
             recording.name = upload.name
-            return classifier.predict_recording(recording, channel or options.channel, alone=False)
+            channel = channel or options.channel
+            return vars(classifier.predict_recording(recording, channel, alone=False))
 
     def detected(upload: Upload, chosen: DetectOptions) -> dict[str, Any]:
         with open_recording(upload.path) as recording:
             recording.name = upload.name
-            found = Finder(chosen, Mirror([]), alone=cores.borrowed_tokens < 2)(
-                classifier, recording
-            )
+            found = Finder(chosen, Mirror([]), alone=cores.jobs < 2)(classifier, recording)
         found = replace(found, began=start_time(upload.path, upload.name))
         return {"duration": found.duration_s, "events": [event_row(found, e) for e in found.events]}
 
@@ -78,9 +93,7 @@ def api_routes(
     async def predict(request: Request, name: Name = None, channel: Channel = None) -> JSONResponse:
         """One answer for an audio file."""
         async with uploaded(request, scratch, name) as upload:
-            return JSONResponse(
-                vars(await to_thread.run_sync(predicted, upload, channel, limiter=cores))
-            )
+            return await cores.answer(lambda: predicted(upload, channel))
 
     @router.post("/detect", openapi_extra=OPENAPI_BODY, response_model=Detections)
     async def detect(
@@ -89,7 +102,7 @@ def api_routes(
         """The timed events of an audio file."""
         own = chosen(threshold, channel)
         async with uploaded(request, scratch, name) as upload:
-            return JSONResponse(await to_thread.run_sync(detected, upload, own, limiter=cores))
+            return await cores.answer(lambda: detected(upload, own))
 
     @router.post("/look", include_in_schema=False)
     async def look(request: Request, name: Name = None) -> JSONResponse:
@@ -97,10 +110,10 @@ def api_routes(
 
         def looked(upload: Upload) -> dict[str, Any]:
             found = detected(upload, options)
-            answer = vars(predicted(upload, None)) if found["duration"] <= 60 else None
+            answer = predicted(upload, None) if found["duration"] <= 60 else None
             return {**found, "answer": answer, "tape": tapes.keep(upload.path)}
 
         async with uploaded(request, scratch, name) as upload:
-            return JSONResponse(await to_thread.run_sync(looked, upload, limiter=cores))
+            return await cores.answer(lambda: looked(upload))
 
     return router

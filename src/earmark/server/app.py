@@ -149,4 +149,5 @@ def run(app: FastAPI, host: str, port: int) -> None:
         log.warning("There is no login: anyone who can reach this port can hear and review.")
     shown = f"[{host}]" if ":" in host else host
     log.info(f"Open http://{shown}:{listener.getsockname()[1]} in a browser. Ctrl-C stops.")
-    uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none")).run([listener])
+    config = uvicorn.Config(app, log_level="warning", ws="none", access_log=False)
+    uvicorn.Server(config).run([listener])
