@@ -7,10 +7,10 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from earmark.backbones.graphs import add_prefix, at_opset
 from earmark.errors import EarmarkError, UsageError, first_line
 from earmark.inference.contract import AUDIO, EMBEDDING, INFO_KEY, ModelInfo
 from earmark.training.export import OPSET
+from earmark.training.graphs import add_prefix, at_opset
 
 _PREFIX = "backbone/"
 _FEWEST_SAMPLES = 64

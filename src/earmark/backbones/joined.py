@@ -9,38 +9,31 @@ import torch
 
 from earmark.audio.decode import Samples
 from earmark.backbones.encoder import Encoder
-from earmark.backbones.graphs import add_prefix, at_opset, opset_of
 from earmark.backbones.head import Head
-from earmark.inference.classifier import Classifier
 from earmark.inference.contract import AUDIO, EMBEDDING, LOGITS, ModelInfo
 from earmark.inference.engine import Engine
 from earmark.parallel import usable_cores
 from earmark.training.export import check_same, traced, with_metadata
+from earmark.training.graphs import add_prefix, at_opset, opset_of
 
 _OUTPUTS = [LOGITS, EMBEDDING]
 
 
-class _CachedEngine(Engine):
-    def __init__(self, encoder: Encoder, head: bytes) -> None:
-        super().__init__(head, encoder.name, threads=1)
-        self._encoder = encoder
+class Joined(Engine):
+    """Answers as the one file would."""
+
+    def __init__(self, encoder: Encoder, head: Head, info: ModelInfo) -> None:
+        self._head_graph = with_metadata(traced(head, head.mean.expand(2, -1), _OUTPUTS), info)
+        super().__init__(self._head_graph, encoder.name, threads=1)
+        self._encoder, self._head = encoder, head
 
     def run(self, audio: Samples, outputs: Sequence[str]) -> list[Any]:
         return super().run(self._encoder.embed(audio), outputs)
 
-
-class Joined(Classifier):
-    """Answers as the one file would. Its `content` is the head alone."""
-
-    def __init__(self, encoder: Encoder, head: Head, info: ModelInfo) -> None:
-        content = with_metadata(traced(head, head.mean.expand(2, -1), _OUTPUTS), info)
-        super().__init__(content, encoder.name, usable_cores(), allow_narrow_band=True)
-        self.engine, self._encoder, self._head = _CachedEngine(encoder, content), encoder, head
-
     def one_file(self, probe: Samples) -> bytes:
         """`probe` holds a few windows to check it on."""
         first = onnx.load_from_string(self._encoder.content)
-        second = at_opset(onnx.load_from_string(self.content), opset_of(first))
+        second = at_opset(onnx.load_from_string(self._head_graph), opset_of(first))
         add_prefix(first.graph, "encoder/", kept=(AUDIO,))
         add_prefix(second.graph, "head/", kept=tuple(_OUTPUTS))
         link = onnx.helper.make_node("Identity", [f"encoder/{EMBEDDING}"], [f"head/{AUDIO}"])
@@ -50,6 +43,6 @@ class Joined(Classifier):
         first.graph.output.extend(second.graph.output)
         content = with_metadata(first.SerializeToString(), self.info)
         expected = map(np.asarray, self._head(torch.from_numpy(self._encoder.embed(probe))))
-        found = Engine(content, self.name, self.threads).run(probe, _OUTPUTS)
-        check_same(self.name, dict(zip(_OUTPUTS, expected, strict=True)), found)
+        found = Engine(content, self._name, usable_cores()).run(probe, _OUTPUTS)
+        check_same(self._name, dict(zip(_OUTPUTS, expected, strict=True)), found)
         return content

@@ -30,9 +30,6 @@ class Tuning:
     tuned_layers: int = within(2, 1, 1000)
 
 
-_FILL_TO = {"quick": 0, "normal": Transfer.fill_to, "high": 100}
-
-
 @dataclass(frozen=True)
 class BackboneSpec:
     name: str
@@ -42,6 +39,7 @@ class BackboneSpec:
     """Which of an ONNX model's outputs is the embedding."""
     fine_tune: bool = False
     defaults: Transfer = field(default_factory=Transfer)
+    members: int = 1
 
     def setting_names(self) -> list[str]:
         return names(self.defaults) + names(Tuning()) * self.fine_tune
@@ -54,7 +52,8 @@ class BackboneSpec:
         return changed(self.defaults, changes), tuning
 
     def at_effort(self, effort: Effort) -> "BackboneSpec":
-        return replace(self, defaults=Transfer(fill_to=_FILL_TO[effort]))
+        defaults = Transfer(fill_to=0) if effort == "quick" else Transfer()
+        return replace(self, defaults=defaults, members=2 if effort == "high" else 1)
 
 
 def find_backbone(backbone: PathLike, fine_tune: bool) -> BackboneSpec:

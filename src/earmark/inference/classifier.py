@@ -65,11 +65,17 @@ class Classifier:
     """Made by `earmark.load`. Safe to share between threads."""
 
     def __init__(
-        self, model: bytes, name: str, threads: int, allow_narrow_band: bool, device: str = "cpu"
+        self,
+        model: bytes,
+        name: str,
+        threads: int,
+        allow_narrow_band: bool,
+        device: str = "cpu",
+        engine: Engine | None = None,
     ) -> None:
         self.content, self.name, self.threads = model, name, threads
         self._allow_narrow_band, self._device = allow_narrow_band, device
-        self.engine = Engine(model, name, 1, device)
+        self.engine = engine or Engine(model, name, 1, device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a worker of a cluster, which spreads files over its own threads."""

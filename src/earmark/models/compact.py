@@ -193,5 +193,5 @@ RECIPE = Recipe(
     chimeras=0.12,
 )
 KEEP_LEVEL = {"level_channel": True, "gain_db": 1, "tilt_db": 2, "ripple_db": 2, "contrast": 0}
-_EFFORTS = {"high": {"width": 24, "epochs": 130, "min_steps": 1000}}
+_EFFORTS = {"high": {"width": 24, "epochs": 130, "min_steps": 1000, "members": 2}}
 SPECS = [ModelSpec("compact", front_end, Compact(), RECIPE, KEEP_LEVEL, efforts=_EFFORTS)]

@@ -231,8 +231,10 @@ class ModelSpec:
     """Other defaults, for data whose classes differ in level."""
     revision: str = ""
     """Changes whenever code outside earmark that the model depends on does."""
-    efforts: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    efforts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     """Other defaults for `quick` and `high`. Without them, only the schedule's length changes."""
+    members: int = 1
+    """How many networks are trained and averaged."""
 
     def at_effort(self, effort: Effort) -> "ModelSpec":
         share, recipe = _SCHEDULE_SHARES[effort], self.recipe
@@ -242,7 +244,10 @@ class ModelSpec:
         }
         changes = {**length, **self.efforts.get(effort, {})}
         return replace(
-            self, architecture=changed(self.architecture, changes), recipe=changed(recipe, changes)
+            self,
+            architecture=changed(self.architecture, changes),
+            recipe=changed(recipe, changes),
+            members=changes.get("members", 1),
         )
 
     def setting_names(self) -> list[str]:

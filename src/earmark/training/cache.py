@@ -4,7 +4,9 @@ import contextlib
 import os
 import time
 import zlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from earmark.errors import UsageError
 from earmark.files import cache_folder, whole_file
@@ -18,17 +20,15 @@ def entry(key: str) -> Path:
 
 
 def seal(path: Path) -> None:
-    checksum = _checksum(path, path.stat().st_size)
-    with path.open("ab") as file:
-        file.write(checksum)
+    with path.open("rb+") as file:
+        file.write(_checksum(_blocks(file, path.stat().st_size)))
 
 
 def is_sound(path: Path, size: int) -> bool:
     """Whether `path` holds `size` bytes and their seal. It then counts as just used."""
     try:
         with path.open("rb") as file:
-            file.seek(size)
-            is_whole = file.read(_CHECKSUM_BYTES + 1) == _checksum(path, size)
+            is_whole = _checksum(_blocks(file, size)) == file.read(_CHECKSUM_BYTES + 1)
         os.utime(path)
     except FileNotFoundError:
         return False
@@ -37,24 +37,29 @@ def is_sound(path: Path, size: int) -> bool:
 
 def read(path: Path) -> bytes | None:
     """A small entry, unless it is missing or damaged."""
-    with contextlib.suppress(FileNotFoundError):
-        if is_sound(path, max(path.stat().st_size - _CHECKSUM_BYTES, 1)):
-            return path.read_bytes()[:-_CHECKSUM_BYTES]
-    return None
+    try:
+        sealed = path.read_bytes()
+        os.utime(path)
+    except FileNotFoundError:
+        return None
+    content = sealed[:-_CHECKSUM_BYTES]
+    return content if content and sealed[-_CHECKSUM_BYTES:] == _checksum([content]) else None
 
 
 def write(path: Path, content: bytes) -> None:
     with whole_file(path, synced=False) as scratch:
-        scratch.write_bytes(content)
-        seal(scratch)
+        scratch.write_bytes(content + _checksum([content]))
 
 
-def _checksum(path: Path, size: int) -> bytes:
+def _checksum(blocks: Iterable[bytes]) -> bytes:
     value = 0
-    with path.open("rb") as file:
-        for start in range(0, size, _BLOCK_BYTES):
-            value = zlib.crc32(file.read(min(_BLOCK_BYTES, size - start)), value)
+    for block in blocks:
+        value = zlib.crc32(block, value)
     return value.to_bytes(_CHECKSUM_BYTES)
+
+
+def _blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
+    return (file.read(min(_BLOCK_BYTES, size - start)) for start in range(0, size, _BLOCK_BYTES))
 
 
 def _limit_bytes() -> float:

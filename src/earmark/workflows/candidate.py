@@ -4,7 +4,7 @@ import hashlib
 import json
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,9 @@ from earmark.errors import UsageError
 from earmark.inference.chunks import Slide
 from earmark.inference.classifier import Classifier
 from earmark.inference.contract import ModelInfo
+from earmark.inference.engine import Engine
 from earmark.messages import log
+from earmark.parallel import usable_cores
 from earmark.training.checkpoint import Checkpoint
 from earmark.training.sounds import Demands, demands_of
 from earmark.workflows.held import Held, Part
@@ -33,12 +35,14 @@ _SCENE_WINDOW_S, _SCENE_SWING_DB = 8, 15
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Learned:
     weights: Mapping[str, Tensor]
     graph: Callable[[], bytes]
     """Makes the model file, which can be large and is not needed of every round."""
-    info: ModelInfo
-    held: Held
+    engine: Engine
+    """Answers as that file does."""
+    losses: list[float]
+    curve: list[float] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -50,6 +54,7 @@ class Candidate:
     seed: int
     device: str | None = None
     allow_narrow_band: bool = False
+    _demanded: tuple[Round, Demands] | None = None
 
     def settings(self, round_: Round) -> dict[str, Any]:
         """All of them, resolved, with the model's `name`."""
@@ -59,8 +64,17 @@ class Candidate:
         """A model that cannot be built or exported should fail before it is trained."""
         raise NotImplementedError
 
-    def fit(self, round_: Round, description: str, store: Path) -> Fitted:
+    def learn(self, round_: Round, description: str, store: Path) -> Learned:
         raise NotImplementedError
+
+    def fit(self, round_: Round, description: str, store: Path) -> tuple[Learned, Held]:
+        learned = self.learn(round_, description, store)
+        classifier = Classifier(b"", description, usable_cores(), True, engine=learned.engine)
+        calibration, test = (
+            Part.scored(classifier, self.corpus, role, round_.fit)
+            for role in (round_.calibration, round_.test)
+        )
+        return learned, Held(round_, calibration, test, learned.losses, learned.curve)
 
     def held(self, round_: Round, description: str, store: Path) -> Held:
         """`fit` for a model that is only scored. Its answers are kept in `store`, to resume."""
@@ -69,7 +83,7 @@ class Candidate:
             log.info(f"{description}: finished earlier.")
             return Held.from_tensors(round_, stored)
         with _ONE_AT_A_TIME:
-            held = self.fit(round_, description, store).held
+            _, held = self.fit(round_, description, store)
         kept.write(held.as_tensors())
         self._steps(round_, store).remove()
         return held
@@ -87,8 +101,12 @@ class Candidate:
         return Checkpoint(self.stored_at(round_, store).with_suffix(".step"))
 
     def _demands(self, round_: Round) -> Demands:
-        facts = [self.corpus.facts[index] for index in round_.fit]
-        return demands_of(self.corpus.dataset, facts, self.corpus.targets[round_.fit])
+        # Read once, as a cluster's threads may be at other rounds.
+        if (known := self._demanded) is None or known[0] is not round_:
+            facts = [self.corpus.facts[index] for index in round_.fit]
+            targets = self.corpus.targets[round_.fit]
+            known = self._demanded = round_, demands_of(self.corpus.dataset, facts, targets)
+        return known[1]
 
     def _check_band(self, name: str, top_hz: float, demands: Demands, remedy: str) -> None:
         if top_hz < demands.needed_hz and not self.allow_narrow_band:
@@ -119,15 +137,6 @@ class Candidate:
             scenes=is_scene and not corpus.multi_label,
             favours_prominent=not corpus.has_background(round_.fit),
         )
-
-    def _scored(
-        self, classifier: Classifier, round_: Round, losses: list[float], curve: list[float]
-    ) -> Held:
-        calibration, test = (
-            Part.scored(classifier, self.corpus, role, round_.fit)
-            for role in (round_.calibration, round_.test)
-        )
-        return Held(round_, calibration, test, losses, curve)
 
     def _probe(self, round_: Round, info: ModelInfo) -> Samples:
         """The first windows of a few clips, to check an export on."""

@@ -8,24 +8,24 @@ from typing import Any
 import torch
 
 from earmark.data.splits import Round
-from earmark.inference.classifier import Classifier
-from earmark.inference.contract import ModelInfo
+from earmark.inference.engine import Engine
 from earmark.messages import count, log
 from earmark.models.spec import Design, ModelSpec, SoundModel
-from earmark.parallel import usable_cores
 from earmark.training.export import export, slide_of
 from earmark.training.features import load_features
 from earmark.training.hardware import choose_hardware
 from earmark.training.lesson import Lesson
 from earmark.training.loop import fit_model
 from earmark.training.monitor import quick_accuracy
-from earmark.workflows.candidate import Candidate, Fitted
+from earmark.training.quantize import quantize
+from earmark.workflows.candidate import Candidate, Learned
 
 
 @dataclass(kw_only=True)
 class FromScratch(Candidate):
     spec: ModelSpec
     with_curve: bool = False
+    int8: bool = False
     _announced: Design | None = None
 
     def design(self, round_: Round) -> Design:
@@ -51,7 +51,7 @@ class FromScratch(Candidate):
         boxes_s = [corpus.clips[index].boxes_s for index in round_.fit]
         return Lesson(features, round_.fit, targets, corpus.multi_label, self.seed, boxes_s)
 
-    def fit(self, round_: Round, description: str, store: Path) -> Fitted:
+    def learn(self, round_: Round, description: str, store: Path) -> Learned:
         design = self.design(round_)
         hardware = choose_hardware(self.device, design.recipe.precision)
         if design != self._announced:
@@ -76,17 +76,15 @@ class FromScratch(Candidate):
             f"{description}: fitted on {count(len(round_.fit), 'clip')} "
             f"for {count(len(trained.losses), 'epoch')}, level floor {floor_db:.0f} dB."
         )
-        graph, info = self._export(trained.model, round_, trained.swing_db)
-        classifier = Classifier(graph, design.name, usable_cores(), allow_narrow_band=True)
-        held = self._scored(classifier, round_, trained.losses, trained.curve)
-        return Fitted(trained.model.state_dict(), lambda: graph, info, held)
+        graph = self._export(trained.model, round_, trained.swing_db)
+        weights, engine = trained.model.state_dict(), Engine(graph, design.name, threads=1)
+        return Learned(weights, lambda: graph, engine, trained.losses, trained.curve)
 
     def _identity(self, round_: Round) -> object:
         return self.settings(round_), self.spec.revision, self.with_curve
 
-    def _export(
-        self, model: SoundModel, round_: Round, swing_db: float = math.inf
-    ) -> tuple[bytes, ModelInfo]:
+    def _export(self, model: SoundModel, round_: Round, swing_db: float = math.inf) -> bytes:
         front, slide = model.front_end, slide_of(model)
         info = self._info(self.spec.name, round_, front.sample_rate, slide, front.top_hz, swing_db)
-        return export(model, info, self._probe(round_, info)), info
+        graph = export(model, info, self._probe(round_, info))
+        return quantize(graph) if self.int8 else graph

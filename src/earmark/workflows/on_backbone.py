@@ -24,7 +24,7 @@ from earmark.messages import count, log
 from earmark.training import cache
 from earmark.training.hardware import choose_hardware
 from earmark.training.loop import run_steps
-from earmark.workflows.candidate import Candidate, Fitted
+from earmark.workflows.candidate import Candidate, Learned
 
 Result = TypeVar("Result")
 
@@ -55,7 +55,7 @@ class OnBackbone(Candidate):
         rate, window_s = encoder.sample_rate, encoder.window / encoder.sample_rate
         log.info(f"{encoder.name}: {rate} Hz, a {window_s:g} s window, {count(size, 'feature')}.")
 
-    def fit(self, round_: Round, description: str, store: Path) -> Fitted:
+    def learn(self, round_: Round, description: str, store: Path) -> Learned:
         encoder, (_, tuning) = self._encoder(round_), self.spec.settings(self.changes)
         head, swing_db = self._head(encoder, round_, description)
         weights, losses = {}, list[float]()
@@ -67,12 +67,8 @@ class OnBackbone(Candidate):
         rate, slide = encoder.sample_rate, examples.slide_of(encoder)
         info = self._info(encoder.name, round_, rate, slide, rate / 2, swing_db)
         joined = Joined(encoder, head, info)
-        return Fitted(
-            weights | head.state_dict(prefix="head."),
-            lambda: joined.one_file(self._probe(round_, info)),
-            info,
-            self._scored(joined, round_, losses, []),
-        )
+        weights |= head.state_dict(prefix="head.")
+        return Learned(weights, lambda: joined.one_file(self._probe(round_, info)), joined, losses)
 
     def _encoder(self, round_: Round) -> Encoder:
         demands = self._demands(round_)

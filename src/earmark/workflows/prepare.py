@@ -16,6 +16,7 @@ from earmark.models.catalogue import DEFAULT_MODEL, Effort
 from earmark.models.registry import Model, check_settings, find_spec
 from earmark.models.spec import ModelSpec
 from earmark.workflows.candidate import Candidate
+from earmark.workflows.committee import Committee
 from earmark.workflows.from_scratch import FromScratch
 from earmark.workflows.on_backbone import OnBackbone
 
@@ -48,6 +49,8 @@ def _several(given: object) -> list[Any]:
 
 
 def candidate_for(spec: Spec, **fields: Any) -> Candidate:
+    if spec.members > 1:
+        return Committee(spec=spec, **fields)
     if isinstance(spec, BackboneSpec):
         return OnBackbone(spec=spec, **fields)
     return FromScratch(spec=spec, **fields)

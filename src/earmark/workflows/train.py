@@ -84,12 +84,11 @@ def train(
         candidate.held(round_, f"Round {number} of {len(plan.rounds)}", folder.unfinished)
         for number, round_ in enumerate(scoring, 1)
     ]
-    fitted = candidate.fit(shipped, "Final model", folder.unfinished)
-    rounds.append(fitted.held)
+    learned, held = candidate.fit(shipped, "Final model", folder.unfinished)
+    rounds.append(held)
     scored = score_rounds(corpus, [rounds], by_fold=False)
-    info = replace(
-        fitted.info, calibration=calibration_for(fitted.held, rounds, corpus), credit=credit
-    )
+    calibration = calibration_for(held, rounds, corpus)
+    info = replace(learned.engine.info, calibration=calibration, credit=credit)
     seen = (corpus.facts[index] for index in shipped.fit)
     digests = [digest for fact in seen for digest in (fact.digest, fact.file_digest)]
     metrics = {
@@ -103,11 +102,11 @@ def train(
             "scored_out_of_fold": any(len(round_.test) for round_ in scoring),
         },
         "advice": advice(corpus, is_pretrained=bool(backbone)),
-        "losses": fitted.held.losses,
+        "losses": held.losses,
     }
     files = {
-        MODEL_FILE: with_metadata(fitted.graph(), info, digests),
-        run_folder.WEIGHTS: tensor_bytes(fitted.weights),
+        MODEL_FILE: with_metadata(learned.graph(), info, digests),
+        run_folder.WEIGHTS: tensor_bytes(learned.weights),
         run_folder.SETTINGS: json_bytes(resolved),
         run_folder.PREDICTIONS: csv_bytes(scored.rows, PREDICTION_COLUMNS),
         run_folder.REPORT: report(metrics, corpus, scored, rounds, report_audio),

@@ -1,0 +1,69 @@
+"""What it takes to put one ONNX graph inside, after or beside another."""
+
+from collections.abc import Sequence
+
+import onnx
+
+from earmark.inference.contract import AUDIO
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+
+
+def at_opset(model: onnx.ModelProto, least: int) -> onnx.ModelProto:
+    if opset_of(model) >= least:
+        return model
+    return onnx.version_converter.convert_version(model, least)
+
+
+def add_prefix(graph: onnx.GraphProto, prefix: str, kept: tuple[str, ...] = ()) -> None:
+    """To every name but those `kept`. onnx's own misses what a subgraph takes from outside."""
+
+    def renamed(name: str) -> str:
+        return name if name in ("", *kept) else prefix + name
+
+    for values in (graph.input, graph.output, graph.value_info, graph.initializer, graph.node):
+        for value in values:
+            value.name = renamed(value.name)
+    for node in graph.node:
+        node.input[:], node.output[:] = [*map(renamed, node.input)], [*map(renamed, node.output)]
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                add_prefix(attribute.g, prefix, kept)
+
+
+def averaged(members: Sequence[bytes], outputs: Sequence[str]) -> bytes:
+    """The first model, with each of `outputs` the mean over all. They hear the same audio."""
+    lead, *followers = models = [onnx.load_from_string(member) for member in members]
+    declared = [
+        onnx.ValueInfoProto.FromString(one.SerializeToString()) for one in lead.graph.output
+    ]
+    others = [output.name for output in declared if output.name not in outputs]
+    add_prefix(lead.graph, "0/", kept=(AUDIO, *others))
+    for number, follower in enumerate(followers, 1):
+        graph = at_opset(follower, opset_of(lead)).graph
+        add_prefix(graph, f"{number}/", kept=(AUDIO,))
+        lead.graph.node.extend(graph.node)
+        lead.graph.initializer.extend(graph.initializer)
+    for name in outputs:
+        votes = [f"{number}/{name}" for number in range(len(models))]
+        lead.graph.node.append(onnx.helper.make_node("Mean", votes, [name]))
+    del lead.graph.output[:]
+    lead.graph.output.extend(declared)
+    _share_equal_weights(lead.graph)
+    return bytes(lead.SerializeToString())
+
+
+def _share_equal_weights(graph: onnx.GraphProto) -> None:
+    """ONNX Runtime then sees that the members' front ends are one, and computes it once."""
+    first: dict[object, str] = {}
+    twins = {
+        tensor.name: first.setdefault((tensor.raw_data, tuple(tensor.dims)), tensor.name)
+        for tensor in graph.initializer
+        if "log_mel" in tensor.name
+    }
+    for node in graph.node:
+        node.input[:] = [twins.get(name, name) for name in node.input]
+    for tensor in [own for own in graph.initializer if twins.get(own.name, own.name) != own.name]:
+        graph.initializer.remove(tensor)

@@ -1,0 +1,90 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from published import tiny_whisper
+from safetensors.torch import load_file
+from sounds import PITCHES, TINY, recording, sound
+
+import earmark
+from earmark.models.registry import SPECS
+from earmark.models.settings import changed
+from earmark.training import loop
+from earmark.training.trainer import Trainer
+
+HIGH = {"effort": "high", "folds": 2, "test_fold": 1}
+
+
+@pytest.fixture(scope="module")
+def committee(clips, tmp_path_factory):
+    return earmark.train(clips, tmp_path_factory.mktemp("run"), epochs=30, settings=TINY, **HIGH)
+
+
+def reported_and_saved_confidences(run):
+    rows = np.genfromtxt(run.folder / "predictions.csv", None, delimiter=",", names=True)
+    answers = earmark.load(run).predict_files(rows["path"].tolist())
+    return rows["confidence"], [answer.confidence for answer in answers]
+
+
+def test_the_file_gives_the_mean_of_its_members(committee):
+    settings = json.loads((committee.folder / "settings.json").read_text())
+    weights, members = load_file(committee.folder / "weights.safetensors"), []
+    audio = sound("low", 5, seconds=settings["front_end"]["window_s"]).astype("f4")[None, None]
+    for number in range(1, settings["members"] + 1):
+        net = earmark.create_model("compact", 3, settings["front_end"] | settings["architecture"])
+        prefix = f"member{number}."
+        net.load_state_dict({k.removeprefix(prefix): v for k, v in weights.items() if prefix in k})
+        members.append(net.eval().describe(torch.from_numpy(audio)))
+    names = ["logits", "window_logits", "step_logits"]
+    for name, found in zip(names, earmark.load(committee).engine.run(audio, names), strict=True):
+        votes = np.stack([member[name].detach() for member in members])
+        assert np.ptp(votes, axis=0).max() > 0.1
+        assert found == pytest.approx(votes.mean(0), abs=0.03)
+
+
+def test_it_is_scored_as_saved_and_detects(committee):
+    reported, saved = reported_and_saved_confidences(committee)
+    assert saved == pytest.approx(reported, abs=1e-3)
+    night = recording(6, [(1, 2, "low"), (4, 5, "high")])
+    found = earmark.load(committee).detect(night, 16000)
+    assert [event.label for event in found] == ["low", "high"]
+
+
+def test_it_resumes_inside_its_second_member(clips, tmp_path, monkeypatch):
+    def train(out):
+        earmark.train(clips, tmp_path / out, epochs=3, settings=TINY, **HIGH)
+        return (tmp_path / out / "model.onnx").read_bytes()
+
+    def interrupted(self, step, original=Trainer.step):
+        if step == 1 and self._lesson.seed:
+            raise KeyboardInterrupt
+        return original(self, step)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
+        patch.setattr(Trainer, "step", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            train("resumed")
+    assert train("resumed") == train("undisturbed")
+
+
+def test_a_backbone_is_joined_by_the_default_network(clips, tmp_path, monkeypatch):
+    monkeypatch.setattr("earmark.workflows.committee.find_spec", short)
+    tiny_whisper(tmp_path / "whisper")
+    run = earmark.train(clips, tmp_path / "run", backbone=tmp_path / "whisper", **HIGH)
+    reported, saved = reported_and_saved_confidences(run)
+    assert saved == pytest.approx(reported, abs=1e-3)
+    assert "member2.network.head.1.weight" in load_file(run.folder / "weights.safetensors")
+    model = earmark.load(run)
+    assert [model.predict(sound(label, 77), 16000).label for label in PITCHES] == list(PITCHES)
+
+
+def short(name):
+    spec = SPECS[name]
+    return replace(
+        spec,
+        architecture=changed(spec.architecture, TINY),
+        recipe=changed(spec.recipe, {**TINY, "min_steps": 0}),
+    )
