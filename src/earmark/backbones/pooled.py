@@ -8,7 +8,8 @@ from earmark.backbones.transformer import Transformer
 Parts = list[tuple[int, float]]
 """The size of each stretch of an embedding, and how much it counts."""
 
-_SPECTRUM_WEIGHT, _LEVEL_WEIGHT = 0.1, 0.02
+_STATISTIC_WEIGHTS = (0.66, 0.17, 0.17)
+_SPECTRUM_WEIGHT, _LEVEL_WEIGHT = 0.03, 0.02
 # A moment 40 dB under the loudest counts a tenth as much, so silence cannot drown a short sound.
 _LOUDNESS_POWER = 0.25
 
@@ -27,7 +28,7 @@ class Pooled(nn.Module):
     def parts(self) -> Parts:
         layers = len(self.net.blocks)
         return [
-            *[(self.net.width, 1 / (3 * layers))] * (3 * layers),
+            *[(self.net.width, weight / layers) for weight in _STATISTIC_WEIGHTS] * layers,
             *[(self.net.bands, _SPECTRUM_WEIGHT / 3)] * 3,
             (2, _LEVEL_WEIGHT),
         ]

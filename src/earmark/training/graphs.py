@@ -33,9 +33,9 @@ def add_prefix(graph: onnx.GraphProto, prefix: str, kept: tuple[str, ...] = ()) 
                 add_prefix(attribute.g, prefix, kept)
 
 
-def averaged(members: Sequence[bytes], outputs: Sequence[str]) -> bytes:
-    """The first model, with each of `outputs` the mean over all. They hear the same audio."""
-    lead, *followers = models = [onnx.load_from_string(member) for member in members]
+def averaged(members: Sequence[bytes], voters: Sequence[int], outputs: Sequence[str]) -> bytes:
+    """The first model, with each of `outputs` the mean over `voters`, which may repeat."""
+    lead, *followers = [onnx.load_from_string(member) for member in members]
     declared = [
         onnx.ValueInfoProto.FromString(one.SerializeToString()) for one in lead.graph.output
     ]
@@ -47,7 +47,7 @@ def averaged(members: Sequence[bytes], outputs: Sequence[str]) -> bytes:
         lead.graph.node.extend(graph.node)
         lead.graph.initializer.extend(graph.initializer)
     for name in outputs:
-        votes = [f"{number}/{name}" for number in range(len(models))]
+        votes = [f"{number}/{name}" for number in voters]
         lead.graph.node.append(onnx.helper.make_node("Mean", votes, [name]))
     del lead.graph.output[:]
     lead.graph.output.extend(declared)

@@ -36,7 +36,7 @@ class Committee(Candidate):
     def _lead(self) -> FromScratch | OnBackbone:
         if isinstance(self.spec, BackboneSpec):
             return OnBackbone(spec=self.spec, **self._shared())
-        # Together they are then no larger than one network of the default size in floats.
+        # Together they are then about as large as the default model.
         return FromScratch(spec=self.spec, int8=True, **self._shared())
 
     def _shared(self) -> dict[str, Any]:
@@ -63,10 +63,12 @@ class Committee(Candidate):
             member = self._follower(number, members[0].engine.info) if members else self._lead
             title = f"{description}, member {number + 1} of {self.spec.members}"
             members.append(member.learn(round_, title, store))
-        engine = _Averaged([member.engine for member in members])
+        # A backbone is the better judge, so it votes twice.
+        voters = [0] * isinstance(self._lead, OnBackbone) + list(range(len(members)))
+        engine = _Averaged([member.engine for member in members], voters)
 
         def graph() -> bytes:
-            content = averaged([member.graph() for member in members], engine.averaged)
+            content = averaged([member.graph() for member in members], voters, engine.averaged)
             probe, name = self._probe(round_, engine.info), engine.info.name
             expected = dict(zip(engine.outputs, engine.run(probe, engine.outputs), strict=True))
             check_same(name, expected, Engine(content, name, 1).run(probe, engine.outputs))
@@ -83,8 +85,8 @@ class Committee(Candidate):
 class _Averaged(Engine):
     """Answers as the joined file does, through the members' engines and so through the cache."""
 
-    def __init__(self, members: Sequence[Engine]) -> None:
-        self._lead, *self._followers = members
+    def __init__(self, members: Sequence[Engine], voters: Sequence[int]) -> None:
+        (self._lead, *self._followers), self._voters = members, list(voters)
         self.info, self.slide, self.outputs = self._lead.info, self._lead.slide, self._lead.outputs
         self.averaged = [name for name in self.outputs if name.endswith(LOGITS)]
 
@@ -93,5 +95,5 @@ class _Averaged(Engine):
         shared = [name for name in outputs if name in self.averaged]
         others = [one.run(audio, shared) for one in self._followers] if shared else []
         for name, *votes in zip(shared, *others, strict=True):
-            answers[name] = np.mean([answers[name], *votes], axis=0)
+            answers[name] = np.stack([answers[name], *votes])[self._voters].mean(0)
         return list(answers.values())
