@@ -1,4 +1,4 @@
-"""What one round of review does for another recording of the same places.
+"""What one round of review does for an hour of other recordings of the same places.
 
 Usage: python benchmarks/review_round.py DATA OUT [--search] [--outdoors]
 OUT is that of detection.py. The true events stand in for the person who reviews.
@@ -6,13 +6,28 @@ With `--outdoors`, the places are streets, vehicles, parks and beaches instead o
 """
 
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import soundscape
 
 import earmark
-from earmark.server.decisions import Decisions
+from earmark.server.review import Review
+
+MIXES = 6
+
+
+def review(model, out, boxes):
+    """As the page does it."""
+    session = Review(model, out / "reviewed", out / "reviews.csv", earmark.DetectOptions())
+    session.start()
+    while (page := session.page(None, True, 0, size=10_000))["searching"]:
+        time.sleep(0.1)
+    for found in page["detections"]:
+        heard = {b.label for b in boxes if b.start_s <= found["end"] and found["start"] <= b.end_s}
+        verdict = "accept" if found["label"] in heard else "relabel" if heard else "reject"
+        session.decide(found["id"], verdict, min(heard, default=""))
 
 
 def main(data, out, *flags):
@@ -25,24 +40,16 @@ def main(data, out, *flags):
     sounds = [(path, label) for path, label, known in clips if known]
     sources = sorted({path.name.split("-")[1] for path, _ in sounds})
     truth = {}
-    for half, name in enumerate(("reviewed", "other")):
+    for half, name in [(0, "reviewed"), *((1, f"others/{number}") for number in range(MIXES))]:
         own = [sound for sound in sounds if sound[0].name.split("-")[1] in sources[half::2]]
         background = soundscape.background(scenes[half::2], 600, rng)
         mix, truth[name] = soundscape.with_sounds(background, own, rng)
         soundscape.save(out / name, mix, truth[name])
     if not (out / "retrained" / "model.onnx").exists():
-        decisions = Decisions(out / "reviews.csv", None)
-        for event in model.detect(out / "reviewed" / "mix.wav"):
-            heard = {
-                b.label
-                for b in truth["reviewed"]
-                if b.start_s <= event.end and event.start <= b.end_s
-            }
-            verdict = "accept" if event.label in heard else "relabel" if heard else "reject"
-            decisions.decide("reviewed/mix.wav", event, verdict, min(heard, default=""))
+        review(model, out, truth["reviewed"])
         earmark.train([first_data, out / "reviews.csv"], out / "retrained")
     for name, own in (("before", model), ("after", earmark.load(out / "retrained"))):
-        print(f"{name}: {soundscape.scores(own, out / 'other')}")
+        print(f"{name}: {soundscape.scores(own, out / 'others')}")
 
 
 if __name__ == "__main__":

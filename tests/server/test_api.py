@@ -1,3 +1,4 @@
+import csv
 import io
 import json
 import time
@@ -120,3 +121,21 @@ def test_another_table_is_never_taken_for_a_review(model, night):
     night.with_name("reviews.csv").write_text("path,label\na.wav,dog\n")
     with pytest.raises(earmark.EarmarkError, match="--reviews"):
         create_app(model, night.parent)
+
+
+def test_a_decision_notes_where_nothing_else_was_detected(model, night):
+    def noted(**options):
+        table.unlink(missing_ok=True)
+        with client_for(model, night.parent, **options) as client:
+            found = sorted(searched(client)["detections"], key=lambda one: one["start"])
+            for one in found:
+                client.post("/review/decide", json={"id": one["id"], "verdict": "accept"})
+        rows = csv.DictReader(table.read_text().splitlines())
+        return found, [(row.get("clear_from"), row.get("clear_until")) for row in rows]
+
+    table = night.with_name("reviews.csv")
+    (first, second), spans = noted()
+    assert spans == [("0.0", str(second["start"])), (str(first["end"]), "6.0")]
+    # Events that a stricter threshold hides are no background.
+    strictest = max(first["confidence"], second["confidence"]) - 0.001
+    assert noted(options=earmark.DetectOptions(strictest))[1] == [(None, None)]

@@ -11,7 +11,9 @@ from sounds import PITCHES, TINY, recording, sound
 import earmark
 from earmark.models.registry import SPECS
 from earmark.models.settings import changed
+from earmark.models.spec import Sounds
 from earmark.training import loop
+from earmark.training.export import slide_of
 from earmark.training.trainer import Trainer
 
 HIGH = {"effort": "high", "folds": 2, "test_fold": 1}
@@ -32,8 +34,8 @@ def test_the_file_gives_the_mean_of_its_members(committee):
     settings = json.loads((committee.folder / "settings.json").read_text())
     weights, members = load_file(committee.folder / "weights.safetensors"), []
     audio = sound("low", 5, seconds=settings["front_end"]["window_s"]).astype("f4")[None, None]
-    for number in range(1, settings["members"] + 1):
-        net = earmark.create_model("compact", 3, settings["front_end"] | settings["architecture"])
+    for number, own in enumerate([settings, *settings["averaged_with"]], 1):
+        net = earmark.create_model("compact", 3, own["front_end"] | own["architecture"])
         prefix = f"member{number}."
         net.load_state_dict({k.removeprefix(prefix): v for k, v in weights.items() if prefix in k})
         members.append(net.eval().describe(torch.from_numpy(audio)))
@@ -41,7 +43,7 @@ def test_the_file_gives_the_mean_of_its_members(committee):
     for name, found in zip(names, earmark.load(committee).engine.run(audio, names), strict=True):
         votes = np.stack([member[name].detach() for member in members])
         assert np.ptp(votes, axis=0).max() > 0.1
-        assert found == pytest.approx(votes.mean(0), abs=0.03)
+        assert found == pytest.approx(votes.mean(0), abs=0.003)
 
 
 def test_it_is_scored_as_saved_and_detects(committee):
@@ -50,6 +52,18 @@ def test_it_is_scored_as_saved_and_detects(committee):
     night = recording(6, [(1, 2, "low"), (4, 5, "high")])
     found = earmark.load(committee).detect(night, 16000)
     assert [event.label for event in found] == ["low", "high"]
+
+
+@pytest.mark.parametrize("rate", [2000, 8000, 22050, 32000, 250000])
+@pytest.mark.parametrize("window_s", [0.25, 1.33, 4.0])
+def test_the_members_take_the_same_steps(rate, window_s):
+    spec = SPECS["compact"].at_effort("high")
+    design = spec.design(Sounds(rate, window_s), {"width": 2})
+    nets = [variant(design).build(2).eval() for variant in spec.members]
+    audio = torch.randn(1, 1, design.front_end.window + 4321)
+    shapes = [{name: x.shape for name, x in net.describe(audio).items()} for net in nets]
+    assert shapes[0] == shapes[1]
+    assert slide_of(nets[0]).hop == slide_of(nets[1]).hop
 
 
 def test_it_resumes_inside_its_second_member(clips, tmp_path, monkeypatch):

@@ -39,7 +39,8 @@ class BackboneSpec:
     """Which of an ONNX model's outputs is the embedding."""
     fine_tune: bool = False
     defaults: Transfer = field(default_factory=Transfer)
-    members: int = 1
+    with_network: bool = False
+    """Whether the default network is trained too, and their logits averaged."""
 
     def setting_names(self) -> list[str]:
         return names(self.defaults) + names(Tuning()) * self.fine_tune
@@ -53,7 +54,7 @@ class BackboneSpec:
 
     def at_effort(self, effort: Effort) -> "BackboneSpec":
         defaults = Transfer(fill_to=0) if effort == "quick" else Transfer()
-        return replace(self, defaults=defaults, members=2 if effort == "high" else 1)
+        return replace(self, defaults=defaults, with_network=effort == "high")
 
 
 def find_backbone(backbone: PathLike, fine_tune: bool) -> BackboneSpec:

@@ -31,6 +31,8 @@ class Clip:
     """The recorder or site, which only the report uses."""
     boxes_s: tuple[tuple[float, float], ...] = ()
     """Where annotations put its sounds, from its own start."""
+    is_assumed: bool = False
+    """Nobody labelled it; a model found nothing there. It is learned from, and never scored."""
 
     @property
     def is_whole_file(self) -> bool:

@@ -45,8 +45,9 @@ class Corpus:
         return replace(self, dataset=replace(self.dataset, clips=clips, annotated=annotated))
 
     def has_background(self, clips: Indices) -> bool:
-        """Hard negatives do not count: they say little about what else a place sounds like."""
-        return bool((self.targets[clips] == ABSENT).all(1).any())
+        """Hard negatives and their surroundings say too little about what a place sounds like."""
+        empty = clips[(self.targets[clips] == ABSENT).all(1)]
+        return any(not self.clips[index].is_assumed for index in empty)
 
     @property
     def single_source_classes(self) -> list[str]:
@@ -54,8 +55,10 @@ class Corpus:
         return [label for label, number in zip(self.labels, sources, strict=True) if number == 1]
 
 
-def read_corpus(data: Data, options: DataOptions | None, known: Sequence[str] = ()) -> Corpus:
-    loaded = load_data(data, options or DataOptions(), known)
+def read_corpus(
+    data: Data, options: DataOptions | None, known: Sequence[str] = (), for_training: bool = False
+) -> Corpus:
+    loaded = load_data(data, options or DataOptions(), known, for_training)
     surveyed = survey(loaded.dataset)
     failures = loaded.failures + surveyed.failures
     clips = surveyed.dataset.clips

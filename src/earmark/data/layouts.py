@@ -101,7 +101,7 @@ def _read_contents(
             source.complete.clear()
         joined.extend(source)
     if joined.boxes:
-        between = "background" if joined.complete else "not used, as the tables are partial"
+        between = "background" if joined.complete else "unlabelled, as the tables are partial"
         log.info(
             f"{count(len(joined.boxes), 'box')} in {count(len(found), 'table')}. "
             f"The audio between them is {between}."
@@ -127,6 +127,6 @@ def _with_folder_facts(source: Source, root: Path, options: DataOptions) -> Sour
         return clip
 
     has_splits = sum(bool(split_named(entry.name)) for entry in root.iterdir()) > 1
-    lists = (source.clips, source.boxes, source.complete)
-    clips, boxes, complete = ([amended(clip) for clip in listed] for listed in lists)
-    return replace(source, clips=clips, boxes=boxes, complete=complete)
+    for listed in (source.clips, source.boxes, source.complete, source.surroundings):
+        listed[:] = map(amended, listed)
+    return source

@@ -9,6 +9,7 @@ from earmark.data.clips import Clip, Dataset
 from earmark.data.labels import MAX_CLASSES, Vocabulary
 from earmark.data.layouts import read_layouts
 from earmark.data.options import DataOptions
+from earmark.data.surroundings import cut_surroundings
 from earmark.data.windows import band_for, cut_windows, window_for
 from earmark.errors import EarmarkError, UsageError
 from earmark.files import PathLike
@@ -31,7 +32,9 @@ def data_paths(data: Data) -> list[Path]:
     return [Path(path) for path in ([data] if isinstance(data, str | os.PathLike) else data)]
 
 
-def load_data(data: Data, options: DataOptions, known: Sequence[str] = ()) -> Loaded:
+def load_data(
+    data: Data, options: DataOptions, known: Sequence[str] = (), for_training: bool = False
+) -> Loaded:
     """`known` are the classes of a model that the data is to be read for."""
     paths = data_paths(data)
     if not paths:
@@ -41,7 +44,8 @@ def load_data(data: Data, options: DataOptions, known: Sequence[str] = ()) -> Lo
     except OSError as error:
         raise EarmarkError(f"{error.filename}: {error.strerror}.") from error
     written = [label for clip in source.clips + source.boxes for label in clip.labels]
-    vocabulary = Vocabulary(written, options.classes, known)
+    sought = {label for clip in source.surroundings for label in clip.labels}
+    vocabulary = Vocabulary([*written, *sought], options.classes, known)
     if len(vocabulary.labels) > MAX_CLASSES or len(written) > MAX_CLIPS:
         raise EarmarkError(
             f"{len(written)} labels of {len(vocabulary.labels)} classes are past the limits of "
@@ -57,6 +61,10 @@ def load_data(data: Data, options: DataOptions, known: Sequence[str] = ()) -> Lo
         window_s = window_s or window_for(boxes)
         windows, unread = cut_windows(boxes, source.complete, vocabulary.labels, window_s)
         clips, failures = clips + windows, failures + unread
+        # A model that chooses one class has no use for them.
+        if for_training and Dataset(tuple(clips), vocabulary.labels).multi_label:
+            around = (vocabulary.interpret(clip) for clip in source.surroundings if clip.labels)
+            clips += cut_surroundings(list(filter(None, around)), boxes, window_s)
     bands = [(low, high) for label, low, high in source.bands_hz if vocabulary.keeps(label)]
     if band_hz is None and bands and not source.clips:
         band_hz = band_for(bands)

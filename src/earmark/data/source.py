@@ -22,6 +22,8 @@ class Source:
     """Stretches of longer recordings."""
     complete: list[Clip] = field(default_factory=list)
     """Recordings in which every event is boxed, so that the rest is background."""
+    surroundings: list[Clip] = field(default_factory=list)
+    """Stretches around reviewed detections, in which the model found nothing else."""
     bands_hz: list[tuple[str, float, float]] = field(default_factory=list)
     """The label and the band of each box that has one."""
     failures: list[str] = field(default_factory=list)
@@ -30,6 +32,7 @@ class Source:
         self.clips += other.clips
         self.boxes += other.boxes
         self.complete += other.complete
+        self.surroundings += other.surroundings
         self.bands_hz += other.bands_hz
         self.failures += other.failures
 

@@ -73,6 +73,7 @@ class Splitter:
         self._present, self._strata = targets == PRESENT, strata_of(targets)
         self._seed, self._count = seed, folds or FOLDS
         self._all = np.arange(len(clips))
+        self._labelled = np.flatnonzero([not clip.is_assumed for clip in clips])
         self._groups = self._all if method == "random" else groups
         self._kind = "random" if method == "random" else "grouped"
         honoured = clips if method == "auto" else ()
@@ -176,6 +177,7 @@ class Splitter:
         return whole
 
     def _is_scarce(self, pool: Indices) -> bool:
+        pool = np.intersect1d(pool, self._labelled)
         return len(pool) < _ENOUGH_CLIPS or self._present[pool].sum(0).min() < _ENOUGH_IN_A_CLASS
 
     def _without(self, pool: Indices, held: Indices) -> Indices:
@@ -192,6 +194,7 @@ class Splitter:
         return folds, count(len(folds), f"stratified {self._kind} fold")
 
     def _make_folds(self, pool: Indices, wanted: int) -> dict[str, Indices]:
+        pool = np.intersect1d(pool, self._labelled)
         strata, groups = self._strata[pool], self._groups[pool]
         one_hot: Mask = strata[:, None] == np.arange(self._present.shape[1] + 1)
         # A class with one source cannot be tested, so every model may as well learn it.

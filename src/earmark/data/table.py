@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from earmark.annotations.box import are_marked, read_channel, read_times
 from earmark.audio.find import is_audio
@@ -16,6 +17,7 @@ from earmark.messages import count, log, some
 from earmark.tables.columns import Table
 from earmark.tables.read import Row, find_column, read_sheets
 
+CLEAR_COLUMNS = ("clear_from", "clear_until")
 _YES, _NO = {"1", "1.0", "true"}, {"0", "0.0", "false"}
 Labeller = Callable[[Row], tuple[str, ...]]
 
@@ -46,6 +48,9 @@ def read_table(table: Table, locator: AudioLocator, options: DataOptions) -> Sou
     used = ", ".join(f"{role} from '{table.header[column]}'" for role, column in columns.items())
     log.info(f"{path}: {used}.")
     device = find_column(table.header, ("source_label", "device", "recorder", "site"))
+    detected, *clear = (find_column(table.header, [name]) for name in ("detected", *CLEAR_COLUMNS))
+    # A class that was never detected may be one that the model did not know.
+    sought = tuple(sorted({f"-{row[detected]}" for row in table.body if row[detected]}))
     source, unlabelled = Source(), []
     for row in table.body:
         name, labels = row[columns["path"]], labels_of(row)
@@ -74,6 +79,11 @@ def read_table(table: Table, locator: AudioLocator, options: DataOptions) -> Sou
                 replace(clip, labels=labels or ("?",), start_s=start_s, end_s=end_s)
             )
             source.complete.append(clip)
+            if all(row[column] for column in clear):
+                start_s, end_s = read_times(row, *cast(list[int], clear))
+                source.surroundings.append(
+                    replace(clip, labels=sought, start_s=start_s, end_s=end_s, is_assumed=True)
+                )
         elif labels:
             source.clips.append(clip)
         elif "start" in columns:

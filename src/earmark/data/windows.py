@@ -16,7 +16,7 @@ from earmark.messages import progress
 from earmark.parallel import ordered_map
 
 _SHORTEST_S, _LONGEST_S, _FOR_POINTS_S = 0.5, 10.0, 1.0
-_WINDOWS_IN_A_STRETCH = 8
+_WINDOWS_IN_A_STRETCH, _MARGIN_WINDOWS = 8, 0.25
 
 
 def window_for(boxes: Sequence[Clip]) -> float:
@@ -132,18 +132,23 @@ def _between_boxes(
     boxes: list[Clip], recording: Clip, window_s: float, duration_s: float
 ) -> Iterator[Clip]:
     channels = sorted({box.channel for box in boxes}, key=lambda channel: channel or 0)
-    # Boxes are drawn tight, and a sound's tail runs past its box.
-    margin_s = window_s / 4
-    free_from = 0.0
-    edges = [(box.start_s - margin_s, _end(box) + margin_s) for box in boxes]
-    for taken_from, taken_to in [*edges, (duration_s, duration_s)]:
-        gap_s = taken_from - free_from
-        if gap_s >= min(window_s, duration_s):
+    # The end of the recording needs no margin.
+    last_s = duration_s + _MARGIN_WINDOWS * window_s
+    taken = [*((box.start_s, _end(box)) for box in boxes), (last_s, last_s)]
+    for start_s, end_s in free_stretches(taken, window_s, min(window_s, duration_s) - 1e-9):
+        for channel in channels or [recording.channel]:
+            yield replace(recording, labels=(), start_s=start_s, end_s=end_s, channel=channel)
+
+
+def free_stretches(
+    taken: Sequence[tuple[float, float]], window_s: float, shortest_s: float
+) -> Iterator[tuple[float, float]]:
+    """What lies before and between those `taken`, clear of their sounds' tails, in pieces."""
+    free_from, margin_s = 0.0, _MARGIN_WINDOWS * window_s
+    for start_s, end_s in sorted(taken):
+        if (gap_s := start_s - margin_s - free_from) >= shortest_s:
             pieces = math.ceil(gap_s / (window_s * _WINDOWS_IN_A_STRETCH))
-            cuts = np.linspace(free_from, taken_from, pieces + 1).round(6).tolist()
-            for channel in channels or [recording.channel]:
-                for start_s, end_s in pairwise(cuts):
-                    yield replace(
-                        recording, labels=(), start_s=start_s, end_s=end_s, channel=channel
-                    )
-        free_from = max(free_from, taken_to)
+            yield from pairwise(
+                np.linspace(free_from, free_from + gap_s, pieces + 1).round(6).tolist()
+            )
+        free_from = max(free_from, end_s + margin_s)

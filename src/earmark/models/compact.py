@@ -1,17 +1,29 @@
 """The default model: a small convolutional network whose overlapping windows share their work."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from earmark.models.settings import within
-from earmark.models.spec import Architecture, FrontEnd, ModelSpec, Network, Recipe, Shape, Sounds
+from earmark.models.spec import (
+    Architecture,
+    Design,
+    Exertion,
+    FrontEnd,
+    ModelSpec,
+    Network,
+    Recipe,
+    Shape,
+    Sounds,
+)
 
 _MAX_FRAME, _ORDINARY_RATE, _BANDS = 1024, 32000, 64
 _LEVEL_FRAMES, _UNIT_DB = 101, 20.0
-_STEP_REACH = 2
+_OWN_STRIDE, _STEP_REACH = 8, 2
+_Settings = TypeVar("_Settings", FrontEnd, Recipe)
 
 
 def front_end(sounds: Sounds) -> FrontEnd:
@@ -21,7 +33,8 @@ def front_end(sounds: Sounds) -> FrontEnd:
     # A short window means short calls, which need a finer hop.
     hop_s = min(max(sounds.window_s / 100, 0.005), 0.02)
     frame_s = max(0.032 if hop_s >= 0.01 else 0.016, _BANDS / 2 / max(high_hz - low_hz, 1))
-    frame = min(max(2 * round(frame_s * rate / 2), 16), _MAX_FRAME)
+    # The exported transform is quick only for a length with factors.
+    frame = min(16 * max(round(frame_s * rate / 16), 1), _MAX_FRAME)
     return FrontEnd(
         rate,
         sounds.window_s,
@@ -41,6 +54,8 @@ class Compact(Architecture):
     width: int = within(16, 2, 256)
     reach: int = within(1, 0, 6)
     """Dilated layers over time. Each one more doubles the span over which order counts."""
+    step_stride: int = within(1, 1, 8)
+    """Scores along a recording are given for every so many of the network's own steps."""
     dropout: float = within(0.2, 0, 0.9)
     depth_db: float = within(70.0, 10, 200)
     """How far under the loudest moment nearby the network still looks."""
@@ -52,14 +67,14 @@ class Compact(Architecture):
 
 
 class CompactNetwork(Network):
-    stride_frames = 8
-
     def __init__(self, settings: Compact, shape: Shape) -> None:
         super().__init__()
         width, wide = settings.width, 12 * settings.width
+        self.every = settings.step_stride
+        self.stride_frames = _OWN_STRIDE * self.every
         self.level_channel = settings.level_channel
         self.depth = settings.depth_db / _UNIT_DB
-        self.window_steps = -(-shape.frames // self.stride_frames)
+        self.window_steps = (shape.frames - 1) // self.stride_frames * self.every + 1
         self.spectral = nn.Sequential(
             _layer(shape.channels + settings.level_channel, width, (5, 5), stride=(2, 2)),
             _layer(width, 2 * width, (3, 3), stride=(2, 2)),
@@ -81,20 +96,21 @@ class CompactNetwork(Network):
         self.step_norm = nn.BatchNorm2d(3 * wide)
         self.step_head = nn.Linear(3 * wide, shape.classes)
         nn.init.constant_(self.step_head.bias, -2)
-        beyond = self.stride_frames * (_STEP_REACH + 1)
+        beyond = _OWN_STRIDE * (_STEP_REACH + 1)
         self.context_frames = _LEVEL_FRAMES // 2 + _reach_frames(self) + beyond
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
         steps = self._steps(features)
-        return {**self._classify(steps), "step_logits": self._place(steps)}
+        return {**self._classify(steps), "step_logits": self._place(steps)[:, :: self.every]}
 
     def describe(self, features: Tensor) -> dict[str, Tensor]:
         steps = self._steps(features)
         pools = (functional.avg_pool2d, functional.max_pool2d)
-        windows = torch.cat([pool(steps, (1, self.window_steps), 1) for pool in pools], dim=1)
+        sliding = (1, self.window_steps), (1, self.every)
+        windows = torch.cat([pool(steps, *sliding) for pool in pools], dim=1)
         embeddings = self.norm(windows.squeeze(2)).transpose(1, 2)
         placed = self._place(steps).transpose(1, 2)
-        smoothed = functional.avg_pool1d(placed, 3, 1, 1, count_include_pad=False)
+        smoothed = functional.avg_pool1d(placed, 3, self.every, 1, count_include_pad=False)
         return {
             **self._classify(steps),
             "window_logits": self.head(embeddings),
@@ -124,7 +140,7 @@ class CompactNetwork(Network):
         if self.level_channel:
             relative = torch.cat([relative, level.expand_as(relative[:, :1])], dim=1)
         maps = self.spectral(relative.contiguous(memory_format=torch.channels_last))
-        levels = 2 * level[:, 0, 0, :: self.stride_frames, None].to(maps.dtype)
+        levels = 2 * level[:, 0, 0, ::_OWN_STRIDE, None].to(maps.dtype)
         folded = torch.cat([maps.permute(0, 3, 2, 1).flatten(2), levels], dim=2)
         return self.temporal(folded[:, None].permute(0, 3, 1, 2))
 
@@ -193,5 +209,34 @@ RECIPE = Recipe(
     chimeras=0.12,
 )
 KEEP_LEVEL = {"level_channel": True, "gain_db": 1, "tilt_db": 2, "ripple_db": 2, "contrast": 0}
-_EFFORTS = {"high": {"width": 24, "epochs": 130, "min_steps": 1000, "members": 2}}
-SPECS = [ModelSpec("compact", front_end, Compact(), RECIPE, KEEP_LEVEL, efforts=_EFFORTS)]
+
+
+def _fine_in_time(design: Design) -> Design:
+    """Twice the frames, in steps and crops of the same duration."""
+    front, layers, recipe = design.front_end, design.architecture, design.recipe
+    assert isinstance(layers, Compact)
+    return Design(
+        design.name,
+        replace(front, hop_length=front.hop_length // 2),
+        replace(layers, step_stride=2 * layers.step_stride, reach=layers.reach + 1),
+        _doubled(recipe, "crop_frames", "finish_frames"),
+    )
+
+
+def _fine_in_frequency(design: Design) -> Design:
+    """Twice the bands. Its steps are those of `_fine_in_time`, to the sample."""
+    front = _doubled(design.front_end, "bands", "frame_length", "fft_length")
+    return replace(
+        design,
+        front_end=replace(front, hop_length=front.hop_length // 2 * 2),
+        recipe=_doubled(design.recipe, "shift_bands", "mask_bands"),
+    )
+
+
+def _doubled(settings: _Settings, *names: str) -> _Settings:
+    return replace(settings, **{name: 2 * getattr(settings, name) for name in names})
+
+
+# Two networks that hear differently gain far more than one of twice the size.
+_HIGH = Exertion(2.4, (_fine_in_frequency, _fine_in_time))
+SPECS = [ModelSpec("compact", front_end, Compact(), RECIPE, KEEP_LEVEL, high=_HIGH)]

@@ -1,6 +1,5 @@
 """What a model consists of: a front end, an architecture and a training recipe."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -14,8 +13,6 @@ from earmark.models.familiarity import Familiarity
 from earmark.models.settings import changed, names, one_of, parsed, within
 from earmark.nn.logmel import LogMel, mel_edges
 from earmark.nn.standardize import NATS_PER_DB, Standardize
-
-_SCHEDULE_SHARES = {"quick": 0.3, "normal": 1.0, "high": 3.0}
 
 
 @dataclass(frozen=True)
@@ -221,6 +218,19 @@ class Design:
         return asdict(self)
 
 
+Variant = Callable[[Design], Design]
+
+
+@dataclass(frozen=True)
+class Exertion:
+    """What an effort means for a model."""
+
+    length: float
+    """Of the schedule, as a multiple of the usual one."""
+    members: tuple[Variant, ...] = ()
+    """If there are any, these variants of the design are trained, and their logits averaged."""
+
+
 @dataclass(frozen=True)
 class ModelSpec:
     name: str
@@ -231,24 +241,16 @@ class ModelSpec:
     """Other defaults, for data whose classes differ in level."""
     revision: str = ""
     """Changes whenever code outside earmark that the model depends on does."""
-    efforts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
-    """Other defaults for `quick` and `high`. Without them, only the schedule's length changes."""
-    members: int = 1
-    """How many networks are trained and averaged."""
+    high: Exertion = Exertion(3.0)
+    members: tuple[Variant, ...] = ()
 
     def at_effort(self, effort: Effort) -> "ModelSpec":
-        share, recipe = _SCHEDULE_SHARES[effort], self.recipe
-        length = {
-            "epochs": math.ceil(share * recipe.epochs),
-            "min_steps": int(share * recipe.min_steps),
-        }
-        changes = {**length, **self.efforts.get(effort, {})}
-        return replace(
-            self,
-            architecture=changed(self.architecture, changes),
-            recipe=changed(recipe, changes),
-            members=changes.get("members", 1),
+        chosen = {"quick": Exertion(0.3), "normal": Exertion(1.0), "high": self.high}[effort]
+        epochs, min_steps = (
+            round(chosen.length * number) for number in (self.recipe.epochs, self.recipe.min_steps)
         )
+        recipe = replace(self.recipe, epochs=max(epochs, 1), min_steps=min_steps)
+        return replace(self, recipe=recipe, members=chosen.members)
 
     def setting_names(self) -> list[str]:
         return [*names(FrontEnd()), *names(self.architecture), *names(self.recipe)]

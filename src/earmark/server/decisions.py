@@ -2,9 +2,11 @@
 
 import os
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from earmark.data.table import CLEAR_COLUMNS
 from earmark.errors import EarmarkError, UsageError
 from earmark.files import text_file
 from earmark.inference.detector import Event
@@ -38,10 +40,14 @@ class Decisions:
             self._refresh()
             return self._rows
 
-    def decide(self, name: str, event: Event, verdict: Verdict, label: str) -> None:
+    def decide(
+        self, name: str, event: Event, verdict: Verdict, label: str, clear_s: Sequence[float] = ()
+    ) -> None:
+        """`clear_s` is the stretch around `event` in which nothing else was detected, if any."""
         written = {"accept": event.label, "reject": f"-{event.label}", "relabel": label}[verdict]
         cells = (name, str(event.start), str(event.end), written, verdict, event.label)
         row = dict(zip(_COLUMNS, cells, strict=True))
+        row |= dict(zip(CLEAR_COLUMNS, map(str, clear_s), strict=False))
         row |= {"channel": str(self._channel)} if self._channel else {}
         key = key_of(name, event)
         with self._lock:
@@ -88,9 +94,8 @@ class Decisions:
             header, *body = sheets[0][top:]
             width = max(len(row.cells) for row in (header, *body))
             names = (header[n] or f"column{n + 1}" for n in range(width))
-            self._columns = [
-                header_key(name) if header_key(name) in _COLUMNS else name for name in names
-            ]
+            own = {header_key(name): name for name in (*_COLUMNS, *CLEAR_COLUMNS)}
+            self._columns = [own.get(header_key(name), name) for name in names]
             for line in body_below(header, body):
                 row = {name: line[column] for column, name in enumerate(self._columns)}
                 key = (

@@ -20,6 +20,8 @@ from earmark.workflows.batch.finding import Finder
 from earmark.workflows.batch.journal import Journal
 from earmark.workflows.batch.tree import Mirror
 
+_SURROUNDINGS_S = 15.0
+
 
 class Review:
     def __init__(
@@ -34,6 +36,7 @@ class Review:
             raise EarmarkError(f"{folder}: holds no audio files.")
         self._names = [self.decisions.name_of(path) for path in self._files]
         self._found: list[tuple[int, Event]] = []
+        self._durations_s: dict[int, float] = {}
         self._done, self._failures = 0, list[str]()
         self._stop, self._worker = (
             threading.Event(),
@@ -79,7 +82,20 @@ class Review:
             raise UsageError("Relabelling needs a class.")
         if event.label == UNKNOWN and verdict != "relabel":
             verdict, label = "relabel", "background"
-        self.decisions.decide(self._names[file], event, verdict, label)
+        self.decisions.decide(self._names[file], event, verdict, label, self._clear_s(number))
+
+    def _clear_s(self, number: int) -> tuple[float, ...]:
+        """The stretch around a detection that has no other, even at the model's thresholds."""
+        (file, event), info = self._found[number], self._classifier.info
+        others = [e for n, (own, e) in enumerate(self._found) if own == file and n != number]
+        ends = (other.end for other in others if other.start < event.end)
+        starts = (other.start for other in others if other.start >= event.end)
+        start = max(0.0, event.start - _SURROUNDINGS_S, *ends)
+        end = min(self._durations_s[file], event.end + _SURROUNDINGS_S, *starts)
+        is_stricter = (self._options.thresholds(info) > DetectOptions().thresholds(info)).any()
+        if start > event.start or is_stricter or self._options.is_timeline(info):
+            return ()
+        return round(start, 6), round(end, 6)
 
     def undo(self) -> dict[str, Any] | None:
         key = self.decisions.undo()
@@ -109,6 +125,7 @@ class Review:
                 if isinstance(result, EarmarkError):
                     self._fail(result)
                 else:
+                    self._durations_s[number] = result.duration_s
                     self._found += [(number, event) for event in result.events]
                 self._done += 1
                 if self._stop.is_set():

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from earmark.data.clips import ABSENT, Indices, strata_of
+from earmark.data.clips import ABSENT, PRESENT, Indices, strata_of
 from earmark.models.spec import FrontEnd, Recipe
 from earmark.training.activity import activity_of
 from earmark.training.lesson import Lesson
@@ -21,7 +21,8 @@ class Batches:
         bounds, targets = lesson.features.bounds, lesson.targets
         self._frames, self._recipe, self._seed = lesson.features.frames, recipe, lesson.seed
         self._starts, self._lengths = bounds[lesson.fit], np.diff(bounds)[lesson.fit]
-        self.targets, self.background = targets, np.flatnonzero((targets == ABSENT).all(1))
+        is_empty = ((targets == ABSENT).mean(1) > 0.5) & (targets != PRESENT).all(1)
+        self.targets, self.background = targets, np.flatnonzero(is_empty)
         window = front.window_frames
         self.crop_frames = min(recipe.crop_frames or window, window)
         self.finish_frames = min(recipe.finish_frames or window, window)

@@ -51,19 +51,4 @@ def averaged(members: Sequence[bytes], voters: Sequence[int], outputs: Sequence[
         lead.graph.node.append(onnx.helper.make_node("Mean", votes, [name]))
     del lead.graph.output[:]
     lead.graph.output.extend(declared)
-    _share_equal_weights(lead.graph)
     return bytes(lead.SerializeToString())
-
-
-def _share_equal_weights(graph: onnx.GraphProto) -> None:
-    """ONNX Runtime then sees that the members' front ends are one, and computes it once."""
-    first: dict[object, str] = {}
-    twins = {
-        tensor.name: first.setdefault((tensor.raw_data, tuple(tensor.dims)), tensor.name)
-        for tensor in graph.initializer
-        if "log_mel" in tensor.name
-    }
-    for node in graph.node:
-        node.input[:] = [twins.get(name, name) for name in node.input]
-    for tensor in [own for own in graph.initializer if twins.get(own.name, own.name) != own.name]:
-        graph.initializer.remove(tensor)

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -28,43 +29,41 @@ _SEED_STEP = 1_000_003
 
 @dataclass(kw_only=True)
 class Committee(Candidate):
-    """A network is joined by others of its design, and a backbone by the default network."""
+    """The variants of a network, or a backbone and the default network."""
 
     spec: ModelSpec | BackboneSpec
 
     @functools.cached_property
-    def _lead(self) -> FromScratch | OnBackbone:
+    def _members(self) -> list[Candidate]:
         if isinstance(self.spec, BackboneSpec):
-            return OnBackbone(spec=self.spec, **self._shared())
-        # Together they are then about as large as the default model.
-        return FromScratch(spec=self.spec, int8=True, **self._shared())
+            return [OnBackbone(spec=self.spec, **self._fields(0))]
+        return [
+            FromScratch(spec=self.spec, variant=variant, **self._fields(number))
+            for number, variant in enumerate(self.spec.members)
+        ]
 
-    def _shared(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in Candidate.__dataclass_fields__}
-
-    def _follower(self, number: int, lead: ModelInfo) -> FromScratch:
-        seed = (self.seed + number * _SEED_STEP) % 2**32
-        if isinstance(self._lead, FromScratch):
-            return replace(self._lead, seed=seed)
-        rate = lead.sample_rate
-        same_input = {"sample_rate": rate, "window_s": lead.window / rate, "channels": 1}
-        fields: dict[str, Any] = self._shared() | {"seed": seed, "changes": same_input}
-        return FromScratch(spec=find_spec(DEFAULT_MODEL), **fields)
+    def _fields(self, number: int, **changed: object) -> dict[str, Any]:
+        own = {name: getattr(self, name) for name in Candidate.__dataclass_fields__}
+        return {**own, "seed": (self.seed + number * _SEED_STEP) % 2**32, **changed}
 
     def settings(self, round_: Round) -> dict[str, Any]:
-        return {**self._lead.settings(round_), "members": self.spec.members}
+        lead, *others = (member.settings(round_) for member in self._members)
+        return {**lead, "averaged_with": others or [{"name": DEFAULT_MODEL}]}
 
     def try_out(self, round_: Round) -> None:
-        self._lead.try_out(round_)
+        for member in self._members:
+            member.try_out(round_)
 
     def learn(self, round_: Round, description: str, store: Path) -> Learned:
-        members: list[Learned] = []
-        for number in range(self.spec.members):
-            member = self._follower(number, members[0].engine.info) if members else self._lead
-            title = f"{description}, member {number + 1} of {self.spec.members}"
-            members.append(member.learn(round_, title, store))
-        # A backbone is the better judge, so it votes twice.
-        voters = [0] * isinstance(self._lead, OnBackbone) + list(range(len(members)))
+        def learned(number: int, member: Candidate) -> Learned:
+            return member.learn(round_, f"{description}, member {number + 1}", store)
+
+        members = list(starmap(learned, enumerate(self._members)))
+        voters = list(range(len(members)))
+        if isinstance(self.spec, BackboneSpec):
+            fields = self._fields(1, changes=_hearing_as(members[0].engine.info))
+            members.append(learned(1, FromScratch(spec=find_spec(DEFAULT_MODEL), **fields)))
+            voters = [0, 0, 1]  # The backbone is the better judge.
         engine = _Averaged([member.engine for member in members], voters)
 
         def graph() -> bytes:
@@ -82,12 +81,20 @@ class Committee(Candidate):
         return replace(members[0], weights=weights, graph=graph, engine=engine)
 
 
+def _hearing_as(info: ModelInfo) -> dict[str, float]:
+    rate = info.sample_rate
+    return {"sample_rate": rate, "window_s": info.window / rate, "channels": info.channels}
+
+
 class _Averaged(Engine):
     """Answers as the joined file does, through the members' engines and so through the cache."""
 
     def __init__(self, members: Sequence[Engine], voters: Sequence[int]) -> None:
         (self._lead, *self._followers), self._voters = members, list(voters)
-        self.info, self.slide, self.outputs = self._lead.info, self._lead.slide, self._lead.outputs
+        shares_work = self._lead.slide.context > 0
+        context = max(member.slide.context for member in members) * shares_work
+        self.info = replace(self._lead.info, context=context)
+        self.slide, self.outputs = replace(self._lead.slide, context=context), self._lead.outputs
         self.averaged = [name for name in self.outputs if name.endswith(LOGITS)]
 
     def run(self, audio: Samples, outputs: Sequence[str]) -> list[Any]:

@@ -10,14 +10,13 @@ import torch
 from earmark.data.splits import Round
 from earmark.inference.engine import Engine
 from earmark.messages import count, log
-from earmark.models.spec import Design, ModelSpec, SoundModel
+from earmark.models.spec import Design, ModelSpec, SoundModel, Variant
 from earmark.training.export import export, slide_of
 from earmark.training.features import load_features
 from earmark.training.hardware import choose_hardware
 from earmark.training.lesson import Lesson
 from earmark.training.loop import fit_model
 from earmark.training.monitor import quick_accuracy
-from earmark.training.quantize import quantize
 from earmark.workflows.candidate import Candidate, Learned
 
 
@@ -25,7 +24,7 @@ from earmark.workflows.candidate import Candidate, Learned
 class FromScratch(Candidate):
     spec: ModelSpec
     with_curve: bool = False
-    int8: bool = False
+    variant: Variant | None = None
     _announced: Design | None = None
 
     def design(self, round_: Round) -> Design:
@@ -33,7 +32,7 @@ class FromScratch(Candidate):
         design = self.spec.design(demands.sounds, self.changes)
         remedy = f"Use --set sample_rate={demands.sounds.sample_rate}"
         self._check_band(design.name, design.front_end.top_hz, demands, remedy)
-        return design
+        return self.variant(design) if self.variant else design
 
     def settings(self, round_: Round) -> dict[str, Any]:
         return self.design(round_).as_dict()
@@ -86,5 +85,4 @@ class FromScratch(Candidate):
     def _export(self, model: SoundModel, round_: Round, swing_db: float = math.inf) -> bytes:
         front, slide = model.front_end, slide_of(model)
         info = self._info(self.spec.name, round_, front.sample_rate, slide, front.top_hz, swing_db)
-        graph = export(model, info, self._probe(round_, info))
-        return quantize(graph) if self.int8 else graph
+        return export(model, info, self._probe(round_, info))

@@ -49,7 +49,7 @@ def _several(given: object) -> list[Any]:
 
 
 def candidate_for(spec: Spec, **fields: Any) -> Candidate:
-    if spec.members > 1:
+    if spec.with_network if isinstance(spec, BackboneSpec) else spec.members:
         return Committee(spec=spec, **fields)
     if isinstance(spec, BackboneSpec):
         return OnBackbone(spec=spec, **fields)
@@ -70,7 +70,7 @@ def checked_changes(
 
 
 def training_corpus(data: Data, options: DataOptions | None) -> Corpus:
-    corpus = read_corpus(data, options)
+    corpus = read_corpus(data, options, for_training=True)
     if not corpus.labels or not (corpus.targets == ABSENT).any():
         found = f"only '{corpus.labels[0]}'" if corpus.labels else "no class"
         raise EarmarkError(
