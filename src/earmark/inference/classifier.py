@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,7 +30,7 @@ from earmark.parallel import Threads, Workers, ordered_map, usable_cores
 
 MODEL_FILE = "model.onnx"
 STARTER = "starter"
-MAX_MODEL_BYTES = 2 << 30
+MAX_MODEL_BYTES, _LARGE_BYTES = 2 << 30, 50 << 20
 Audio = PathLike | ArrayLike
 Result = TypeVar("Result")
 Paths = PathLike | Iterable[PathLike | EarmarkError]
@@ -83,9 +84,9 @@ class Classifier:
 
     @functools.cached_property
     def _wide_engine(self) -> Engine:
-        """For one clip at a time. Many files or chunks go faster with one thread each."""
-        is_wider = self.threads > 1 and self._device == "cpu"
-        return Engine(self.content, self.name, self.threads) if is_wider else self.engine
+        """For a lone clip. Many files or chunks, and small models, go faster on a thread each."""
+        pays_off = self.threads > 1 and self._device == "cpu" and len(self.content) > _LARGE_BYTES
+        return Engine(self.content, self.name, self.threads) if pays_off else self.engine
 
     @functools.cached_property
     def digest(self) -> str:
@@ -185,9 +186,8 @@ class Classifier:
     def predict_recording(
         self, recording: Recording, channel: int | None, alone: bool
     ) -> Prediction:
-        info, engine = self.info, self._wide_engine if alone else self.engine
-        chunks = self.chunks(recording, channel)
-        logits, audible = clip_logits(info, (score_chunk(engine, chunk) for chunk in chunks))
+        info, chunks = self.info, self.chunks(recording, channel)
+        logits, audible = clip_logits(info, self._each(score_chunk, chunks, alone))
         scores = info.calibration.probabilities(logits, info.multi_label)
         credible = info.calibration.passes(scores, info.multi_label) & audible
         ranked = np.argsort(-scores, kind="stable")[: None if info.multi_label else 1]
@@ -210,16 +210,16 @@ class Classifier:
         yield closed(detector.finish(recording.duration_s))
 
     def scored(self, recording: Recording, channel: int | None, alone: bool) -> Iterator[Windows]:
-        score = functools.partial(score_chunk, self.engine, with_steps=True)
+        score = functools.partial(score_chunk, with_steps=True)
         return self._each(score, self.chunks(recording, channel), alone)
 
     def embed_recording(self, recording: Recording, channel: int | None, alone: bool) -> Embeddings:
         info = self.info
         slide = Slide(info.window, info.window, 0, info.channels)
 
-        def embedded(chunk: Chunk) -> tuple[Samples, Floats]:
+        def embedded(engine: Engine, chunk: Chunk) -> tuple[Samples, Floats]:
             starts = (chunk.start + slide.hop * np.arange(chunk.windows)) / info.sample_rate
-            return self.engine.run(separate_windows(chunk, slide), [EMBEDDING])[0], starts
+            return engine.run(separate_windows(chunk, slide), [EMBEDDING])[0], starts
 
         parts = self._each(embedded, self.chunks(recording, channel, slide), alone)
         vectors, starts = map(np.concatenate, zip(*parts, strict=True))
@@ -235,10 +235,15 @@ class Classifier:
         return chunks_of(audio, slide or self.engine.slide)
 
     def _each(
-        self, score: Callable[[Chunk], Result], chunks: Iterator[Chunk], alone: bool
+        self, score: Callable[[Engine, Chunk], Result], chunks: Iterator[Chunk], alone: bool
     ) -> Iterator[Result]:
-        spread = alone and self.threads > 1
-        return ordered_map(score, chunks, self.threads, ahead=1) if spread else map(score, chunks)
+        first, work = next(chunks), functools.partial(score, self.engine)
+        if alone and first.is_last:
+            yield score(self._wide_engine, first)
+        elif alone and self.threads > 1:
+            yield from ordered_map(work, chain([first], chunks), self.threads, ahead=1)
+        else:
+            yield from map(work, chain([first], chunks))
 
 
 def _attempt(

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from earmark.inference.contract import STEP_LOGITS, Calibration, Floats
 from earmark.inference.engine import Engine
@@ -75,12 +74,14 @@ class _Prominence:
 
     def push(self, levels_db: Floats) -> Floats:
         joined = np.concatenate([self._past, levels_db])
-        first, full = len(self._past), _RECENT_STEPS - 1
-        usual = [np.median(joined[: step + 1]) for step in range(first, min(full, len(joined)))]
-        if len(joined) > full:
-            usual += np.median(sliding_window_view(joined, _RECENT_STEPS), axis=1).tolist()
-        effect = ((levels_db - np.array(usual) - _ORDINARY_DB) / _FULL_EFFECT_DB).clip(-1, 1)
+        ends = np.arange(len(self._past), len(joined)) + 1
+        sizes = np.minimum(ends, _RECENT_STEPS)
+        # What comes before the stream sorts last, so each median is of the steps that there are.
+        padded = np.concatenate([np.full(_RECENT_STEPS, np.inf, np.float32), joined])
+        recent = np.sort(padded[ends[:, None] + np.arange(_RECENT_STEPS)])
+        usual = recent[np.arange(len(ends)), [(sizes - 1) // 2, sizes // 2]].sum(0) / 2
+        effect = ((levels_db - usual - _ORDINARY_DB) / _FULL_EFFECT_DB).clip(-1, 1)
         # At the start there is no past to hold against a sound.
         known = (2 * (self._seen + np.arange(len(effect))) / _RECENT_STEPS - 0.5).clip(0, 1)
-        self._past, self._seen = joined[-full:], self._seen + len(effect)
+        self._past, self._seen = joined[-_RECENT_STEPS:], self._seen + len(effect)
         return np.maximum(effect, -known)

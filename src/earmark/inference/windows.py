@@ -64,12 +64,12 @@ def _swings(chunk: Chunk, hop: int) -> Samples:
 
 
 def _any_within(flags: NDArray[np.bool_], before: int, after: int) -> NDArray[np.bool_]:
-    return np.convolve(np.pad(flags, (before, after)), np.ones(before + after + 1), "valid") > 0
+    return np.convolve(flags, np.ones(before + after + 1))[after : after + len(flags)] > 0
 
 
 def _levels_db(chunk: Chunk, hop: int) -> Samples:
     """Of the four hops around each step."""
     hops = len(chunk.samples) // hop
     power = chunk.samples[: hops * hop].reshape(hops, -1).var(1)
-    around = sliding_window_view(np.pad(power, 2, "edge"), 4).mean(1)
+    around = power.take(np.arange(hops + 1) + np.arange(-2, 2)[:, None], mode="clip").sum(0) / 4
     return 10 * np.log10(around + 1e-20)

@@ -65,7 +65,7 @@ def api_routes(
         with open_recording(upload.path) as recording:
             recording.name = upload.name
             channel = channel or options.channel
-            return vars(classifier.predict_recording(recording, channel, alone=False))
+            return vars(classifier.predict_recording(recording, channel, alone=cores.jobs < 2))
 
     def detected(upload: Upload, chosen: DetectOptions) -> dict[str, Any]:
         with open_recording(upload.path) as recording:

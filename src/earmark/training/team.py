@@ -5,8 +5,6 @@ import logging
 import os
 
 import numpy as np
-import torch
-from torch import distributed
 
 from earmark.messages import log
 
@@ -24,7 +22,12 @@ def is_writer() -> bool:
 
 
 def join() -> None:
-    if size() == 1 or distributed.is_initialized():
+    if size() == 1:
+        return
+    import torch  # Only here, as `evaluate` writes a run folder without it.
+    from torch import distributed
+
+    if distributed.is_initialized():
         return
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
@@ -38,8 +41,10 @@ def from_writer(content: bytes) -> bytes:
     """The writer's `content`, in every process. Other machines may not see its disk."""
     if size() == 1:
         return content
+    import torch
+
     length = torch.tensor(len(content))
-    distributed.broadcast(length, 0)
+    torch.distributed.broadcast(length, 0)
     shared = np.frombuffer(content.ljust(int(length))[: int(length)], np.uint8).copy()
-    distributed.broadcast(torch.from_numpy(shared), 0)
+    torch.distributed.broadcast(torch.from_numpy(shared), 0)
     return shared.tobytes()

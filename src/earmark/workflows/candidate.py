@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from earmark import __version__
@@ -81,10 +82,10 @@ class Candidate:
         kept = Checkpoint(self.stored_at(round_, store))
         if stored := kept.read():
             log.info(f"{description}: finished earlier.")
-            return Held.from_tensors(round_, stored)
+            return Held.from_arrays(round_, {name: own.numpy() for name, own in stored.items()})
         with _ONE_AT_A_TIME:
             _, held = self.fit(round_, description, store)
-        kept.write(held.as_tensors())
+        kept.write({name: torch.from_numpy(own) for name, own in held.as_arrays().items()})
         self._steps(round_, store).remove()
         return held
 

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from earmark.data.clips import Indices
 from earmark.data.corpus import Corpus
@@ -39,18 +37,18 @@ class Held:
     curve: list[float]
     """Test accuracy after each epoch, where a study asks for it. Nothing is ever chosen by it."""
 
-    def as_tensors(self) -> dict[str, Tensor]:
+    def as_arrays(self) -> dict[str, np.ndarray]:
         arrays = {"losses": self.losses, "curve": self.curve}
         for role, part in zip(_ROLES, (self.calibration, self.test), strict=True):
             fields = vars(part.answers) | vars(part.events)
             arrays |= {f"{role}/{name}": values for name, values in fields.items()}
-        return {name: torch.from_numpy(np.array(values)) for name, values in arrays.items()}
+        return {name: np.array(values) for name, values in arrays.items()}
 
     @classmethod
-    def from_tensors(cls, round_: Round, stored: dict[str, Tensor]) -> "Held":
+    def from_arrays(cls, round_: Round, stored: dict[str, np.ndarray]) -> "Held":
         def part(role: str) -> Part:
             logits, audible, peaks, counts, hours = (
-                stored[f"{role}/{name}"].numpy()
+                stored[f"{role}/{name}"]
                 for name in ("logits", "audible", "peaks", "counts", "hours")
             )
             answers = Answers(logits, audible, peaks)
