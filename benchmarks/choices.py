@@ -1,14 +1,15 @@
-"""What each model and effort costs: one `train` on ESC-10 with an empty cache, then `predict`.
+"""What each model and effort costs: one fit on ESC-10 with an empty cache, then `predict`.
 
 Usage: python benchmarks/choices.py ESC10 [WORD ...]
-With words, only the choices that hold one of them are run.
+It fits on 240 clips, calibrates on 80 and tests on 80. With words, only the choices that hold one
+of them are run.
 """
 
 import sys
 import tempfile
 from pathlib import Path
 
-from common import EARMARK, process_seconds, seconds
+from common import EARMARK, clips_of, process_seconds, seconds, write_table
 
 import earmark
 from earmark.models.catalogue import BACKBONES, SUMMARIES
@@ -22,6 +23,7 @@ KERVOLUTION = (
 CHOICES = [
     *(f"--effort {effort}" for effort in ("quick", "normal", "high")),
     *(f"--backbone {name}" for name in BACKBONES if "whisper" in name),
+    "--backbone whisper-small --effort high",
     *(
         f"--model {name} {CAPSULE if 'lstm' in name else KERVOLUTION}"
         for name in SUMMARIES
@@ -31,17 +33,24 @@ CHOICES = [
 
 
 def main(esc10, *words):
-    files = sorted(Path(esc10).rglob("*.wav"))[::10]
+    files = sorted(Path(esc10).rglob("*.wav"))[::4]
+    roles = {"1": "test", "2": "validation"}
     for choice in CHOICES:
         if words and not any(word in choice for word in words):
             continue
         with tempfile.TemporaryDirectory() as out:
-            command = [*EARMARK, "train", esc10, "-o", out, "--test-fold", "1", *choice.split()]
+            table = write_table(
+                Path(out, "clips.csv"),
+                clips_of(esc10),
+                split=lambda clip: roles.get(clip.path.name[0], "train"),
+            )
+            command = [*EARMARK, "train", table, "-o", out, *choice.split()]
             train_s, model = process_seconds(command), earmark.load(out)
         rate = len(files) / seconds(lambda model=model: list(model.predict_files(files)))
         size = f"{len(model.content) / 1e6:.1f} MB"
         print(
-            f"{choice.split()[1]}: {train_s:.0f} s, {size}, {rate:.0f} clips a second", flush=True
+            f"{' '.join(choice.split()[1:4:2])}: {train_s:.0f} s, {size}, {rate:.0f} clips a second",
+            flush=True,
         )
 
 

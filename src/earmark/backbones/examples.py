@@ -21,10 +21,6 @@ _MOST_WINDOWS, _MOST_COPIES = 16, 8
 _LEVEL_FRAME_S = 0.032
 
 
-def slide_of(encoder: Encoder) -> Slide:
-    return Slide(encoder.window, encoder.window // 2, 0, 1)
-
-
 def visit_windows(
     encoder: Encoder,
     clips: Sequence[Clip],
@@ -34,7 +30,7 @@ def visit_windows(
 ) -> list[Result]:
     """Call `visitor(index, windows)` for each clip. They are windows that prediction would use,
     so the two share the cache. Of a long clip, it gets the loudest of each of a few stretches."""
-    slide = slide_of(encoder)
+    slide = Slide.by_halves(encoder.window, channels=1)
 
     def visit(index: int, recording: Recording, blocks: Iterator[Samples]) -> Result:
         audio = convert(blocks, recording.sample_rate, encoder.sample_rate, 1)

@@ -19,6 +19,11 @@ class Slide:
     context: int
     channels: int
 
+    @classmethod
+    def by_halves(cls, window: int, channels: int) -> "Slide":
+        """For a model that is run window by window."""
+        return cls(window, window // 2, 0, channels)
+
 
 @dataclass(frozen=True)
 class Chunk:

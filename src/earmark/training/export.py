@@ -41,7 +41,7 @@ class _AllOutputs(nn.Module):
 def slide_of(model: SoundModel) -> Slide:
     front, network = model.front_end, model.network
     if not network.stride_frames:
-        return Slide(front.window, front.window // 2, 0, front.channels)
+        return Slide.by_halves(front.window, front.channels)
     hop = network.stride_frames * front.hop_length
     reach = network.context_frames * front.hop_length + model.log_mel.fft_length
     return Slide(front.window, hop, -(-reach // hop) * hop, front.channels)

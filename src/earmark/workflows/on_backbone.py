@@ -20,6 +20,7 @@ from earmark.backbones.spec import BackboneSpec, Tuning
 from earmark.backbones.tuning import Tuner
 from earmark.data.splits import Round
 from earmark.files import cache_folder
+from earmark.inference.chunks import Slide
 from earmark.messages import count, log
 from earmark.training import cache
 from earmark.training.hardware import choose_hardware
@@ -64,7 +65,7 @@ class OnBackbone(Candidate):
             encoder = Encoder(encoder.name, pooled, encoder.sample_rate, encoder.window)
             head, weights = self._head(encoder, round_, description)[0], pooled.state_dict()
         log.info(f"{description}: fitted on {count(len(round_.fit), 'clip')}.")
-        rate, slide = encoder.sample_rate, examples.slide_of(encoder)
+        rate, slide = encoder.sample_rate, Slide.by_halves(encoder.window, channels=1)
         info = self._info(encoder.name, round_, rate, slide, rate / 2, swing_db)
         joined = Joined(encoder, head, info)
         weights |= head.state_dict(prefix="head.")
