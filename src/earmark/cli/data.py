@@ -29,7 +29,7 @@ def check(
 
 
 def fetch(
-    name: Annotated[str, Argument(help=", ".join(PUBLIC_SETS))],
+    name: Annotated[str, Argument(metavar="NAME", help=", ".join(PUBLIC_SETS))],
     folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
 ) -> None:
     """Download a public data set from its publisher."""

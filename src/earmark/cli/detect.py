@@ -91,7 +91,7 @@ def embed(
 
 
 def explain(
-    file: Annotated[Path, Argument(help="An audio file.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="An audio file.")],
     model: Model = None,
     out: Annotated[
         Path | None, Option("--out", "-o", help="The picture. Default: FILE.earmark.png, here.")

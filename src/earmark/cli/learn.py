@@ -40,7 +40,7 @@ Device = Annotated[str | None, Option(help="cpu, cuda or mps. Default: the faste
 
 
 def demo(
-    folder: Annotated[Path | None, Argument(metavar="[DIR]", help="Default: earmark-demo.")] = None,
+    folder: Annotated[Path | None, Argument(metavar="DIR", help="Default: earmark-demo.")] = None,
 ) -> None:
     """Make a small synthetic set, train on it and show the result. Needs no network."""
     with needs_extra():
@@ -164,7 +164,7 @@ def crossval(
 @reads_data
 def reproduce(
     options: DataOptions,
-    study: Annotated[str, Argument(help="capsule-gmm or kervolution.")],
+    study: Annotated[str, Argument(metavar="STUDY", help="capsule-gmm or kervolution.")],
     data: Data,
     out: Out,
     epochs: Epochs = None,
@@ -191,7 +191,9 @@ def reproduce(
 @reads_data
 def evaluate(
     options: DataOptions,
-    model: Annotated[str, Argument(help="A run folder, its model.onnx, or 'starter'.")],
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="A run folder, its model.onnx, or 'starter'.")
+    ],
     data: Data,
     out: Annotated[
         Path | None, Option("--out", "-o", help="A folder to save the scores in.")
@@ -203,7 +205,7 @@ def evaluate(
     report_audio: ReportAudio = True,
     overwrite: Overwrite = False,
 ) -> None:
-    """Score a saved model on labelled data that it was not trained on."""
+    """Score a saved model on labelled data that is new to it."""
     classifier = earmark.load(model, allow_narrow_band=allow_narrow_band)
     run = earmark.evaluate(
         classifier,
@@ -220,21 +222,25 @@ def evaluate(
 @reads_data
 def export(
     options: DataOptions,
-    model: Annotated[str, Argument(help="A run folder, its model.onnx, or 'starter'.")],
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="A run folder, its model.onnx, or 'starter'.")
+    ],
     out: Annotated[Path, Option("--out", "-o", help="The .onnx file to write.")],
     data: Annotated[
         list[Path] | None,
-        Argument(metavar="[DATA]...", help="Clips to measure the loss on. Default: the run's."),
+        Argument(metavar="DATA", help="Clips to measure the loss on. Default: the run's."),
     ] = None,
     int8: Annotated[bool, Option("--int8", help="Store the weights in eight bits.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Save a model as a file of its own, or a smaller one for small devices."""
+    """Save a model as a file of its own, optionally a smaller one."""
     print(earmark.export(model, out, int8=int8, data=data, options=options, overwrite=overwrite))
 
 
 def models(
-    name: Annotated[str | None, Argument(help="Show this model's settings.")] = None,
+    name: Annotated[
+        str | None, Argument(metavar="NAME", help="Show this model's settings.")
+    ] = None,
 ) -> None:
     """List the models that can be trained, or one model's settings."""
     from earmark.report.text import table

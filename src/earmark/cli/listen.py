@@ -51,7 +51,7 @@ def listen(
     list_devices: Annotated[bool, Option("--list", help="Show the microphones.")] = False,
     allow_narrow_band: AllowNarrowBand = False,
 ) -> None:
-    """Find events in a microphone's sound, or in raw PCM on standard input."""
+    """Find events live, from a microphone or raw PCM on a pipe."""
     from earmark.audio.live import Microphone, Pipe, input_devices
     from earmark.report.text import table
 

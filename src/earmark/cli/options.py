@@ -15,7 +15,7 @@ from earmark.errors import UsageError
 from earmark.messages import log
 
 Command = Callable[..., None]
-Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Audio files or folders.")]
+Paths = Annotated[list[Path], Argument(metavar="PATH", help="Audio files or folders.")]
 Model = Annotated[
     str | None,
     Option("--model", "-m", help="A run folder or its model.onnx. Default: the starter model."),
@@ -26,7 +26,7 @@ RunsOn = Annotated[str, Option(help="cpu, mps, or cuda with onnxruntime-gpu.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 Data = Annotated[
     list[Path],
-    Argument(metavar="DATA...", help="Class folders, annotated recordings or tables; joined."),
+    Argument(metavar="DATA", help="Class folders, annotated recordings or tables; joined."),
 ]
 Out = Annotated[Path, Option("--out", "-o", metavar="RUN", help="The folder for the results.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results at --out.")]
@@ -36,35 +36,33 @@ AllowNarrowBand = Annotated[
 ]
 
 
-def _reading(meaning: str, *names: str, metavar: str | None = None) -> Any:
-    return Option(*names, help=meaning, metavar=metavar, rich_help_panel="Reading the data")
-
-
 def _data_options(
-    label_column: Annotated[str | None, _reading("A column, or a level such as folder2.")] = None,
-    path_column: Annotated[str | None, _reading("The column of audio files.")] = None,
-    fold_column: Annotated[str | None, _reading("The column or folder level of folds.")] = None,
-    start_column: Annotated[str | None, _reading("The column of start times.")] = None,
-    end_column: Annotated[str | None, _reading("The column of end times.")] = None,
+    label_column: Annotated[
+        str | None, Option(help="A column, or a level such as folder2.")
+    ] = None,
+    path_column: Annotated[str | None, Option(help="The column of audio files.")] = None,
+    fold_column: Annotated[str | None, Option(help="The column or folder level of folds.")] = None,
+    start_column: Annotated[str | None, Option(help="The column of start times.")] = None,
+    end_column: Annotated[str | None, Option(help="The column of end times.")] = None,
     group_by: Annotated[
         str | None,
-        _reading("The column or folder level (folder1) that splits keep together, or 'file'."),
+        Option(help="The column or folder level (folder1) that splits keep together, or 'file'."),
     ] = None,
     classes: Annotated[
         list[str] | None,
-        _reading("Keep or merge labels: dog,rain,bird=robin+wren.", metavar="LIST"),
+        Option(help="Keep or merge labels: dog,rain,bird=robin+wren.", metavar="LIST"),
     ] = None,
     partial: Annotated[
-        bool, _reading("Audio between annotation boxes is not background.", "--partial")
+        bool, Option("--partial", help="Audio between annotation boxes is not background.")
     ] = False,
     window: Annotated[
-        float | None, _reading("What the model hears at once.", metavar="SECONDS")
+        float | None, Option(help="What the model hears at once.", metavar="SECONDS")
     ] = None,
-    band: Annotated[str | None, _reading("The band to use, in Hz.", metavar="LOW-HIGH")] = None,
-    channel: Annotated[int | None, _reading("Use one channel, counted from 1.")] = None,
-    encoding: Annotated[str | None, _reading("For tables that are not Unicode: cp1252.")] = None,
+    band: Annotated[str | None, Option(help="The band to use, in Hz.", metavar="LOW-HIGH")] = None,
+    channel: Annotated[int | None, Option(help="Use one channel, counted from 1.")] = None,
+    encoding: Annotated[str | None, Option(help="For tables that are not Unicode: cp1252.")] = None,
     reviewed: Annotated[
-        bool, _reading("You have checked what a model wrote; take it as labels.", "--reviewed")
+        bool, Option("--reviewed", help="You have checked what a model wrote; take it as labels.")
     ] = False,
 ) -> DataOptions:
     band_hz = None
@@ -91,24 +89,20 @@ def _data_options(
     )
 
 
-def _detecting(meaning: str, *names: str, **more: Any) -> Any:
-    return Option(*names, help=meaning, rich_help_panel="What counts as an event", **more)
-
-
 def _detect_options(
     threshold: Annotated[
         list[str] | None,
-        _detecting("0.8 for all classes, or dog=0.9. Default: the model's.", metavar="[CLASS=]P"),
+        Option(help="0.8 for all classes, or dog=0.9. Default: the model's.", metavar="[CLASS=]P"),
     ] = None,
     merge_gap: Annotated[
-        float | None, _detecting("Join events of a class this close.", metavar="SECONDS")
+        float | None, Option(help="Join events of a class this close.", metavar="SECONDS")
     ] = None,
     timeline: Annotated[
-        bool | None, _detecting("One class at a time. Default: for scenes.", "--timeline/--events")
+        bool | None, Option("--timeline/--events", help="One class at a time. Default: for scenes.")
     ] = None,
     unknown_after: Annotated[
         float | None,
-        _detecting("Report sound of no class that lasts this long.", metavar="SECONDS"),
+        Option(help="Report sound of no class that lasts this long.", metavar="SECONDS"),
     ] = None,
     channel: Channel = None,
 ) -> "earmark.DetectOptions":

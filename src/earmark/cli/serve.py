@@ -13,7 +13,9 @@ from earmark.errors import needs_extra
 @detects
 def serve(
     options: "earmark.DetectOptions",
-    folder: Annotated[Path | None, Argument(help="Recordings whose detections to review.")] = None,
+    folder: Annotated[
+        Path | None, Argument(metavar="FOLDER", help="Recordings whose detections to review.")
+    ] = None,
     model: Model = None,
     reviews: Annotated[
         Path | None, Option(metavar="CSV", help="For the decisions. Default: FOLDER/reviews.csv.")
@@ -27,7 +29,7 @@ def serve(
     device: RunsOn = "cpu",
     allow_narrow_band: AllowNarrowBand = False,
 ) -> None:
-    """A page to try a model and review its detections, and a JSON API."""
+    """Try a model and review its detections in a browser; a JSON API."""
     with needs_extra("serve"):
         from earmark.server.app import create_app, run
 
