@@ -47,11 +47,8 @@ def main(esc10, *words):
             command = [*EARMARK, "train", table, "-o", out, *choice.split()]
             train_s, model = process_seconds(command), earmark.load(out)
         rate = len(files) / seconds(lambda model=model: list(model.predict_files(files)))
-        size = f"{len(model.content) / 1e6:.1f} MB"
-        print(
-            f"{' '.join(choice.split()[1:4:2])}: {train_s:.0f} s, {size}, {rate:.0f} clips a second",
-            flush=True,
-        )
+        name, size = " ".join(choice.split()[1:4:2]), len(model.content) / 1e6
+        print(f"{name}: {train_s:.0f} s, {size:.1f} MB, {rate:.0f} clips a second", flush=True)
 
 
 if __name__ == "__main__":
