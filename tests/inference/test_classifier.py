@@ -114,8 +114,9 @@ def test_unshared_windows_reach_the_end_without_padding(unshared, seconds):
     np.testing.assert_allclose(np.concatenate(found), expected, atol=1e-4)
 
 
-def test_memory_does_not_grow_with_a_files_length(model, tmp_path):
-    def peak_bytes(minutes):
+def test_memory_does_not_grow_with_a_files_length(run, tmp_path):
+    def peak_bytes(minutes, threads):
+        model = earmark.load(run, threads=threads)
         with soundfile.SoundFile(tmp_path / "long.wav", "w", RATE, 1) as file:
             for _ in range(minutes):
                 file.write(noise(60))
@@ -125,7 +126,9 @@ def test_memory_does_not_grow_with_a_files_length(model, tmp_path):
         tracemalloc.stop()
         return peak
 
-    assert peak_bytes(16) < 1.2 * peak_bytes(4)
+    short = peak_bytes(4, threads=1)
+    assert peak_bytes(16, threads=1) < 1.2 * short
+    assert peak_bytes(32, threads=2) < 3 * short  # A few chunks are under way at once.
 
 
 def test_audio_that_cannot_carry_the_classes_is_refused(run, model):

@@ -68,7 +68,8 @@ def test_review_by_keyboard_and_retrain(run, clips, tmp_path):
     again = earmark.train(
         [clips, folder / "reviews.csv"], tmp_path / "run", epochs=1, folds=2, settings=TINY
     )
-    assert (again.metrics["multi_label"], again.metrics["model_saw"]["of_clips"]) == (True, 33)
+    assert (again.metrics["multi_label"], again.metrics["test_clips"]) == (True, 32)
+    assert again.metrics["model_saw"]["of_clips"] == 36  # With three clear stretches.
     assert "rural" in earmark.load(again).labels
 
 
