@@ -49,7 +49,13 @@ def main(data, out, *flags):
         review(model, out, truth["reviewed"])
         earmark.train([first_data, out / "reviews.csv"], out / "retrained")
     for name, own in (("before", model), ("after", earmark.load(out / "retrained"))):
-        print(f"{name}: {soundscape.scores(own, out / 'others')}")
+        empty = sum(
+            not any(b.start_s <= event.end and event.start <= b.end_s for b in boxes)
+            for mix, boxes in truth.items()
+            if mix != "reviewed"
+            for event in own.detect(out / mix / "mix.wav")
+        )
+        print(f"{name}: {soundscape.scores(own, out / 'others')}, {empty} on the background alone")
 
 
 if __name__ == "__main__":
