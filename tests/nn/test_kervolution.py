@@ -34,13 +34,15 @@ def by_the_equation(layer, maps):
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("learn", [False, True])
 @pytest.mark.parametrize(
-    "geometry", [{}, {"stride": 2, "padding": (1, 2), "dilation": 2, "groups": 2}]
+    "geometry",
+    [{}, *({"stride": 2, "padding": (1, 2), "dilation": 2, "groups": n} for n in (1, 2))],
 )
-def test_kernels_equal_their_equations(kernel, learn, geometry):
+@pytest.mark.parametrize("channels", [4, 16])
+def test_kernels_equal_their_equations(kernel, learn, geometry, channels):
     torch.manual_seed(0)
     options = {"kernel": kernel, "degree": 3, "gamma": 0.2, "learn_constants": learn}
-    layer = Kerv2d(4, 6, (3, 2), **geometry, **options).double()
-    maps = (0.5 * torch.randn(2, 4, 7, 8, dtype=torch.float64)).requires_grad_()
+    layer = Kerv2d(channels, 6, (3, 2), **geometry, **options).double()
+    maps = (0.5 * torch.randn(2, channels, 7, 8, dtype=torch.float64)).requires_grad_()
     inputs = [maps, *layer.parameters()]
     assert len(inputs) == 3 + (learn and kernel != "linear")
     assert_same_values_and_gradients(layer(maps).flatten(2), by_the_equation(layer, maps), inputs)

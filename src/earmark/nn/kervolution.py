@@ -13,6 +13,7 @@ Pair = int | tuple[int, int]
 
 # Small enough that the output's square, which a batch norm takes, is still finite in float32.
 _MAX_EXPONENT = 30.0
+_MANY_CHANNELS = 16
 
 
 class Kerv2d(nn.Conv2d):
@@ -100,17 +101,26 @@ class Kerv2d(nn.Conv2d):
             product, energy, offset = self.scale, -gamma / weight[0].numel(), None
         else:
             product, energy, offset = 2 * gamma, -gamma, -gamma * weight.square().sum((1, 2, 3))
-        # Each group's squared input rides along as one more channel, which sums it over the patch.
-        parts = input.chunk(self.groups, dim=-3)
-        extended = [x for part in parts for x in (part, part.square().sum(-3, keepdim=True))]
-        joined = torch.cat(extended, dim=-3)
-        filters = torch.cat([weight * product, torch.ones_like(weight[:, :1]) * energy], dim=1)
-        if joined.ndim == 4 and weight.is_contiguous(memory_format=torch.channels_last):
-            joined = joined.contiguous(memory_format=torch.channels_last)
-        exponent = self._conv_forward(joined, filters, offset)
+        filters, window = weight * product, torch.ones_like(weight[:, :1]) * energy
+        if self.groups == 1 and self.in_channels >= _MANY_CHANNELS:
+            squares = input.square().sum(-3, keepdim=True)
+            sums = super()._conv_forward(squares, window[:1], None)
+            exponent = self._conv_forward(input, filters, offset) + sums
+        else:
+            extended = torch.cat([filters, window], dim=1)
+            exponent = self._conv_forward(self._with_squares(input), extended, offset)
         with torch.no_grad():  # A guard needs no gradient of its own, which saves three passes.
             exponent.clamp_max_(_MAX_EXPONENT)
         return exponent.exp_()
+
+    def _with_squares(self, input: Tensor) -> Tensor:
+        """Each group's squares as one more channel, which spares a pass over a wider output."""
+        parts = input.chunk(self.groups, dim=-3)
+        extended = [x for part in parts for x in (part, part.square().sum(-3, keepdim=True))]
+        joined = torch.cat(extended, dim=-3)
+        if joined.ndim == 4 and self.weight.is_contiguous(memory_format=torch.channels_last):
+            return joined.contiguous(memory_format=torch.channels_last)
+        return joined
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, kernel={self.kernel}"
