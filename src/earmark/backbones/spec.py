@@ -43,7 +43,7 @@ class BackboneSpec:
     """Whether the default network is trained too, and their logits averaged."""
 
     def setting_names(self) -> list[str]:
-        return names(self.defaults) + names(Tuning()) * self.fine_tune
+        return names(self.defaults) + (names(Tuning()) if self.fine_tune else [])
 
     def check_values(self, changes: Mapping[str, object]) -> None:
         self.settings(changes)
