@@ -18,6 +18,10 @@ from earmark.server.review import Review
 MIXES = 6
 
 
+def heard_in(boxes, start, end):
+    return {box.label for box in boxes if box.start_s <= end and start <= box.end_s}
+
+
 def review(model, out, boxes):
     """As the page does it."""
     session = Review(model, out / "reviewed", out / "reviews.csv", earmark.DetectOptions())
@@ -25,7 +29,7 @@ def review(model, out, boxes):
     while (page := session.page(None, True, 0, size=10_000))["searching"]:
         time.sleep(0.1)
     for found in page["detections"]:
-        heard = {b.label for b in boxes if b.start_s <= found["end"] and found["start"] <= b.end_s}
+        heard = heard_in(boxes, found["start"], found["end"])
         verdict = "accept" if found["label"] in heard else "relabel" if heard else "reject"
         session.decide(found["id"], verdict, min(heard, default=""))
 
@@ -50,7 +54,7 @@ def main(data, out, *flags):
         earmark.train([first_data, out / "reviews.csv"], out / "retrained")
     for name, own in (("before", model), ("after", earmark.load(out / "retrained"))):
         empty = sum(
-            not any(b.start_s <= event.end and event.start <= b.end_s for b in boxes)
+            not heard_in(boxes, event.start, event.end)
             for mix, boxes in truth.items()
             if mix != "reviewed"
             for event in own.detect(out / mix / "mix.wav")

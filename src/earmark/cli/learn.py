@@ -36,6 +36,9 @@ Folds = Annotated[int | None, Option(help="How many folds to make. Default: 5.")
 ReportAudio = Annotated[
     bool, Option("--report-audio/--no-report-audio", help="Put playable clips in report.html.")
 ]
+SavedModel = Annotated[
+    str, Argument(metavar="MODEL", help="A run folder, its model.onnx, or 'starter'.")
+]
 Device = Annotated[str | None, Option(help="cpu, cuda or mps. Default: the fastest present.")]
 
 
@@ -191,9 +194,7 @@ def reproduce(
 @reads_data
 def evaluate(
     options: DataOptions,
-    model: Annotated[
-        str, Argument(metavar="MODEL", help="A run folder, its model.onnx, or 'starter'.")
-    ],
+    model: SavedModel,
     data: Data,
     out: Annotated[
         Path | None, Option("--out", "-o", help="A folder to save the scores in.")
@@ -222,9 +223,7 @@ def evaluate(
 @reads_data
 def export(
     options: DataOptions,
-    model: Annotated[
-        str, Argument(metavar="MODEL", help="A run folder, its model.onnx, or 'starter'.")
-    ],
+    model: SavedModel,
     out: Annotated[Path, Option("--out", "-o", help="The .onnx file to write.")],
     data: Annotated[
         list[Path] | None,

@@ -34,7 +34,7 @@ class Graph:
     def __init__(self, model: bytes, name: str, threads: int, device: str = "cpu") -> None:
         providers = _providers(device)
         # Once glibc has freed a block this large, it reuses smaller ones. Otherwise every chunk's
-        # arrays come fresh from the system, which takes a tenth of `detect`'s time.
+        # arrays come fresh from the system, which takes some 5% of `detect`'s time.
         np.empty(_LARGE_BLOCK_BYTES, np.uint8)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads

@@ -70,7 +70,7 @@ class _Prominence:
     """
 
     def __init__(self) -> None:
-        self._past, self._seen = np.zeros(0, np.float32), 0
+        self._past = np.zeros(0, np.float32)
 
     def push(self, levels_db: Floats) -> Floats:
         joined = np.concatenate([self._past, levels_db])
@@ -82,6 +82,6 @@ class _Prominence:
         usual = recent[np.arange(len(ends)), [(sizes - 1) // 2, sizes // 2]].sum(0) / 2
         effect = ((levels_db - usual - _ORDINARY_DB) / _FULL_EFFECT_DB).clip(-1, 1)
         # At the start there is no past to hold against a sound.
-        known = (2 * (self._seen + np.arange(len(effect))) / _RECENT_STEPS - 0.5).clip(0, 1)
-        self._past, self._seen = joined[-_RECENT_STEPS:], self._seen + len(effect)
+        known = (2 * (ends - 1) / _RECENT_STEPS - 0.5).clip(0, 1)
+        self._past = joined[-_RECENT_STEPS:]
         return np.maximum(effect, -known)

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +57,7 @@ class Committee(Candidate):
         def learned(number: int, member: Candidate) -> Learned:
             return member.learn(round_, f"{description}, member {number + 1}", store)
 
-        members = list(starmap(learned, enumerate(self._members)))
+        members = [learned(number, member) for number, member in enumerate(self._members)]
         voters = list(range(len(members)))
         if isinstance(self.spec, BackboneSpec):
             fields = self._fields(1, changes=_hearing_as(members[0].engine.info))
