@@ -1,9 +1,11 @@
 import functools
 import hashlib
 import io
+import re
 import tarfile
 import threading
 import zipfile
+from dataclasses import replace
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -87,3 +89,55 @@ def test_a_folder_in_use_is_refused(publish, tmp_path):
     publish("esc50", {})
     with pytest.raises(earmark.UsageError, match="not empty"):
         earmark.fetch("esc50", tmp_path)
+
+
+ESC_TABLE = "filename,category,esc10\na.wav,dog,True\nb.wav,cow,False\n"
+ESC_FILES = {"meta/esc50.csv": ESC_TABLE, "audio/a.wav": "a", "audio/b.wav": "b", "LICENSE": ""}
+
+
+def esc_archive(files):
+    return zipped({f"ESC/{name}": text for name, text in files.items() if text is not None})
+
+
+@pytest.fixture(params=["esc10", "esc50"])
+def esc(request, publish, monkeypatch):
+    """The set's name, and the served archive, which has no checksum."""
+    served = publish(name := request.param, {"c.zip": b""})
+    digest = hashlib.sha256(ESC_TABLE.strip().encode()).hexdigest()
+    unchecked = dict.fromkeys(PUBLIC_SETS[name].archives)
+    public = replace(PUBLIC_SETS[name], archives=unchecked, table_digest=digest)
+    monkeypatch.setitem(PUBLIC_SETS, name, public)
+    return name, served / "c.zip"
+
+
+@pytest.mark.parametrize("name", ["esc10", "esc50"])
+def test_esc_is_pinned_to_a_commit_and_not_to_an_archives_bytes(name):
+    ((address, checksum),) = PUBLIC_SETS[name].archives.items()
+    assert re.search(r"/[0-9a-f]{40}\.zip$", address)
+    assert checksum is None
+    assert PUBLIC_SETS[name].table_digest
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (esc_archive(ESC_FILES | {"audio/b.wav": None}), "1 of its 2 clips"),
+        (esc_archive(ESC_FILES | {"audio/a.wav": ""}), "1 of its 2 clips"),
+        (esc_archive(ESC_FILES | {"meta/esc50.csv": ESC_TABLE.replace("cow", "hen")}), "table"),
+        (esc_archive(ESC_FILES | {"meta/esc50.csv": None}), "table"),
+        (esc_archive({}), "table"),
+        (esc_archive(ESC_FILES).replace(b"dog", b"dig"), "damaged"),
+        (b"<html>Sign in to this network</html>", "damaged"),
+    ],
+    ids=["missing", "empty", "relabelled", "no table", "nothing", "bad CRC", "no archive"],
+)
+def test_wrong_esc_content_is_refused_and_downloaded_again(esc, tmp_path, content, cause):
+    name, archive = esc
+    archive.write_bytes(content)
+    with pytest.raises(earmark.EarmarkError, match=cause):
+        earmark.fetch(name, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+    archive.write_bytes(
+        esc_archive(ESC_FILES | {"meta/esc50.csv": ESC_TABLE.replace("\n", "\r\n")})
+    )
+    assert any(file.endswith("a.wav") for file in files_in(earmark.fetch(name, tmp_path / "out")))

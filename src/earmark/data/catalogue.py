@@ -5,16 +5,23 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class PublicSet:
+    """Where a set is published, and how a download of it is verified."""
+
     credit: str
     licence: str
     size: str
-    archives: dict[str, str]
+    archives: dict[str, str | None]
     """The checksum of each address, as the soundata and dcase_util loaders give it."""
+    table_digest: str | None = None
+    """For ESC-50, whose archive has no checksum: the SHA-256 of its table's parsed rows."""
 
 
-_ESC = {
-    "https://github.com/karoldvl/ESC-50/archive/master.zip": "md5:7771e4b9d86d0945acce719c7a59305a"
+_ESC_COMMIT = "33c8ce9eb2cf0b1c2f8bcf322eb349b6be34dbb6"
+# GitHub makes an archive on request, so its bytes may change though its content does not.
+_ESC: dict[str, str | None] = {
+    f"https://github.com/karolpiczak/ESC-50/archive/{_ESC_COMMIT}.zip": None
 }
+_ESC_TABLE = "8dc284c5541b9a3bae11fd254d3193e9ca40888241f1bd7ca153b0c768a2c05d"
 _TUT = "https://zenodo.org/record/1228142/files/TUT-urban-acoustic-scenes-2018-development"
 _TUT_PARTS = {
     "doc": "28a4a9c46a6f46709ecc8eece365a3a4",
@@ -35,8 +42,10 @@ _TUT_PARTS = {
 }
 
 PUBLIC_SETS = {
-    "esc10": PublicSet("ESC-10, by K. J. Piczak", "CC BY 3.0", "all of ESC-50's archive", _ESC),
-    "esc50": PublicSet("ESC-50, by K. J. Piczak", "CC BY-NC 3.0", "about 0.6 GB", _ESC),
+    "esc10": PublicSet(
+        "ESC-10, by K. J. Piczak", "CC BY 3.0", "all of ESC-50's archive", _ESC, _ESC_TABLE
+    ),
+    "esc50": PublicSet("ESC-50, by K. J. Piczak", "CC BY-NC 3.0", "about 0.6 GB", _ESC, _ESC_TABLE),
     "urbansound8k": PublicSet(
         "UrbanSound8K, by J. Salamon, C. Jacoby and J. P. Bello",
         "CC BY-NC 3.0",

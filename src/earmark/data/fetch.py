@@ -1,10 +1,12 @@
 """Downloading a public data set from its publisher."""
 
 import csv
+import hashlib
 import shutil
 import sys
 import tarfile
 import zipfile
+import zlib
 from pathlib import Path
 
 import pooch
@@ -21,6 +23,17 @@ def fetch(name: str, folder: PathLike) -> Path:
     """Download and unpack a set into `folder`, which appears only when it is whole.
 
     Archives that were already downloaded are kept until then, so a second try goes on from them.
+
+    Args:
+        name: `esc10`, `esc50`, `urbansound8k` or `tut2018`.
+        folder: A new or empty folder.
+
+    Returns:
+        `folder`.
+
+    Raises:
+        UsageError: The name is unknown, or the folder is not empty.
+        EarmarkError: The download failed, or is not what was published.
     """
     key = name.casefold().replace("-", "")
     if key not in PUBLIC_SETS:
@@ -33,8 +46,15 @@ def fetch(name: str, folder: PathLike) -> Path:
     archives = [_download(address, digest, work) for address, digest in public.archives.items()]
     unpacked = work / "unpacked"
     shutil.rmtree(unpacked, ignore_errors=True)
-    for archive in archives:
-        _unpack(archive, unpacked)
+    try:
+        for archive in archives:
+            _unpack(archive, unpacked)
+        if public.table_digest:
+            _check_esc50(unpacked, public.table_digest)
+    except EarmarkError:
+        if public.table_digest:
+            shutil.rmtree(work)  # With no checksum, a second try would take the same archive.
+        raise
     top = next(entry for entry in sorted(unpacked.iterdir()) if entry.is_dir())
     if key == "esc10":
         top = _esc10_class_folders(top, unpacked / ".esc10")
@@ -45,7 +65,7 @@ def fetch(name: str, folder: PathLike) -> Path:
     return Path(folder)
 
 
-def _download(address: str, digest: str, work: Path) -> Path:
+def _download(address: str, digest: str | None, work: Path) -> Path:
     name = address.rpartition("/")[2]
     log.info(f"Downloading {address}")
     pooch.get_logger().setLevel("WARNING")
@@ -74,13 +94,28 @@ def _unpack(archive: Path, folder: Path) -> None:
             for member in tar:
                 _check_size(archive, size := size + member.size)
                 tar.extract(member, folder, filter="data")
-    except (tarfile.TarError, zipfile.BadZipFile) as error:
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise EarmarkError(f"{archive.name} is damaged or unsafe to unpack ({error}).") from error
 
 
 def _check_size(archive: Path, size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
         raise EarmarkError(f"{archive.name} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB.")
+
+
+def _check_esc50(unpacked: Path, digest: str) -> None:
+    """The table is the published one, and each clip in it is there. The ZIP's CRCs cover those."""
+    remedy = "The download was discarded. Try again."
+    table = next(unpacked.glob("*/meta/esc50.csv"), None)
+    lines = table.read_text("utf-8-sig", "replace").splitlines() if table else []
+    rows = list(filter(None, csv.reader(lines)))
+    found = hashlib.sha256("\n".join(map(",".join, rows)).encode()).hexdigest()
+    if table is None or found != digest:
+        raise EarmarkError(f"ESC-50's table is missing, or is not the published one. {remedy}")
+    listed = {row[0] for row in rows[1:]}
+    there = {path.name for path in table.parents[1].glob("audio/*") if path.stat().st_size}
+    if missing := listed - there:
+        raise EarmarkError(f"ESC-50 lacks {len(missing)} of its {len(listed)} clips. {remedy}")
 
 
 def _esc10_class_folders(esc50: Path, folder: Path) -> Path:
