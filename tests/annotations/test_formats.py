@@ -143,3 +143,45 @@ def test_an_event_list_keeps_its_files_in_any_column_order_and_drops_a_total(tmp
     rows = ["event_label,note,offset,onset,filename", "dog,,2,1,a.wav", ",,,,b.wav", "Total,,2,1,"]
     found = read(tmp_path, "\n".join(rows), "events.csv")
     assert (found.boxes, found.without_events) == ([Box(1, 2, "dog", file="a.wav")], ["b.wav"])
+
+
+@pytest.mark.parametrize(
+    "label",
+    ['5" gun', '"song" type', '"open', 'shut"', '"a"', '"a, b"', '""', "a, b; c", "-A", "=x"],
+)
+def test_raven_and_audacity_labels_are_plain_text_and_read_back(tmp_path, label):
+    boxes = [Box(1, 2, label, 100, 900, 1), Box(3, 4, label, 100, 900, 1)]
+    for write, arguments, column in ((raven.write, [8000], 7), (audacity.write, [], 2)):
+        path = written(tmp_path, write, boxes, *arguments)
+        line = next(line for line in path.read_text().splitlines() if line.startswith("1"))
+        assert line.split("\t")[column].strip() == label
+        assert [box.label for box in read_annotations(path).boxes] == [label, label]
+
+
+def test_tabs_and_line_breaks_in_a_label_become_spaces(tmp_path):
+    boxes = [Box(1, 2, "a\tb\r\nc\rd\ne")]
+    for write, arguments in ((raven.write, [8000]), (audacity.write, [])):
+        (box,) = read_annotations(written(tmp_path, write, boxes, *arguments)).boxes
+        assert box.label == "a b c d e"
+
+
+def test_a_raven_table_that_a_spreadsheet_saved_loses_its_quotes(tmp_path):
+    text = f'{HEADER}\tSpecies\n1\tSpectrogram 1\t1\t"1,5"\t2\t3\t4\t"5"" gun, far"\n'
+    assert read(tmp_path, text).boxes == [Box(1.5, 2, '5" gun, far', 3, 4, 1)]
+
+
+def test_dcase_names_are_bare_where_they_are_unique():
+    paths = ["s/a/x.wav", "s/b/X.wav", "s/b/y.wav", "s/b/y.wav"]
+    assert dcase.file_names(paths) == {p: p for p in paths[:2]} | {"s/b/y.wav": "y.wav"}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_sed_eval_finds_our_events_under_the_names_of_the_ground_truth(tmp_path):
+    import sed_eval
+
+    truth = ["Y00pbt6aJV8Y_350.000_360.000.wav", "--PJHxphWEs_30.000_40.000.wav"]
+    names = dcase.file_names([f"audio/validation/{name}" for name in [*truth, "=1+1.wav"]])
+    path = written(tmp_path, dcase.write, [Box(1, 2, "Dog", file=n) for n in names.values()])
+    theirs = sed_eval.io.load_event_list(str(path), file_format="CSV", delimiter="\t")
+    assert [len(theirs.filter(filename=name)) for name in truth] == [1, 1]
+    assert "\n'=1+1.wav" in path.read_text()

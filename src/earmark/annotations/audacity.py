@@ -4,9 +4,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TextIO
 
-from earmark.annotations.box import Annotations, Box, are_marked, onset, read_times, seconds
+from earmark.annotations.box import (
+    Annotations,
+    Box,
+    are_marked,
+    onset,
+    read_times,
+    seconds,
+    write_plain,
+)
 from earmark.tables.read import Row
-from earmark.tables.write import write_rows
 
 _BAND_MARK = "\\"
 
@@ -26,7 +33,13 @@ def read(rows: list[Row]) -> Annotations:
 
 
 def write(file: TextIO, boxes: Iterable[Box]) -> None:
+    """Write a label track.
+
+    Args:
+        file: Open for writing text.
+        boxes: Those of one recording. One with both edges of a band gets a second line, in Hz.
+    """
     for box in boxes:
-        write_rows(file, [(onset(box), seconds(box.end_s), box.label)], "\t")
+        write_plain(file, [(onset(box), seconds(box.end_s), box.label)])
         if box.low_hz is not None and box.high_hz is not None:
-            write_rows(file, [(_BAND_MARK, box.low_hz, box.high_hz)], "\t")
+            write_plain(file, [(_BAND_MARK, box.low_hz, box.high_hz)])

@@ -1,10 +1,11 @@
 """A labelled stretch of a recording."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import TextIO
 
-from earmark.tables.read import Row, parse_number
+from earmark.tables.read import QUOTED, Row, parse_number
 
 _MARK = "001"
 
@@ -22,6 +23,8 @@ class Box:
     """The recording, as the annotation file spells it; `None` where the format names none."""
     confidence: float | None = None
     """Set when a model drew the box."""
+    end_file: str | None = None
+    """The next recording, if the box ends in it. `end_s` still counts from the start of `file`."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,19 @@ def read_confidence(row: Row, column: int | None) -> float | None:
     """People rate their own boxes too, in words or whole marks; a model writes a fraction."""
     value = parse_number(row[column])
     return value if value is not None and 0 < value <= 1 and not row[column].isdigit() else None
+
+
+def write_plain(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
+    """Write tab-separated text with no quoting, since Raven and Audacity know none.
+
+    Args:
+        file: Open for writing text.
+        rows: Their cells. Tabs and line breaks in a cell become spaces.
+    """
+    for row in rows:
+        cells = (" ".join(str(cell).replace("\t", " ").splitlines()) for cell in row)
+        # A space after it tells a label in quotation marks from a cell that a spreadsheet quoted.
+        file.write("\t".join(f"{c} " if QUOTED.fullmatch(c) else c for c in cells) + "\n")
 
 
 def seconds(value: float) -> str:

@@ -1,15 +1,32 @@
 """Annotation files paired with their recordings."""
 
 import functools
+import math
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
-from earmark.annotations import Annotations
+from earmark.annotations import Annotations, Box
+from earmark.audio.decode import open_recording
 from earmark.data.clips import Clip
 from earmark.data.locate import AudioLocator, recording_name
 from earmark.data.source import Source
+from earmark.errors import EarmarkError
+
+_ROUNDING_S = 1e-3
 
 
 def read_annotated(found: Annotations, table: Path, locator: AudioLocator) -> Source:
+    """Place annotations in their recordings.
+
+    Args:
+        found: What the annotation file holds.
+        table: That file. Boxes that name no recording belong to the one that it is named after.
+        locator: Finds the recordings.
+
+    Returns:
+        The boxes, with one that runs across two files cut in two, and what could not be placed.
+    """
     source = Source()
     namesake = recording_name(table, locator)
 
@@ -22,8 +39,31 @@ def read_annotated(found: Annotations, table: Path, locator: AudioLocator) -> So
             source.failures.append(f"{table}: {missing}")
             return None
 
+    by_file: dict[Path, list[Box]] = defaultdict(list)
     for box in found.boxes:
-        if file := locate(box.file):
+        if not (file := locate(box.file)):
+            continue
+        by_file[file].append(box)
+        if box.end_file and (end_file := locate(box.end_file)):
+            edge_s = _duration_up_to(box.end_s, file)
+            by_file[file][-1], rest_s = replace(box, end_s=edge_s), box.end_s - edge_s
+            if rest_s > _duration_up_to(rest_s, end_file) + _ROUNDING_S:
+                source.failures.append(
+                    f"{table}: the selection at {box.start_s:g} s of {file.name} runs across more "
+                    "than two files. Split it."
+                )
+            elif rest_s > _ROUNDING_S:
+                by_file[end_file].append(replace(box, start_s=0.0, end_s=rest_s))
+    for file, boxes in by_file.items():
+        first_s = min(box.start_s for box in boxes)
+        # Such a table says nothing about this recording, which must not become background.
+        if _duration_up_to(first_s + 1, file) <= first_s:
+            source.failures.append(
+                f"{table}: every event starts after the end of {file.name}. A Raven table over a "
+                "sequence of files needs the measurements 'Begin File' and 'File Offset (s)'."
+            )
+            continue
+        for box in boxes:
             label = box.label or "?"
             source.boxes.append(Clip(file, (label,), None, box.start_s, box.end_s, box.channel))
             source.complete.append(Clip(file, ()))
@@ -36,3 +76,16 @@ def read_annotated(found: Annotations, table: Path, locator: AudioLocator) -> So
         if file := locate(name):
             source.clips.append(Clip(file, labels))
     return source
+
+
+def _duration_up_to(limit_s: float, path: Path) -> float:
+    """The recording's length or `limit_s`, whichever is less. No more than that is decoded."""
+    try:
+        with open_recording(path) as recording:
+            recording.skip_to(math.ceil(limit_s * recording.sample_rate))
+            for _ in recording.blocks():
+                if recording.duration_s >= limit_s:
+                    break
+            return min(recording.duration_s, limit_s)
+    except EarmarkError:
+        return limit_s  # The file is reported when it is cut into clips.

@@ -23,6 +23,8 @@ JSON_LINES = (".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", *JSON_LINES, *WORKBOOKS)
 # On a tie the earlier one wins: a semicolon table may well have a decimal comma in every row.
 _DELIMITERS = "\t;,|"
+QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_RAVEN_OR_AUDACITY = re.compile(r"[\d.,]+\t[\d.,]+\t|(.*\t)?Begin Time \(s\)\t")
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,8 +155,11 @@ def _delimited(text: str, path: Path) -> _Lines:
     def rows_split(delimiter: str) -> int:
         return sum(delimiter in re.sub(r'"[^"]*"', "", line) for line in sample)
 
-    delimiter = max(_DELIMITERS, key=rows_split)
     lines = io.StringIO(text, newline=None)
+    if sample and _RAVEN_OR_AUDACITY.match(sample[0]):
+        yield from enumerate(map(_plain_cells, lines), 1)
+        return
+    delimiter = max(_DELIMITERS, key=rows_split)
     # Padding after a closing quote is harmless, but the strict reader would stop at it.
     trimmed = (re.sub(rf'" +(?=[{delimiter}\n]|\Z)', '"', line) for line in lines)
     reader = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -165,6 +170,14 @@ def _delimited(text: str, path: Path) -> _Lines:
             line = reader.line_num + 1
     except csv.Error as error:
         raise EarmarkError(f"{path}, line {line}: {error}. Check its quotation marks.") from error
+
+
+def _plain_cells(line: str) -> list[str]:
+    """Quotation marks are text, but for those that a spreadsheet put around a whole cell."""
+    return [
+        quoted[1].replace('""', '"') if (quoted := QUOTED.fullmatch(cell)) else cell
+        for cell in line.rstrip("\n").split("\t")
+    ]
 
 
 def _parse_json(text: str, place: str) -> Any:
