@@ -52,6 +52,16 @@ def test_the_spectrogram_transformer_gives_those_of_transformers(tmp_path):
     torch.testing.assert_close(last, encoder(features).last_hidden_state, atol=1e-4, rtol=1e-4)
 
 
+@torch.no_grad()
+@pytest.mark.parametrize(("frames", "columns"), [(36, [3, 4, 5]), (46, [2, 3, 4, 5])])
+def test_a_short_input_takes_the_middle_of_the_position_embeddings(tmp_path, frames, columns):
+    tiny_ast(tmp_path)
+    ours = load_transformer(tmp_path, layers=0)
+    found = ours.tokens(torch.zeros(1, 128, frames))[0, 2:] - ours.projection.bias
+    positions = ours.position_embeddings[0, 2:].reshape(12, 9, -1)
+    torch.testing.assert_close(found, positions[:, columns].flatten(0, 1))
+
+
 @pytest.mark.parametrize("make", [tiny_whisper, tiny_ast])
 def test_gain_changes_only_the_level_and_silence_is_finite(make, tmp_path):
     make(tmp_path)

@@ -170,6 +170,7 @@ def test_an_earmark_model_is_a_backbone_too(run, clips, tmp_path):
         (["--backbone", "bare.onnx", "--model", "compact"], "a model or a backbone"),
         (["--backbone", "text.onnx"], "not an ONNX model"),
         (["--backbone", "."], "holds no config.json"),
+        (["--backbone", ".", "--set", "peak=0.5"], "only for an ONNX"),
         (["--fine-tune"], "needs a --backbone"),
     ],
 )

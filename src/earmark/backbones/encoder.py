@@ -21,7 +21,7 @@ from earmark.inference.engine import Graph
 from earmark.training import cache
 from earmark.training.export import check_same, traced
 
-_LAYOUT_VERSION = 1
+_LAYOUT_VERSION = 2
 _SHORTEST_S = 0.25
 
 
@@ -49,10 +49,12 @@ class Encoder:
     @functools.cached_property
     def _graph(self) -> Graph:
         graph = Graph(self.content, self.name, threads=1)
+        probe = np.random.default_rng(0).standard_normal((1, 1, self.window), np.float32)
         if isinstance(self.model, Pooled):
-            probe = np.random.default_rng(0).standard_normal((1, 1, self.window), np.float32)
             expected = {EMBEDDING: self.model(torch.from_numpy(probe)).numpy()}
             check_same(self.name, expected, graph.run(probe, [EMBEDDING]))
+        elif not graph.run(0.1 * probe, [EMBEDDING])[0].any():
+            raise EarmarkError(f"{self.name} gives embeddings that are zero or not finite.")
         return graph
 
     def embed(self, windows: Samples, copy: int = 0) -> Samples:
@@ -75,11 +77,26 @@ class Encoder:
 
 
 def open_encoder(spec: BackboneSpec, settings: Transfer, window_s: float) -> Encoder:
+    """Load a backbone.
+
+    Args:
+        spec: Which one.
+        settings: Its layers or, for an ONNX model, its sample rate and peak.
+        window_s: The window in seconds, where the backbone leaves a choice.
+
+    Returns:
+        Its encoder.
+
+    Raises:
+        EarmarkError: The backbone cannot be read, or a setting does not suit it.
+    """
     if isinstance(spec.source, Path) and spec.source.is_file():
-        foreign = wrap(spec.source, spec.output, settings.sample_rate, window_s)
+        foreign = wrap(spec.source, spec.output, settings, window_s)
         return Encoder(spec.name, foreign.graph, foreign.sample_rate, foreign.window)
     if settings.sample_rate not in (0, RATE):
         raise UsageError(f"{spec.name} works at {RATE} Hz only.")
+    if settings.peak:
+        raise UsageError("The setting 'peak' is only for an ONNX backbone.")
     net = load_transformer(spec.source, settings.layers)
     window = min(round(max(window_s, _SHORTEST_S) * RATE), net.longest)
     return Encoder(spec.name, Pooled(net), RATE, window)

@@ -17,6 +17,8 @@ class Transfer:
     """How many of a transformer's blocks are used. 0 leaves it to the architecture."""
     sample_rate: int = within(0, 0, 2_000_000)
     """For an ONNX model that does not state its own."""
+    peak: float = within(0.0, 0, 32768)
+    """An ONNX model gets each window without its mean, and scaled to this peak. 0 is its usual."""
     ridge: float = within(0.1, 1e-3, 1000)
     fill_to: int = within(20, 0, 100_000)
     """Each window gets altered copies, until a typical class has about this many examples."""

@@ -81,7 +81,10 @@ class SpectrogramTransformer(Transformer):
     def tokens(self, features: Tensor) -> Tensor:
         patches = self.projection(features[:, None]).permute(0, 2, 3, 1)
         positions = self.position_embeddings
-        placed = positions[:, _MARKERS:].reshape(1, *self.grid, -1)[:, :, : patches.shape[2]]
+        # For a shorter input, the authors take the middle of the positions in time.
+        steps = patches.shape[2]
+        first = self.grid[1] // 2 - steps // 2
+        placed = positions[:, _MARKERS:].reshape(1, *self.grid, -1)[:, :, first : first + steps]
         markers = torch.cat([self.cls_token, self.distillation_token], 1) + positions[:, :_MARKERS]
         return torch.cat(
             [markers.expand(features.shape[0], -1, -1), (patches + placed).flatten(1, 2)], 1

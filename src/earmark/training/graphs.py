@@ -1,6 +1,7 @@
 """What it takes to put one ONNX graph inside, after or beside another."""
 
 from collections.abc import Sequence
+from graphlib import TopologicalSorter
 
 import onnx
 
@@ -15,6 +16,31 @@ def at_opset(model: onnx.ModelProto, least: int) -> onnx.ModelProto:
     if opset_of(model) >= least:
         return model
     return onnx.version_converter.convert_version(model, least)
+
+
+def sort_nodes(graph: onnx.GraphProto) -> set[str]:
+    """Put each node after those that feed it, as a subgraph and the version converter require.
+
+    Args:
+        graph: Sorted in place, with its subgraphs.
+
+    Returns:
+        The names that its nodes take and none of them makes.
+
+    Raises:
+        graphlib.CycleError: The graph has a cycle.
+    """
+    makers = {name: n for n, node in enumerate(graph.node) for name in node.output if name}
+    taken = [
+        set(node.input).union(*(sort_nodes(one.g) for one in node.attribute if one.HasField("g")))
+        for node in graph.node
+    ]
+    before = {n: sorted(makers[x] for x in names if x in makers) for n, names in enumerate(taken)}
+    if any(maker >= n for n, own in before.items() for maker in own):
+        nodes = [graph.node[n] for n in TopologicalSorter(before).static_order()]
+        graph.node.extend(nodes)
+        del graph.node[: len(nodes)]
+    return set[str]().union(*taken) - makers.keys()
 
 
 def add_prefix(graph: onnx.GraphProto, prefix: str, kept: tuple[str, ...] = ()) -> None:
