@@ -1,6 +1,8 @@
 """A model file, opened in ONNX Runtime."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from earmark.inference.contract import AUDIO, INFO_KEY, LOGITS, SEEN_KEY, WINDOW
 _LARGE_BLOCK_BYTES = 16 << 20
 _CPU = "CPUExecutionProvider"
 _PROVIDERS = {"cpu": _CPU, "cuda": "CUDAExecutionProvider", "mps": "CoreMLExecutionProvider"}
+_NOT_A_MODEL = ("INVALID_PROTOBUF", "No graph was found")
 
 
 def _providers(device: str) -> list[tuple[str, dict[str, str]]]:
@@ -28,11 +31,35 @@ def _providers(device: str) -> list[tuple[str, dict[str, str]]]:
     return list({_PROVIDERS[kind]: options, _CPU: {}}.items())
 
 
+def _opening_error(name: str, device: str, error: Exception) -> EarmarkError:
+    cause = first_line(error)
+    if any(sign in cause for sign in _NOT_A_MODEL):
+        return EarmarkError(f"{name}: damaged, or not an ONNX model.")
+    remedy = (
+        "It may need a newer onnxruntime" if device == "cpu" else "Check its drivers, or use cpu"
+    )
+    return EarmarkError(f"{name}: ONNX Runtime cannot open it on {device} ({cause}). {remedy}.")
+
+
 class Graph:
-    """Safe to call from several threads. `threads` is how many one call may use."""
+    """An ONNX model's session. Safe to call from several threads.
+
+    Args:
+        model: The file's content.
+        name: What messages call it.
+        threads: How many one call may use.
+        device: `cpu`, `mps`, `cuda` or `cuda:N`.
+
+    Raises:
+        EarmarkError: The file is damaged, or cannot be opened on the device.
+    """
 
     def __init__(self, model: bytes, name: str, threads: int, device: str = "cpu") -> None:
         providers = _providers(device)
+        # Without this it misses the CUDA libraries that pip installed. It exists from 1.21 on.
+        if device.startswith("cuda") and hasattr(onnxruntime, "preload_dlls"):
+            with redirect_stdout(sys.stderr):  # It prints, and results may go to standard output.
+                onnxruntime.preload_dlls()
         # Once glibc has freed a block this large, it reuses smaller ones. Otherwise every chunk's
         # arrays come fresh from the system, which takes some 5% of `detect`'s time.
         np.empty(_LARGE_BLOCK_BYTES, np.uint8)
@@ -46,7 +73,7 @@ class Graph:
                 model, options, providers, enable_fallback=False
             )
         except Exception as error:  # ONNX Runtime's errors share no other base class.
-            raise EarmarkError(f"{name}: damaged, or not an ONNX model.") from error
+            raise _opening_error(name, device, error) from error
         if providers[0][0] not in self._session.get_providers():
             raise UsageError(f"ONNX Runtime could not start on {device}. Check its drivers.")
         self._name = name

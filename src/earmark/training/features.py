@@ -39,6 +39,20 @@ def load_features(
     front: FrontEnd,
     device: torch.device | str = "cpu",
 ) -> Features:
+    """Compute the features of `clips`, unless they are cached.
+
+    Args:
+        clips: In the order of the result.
+        facts: Each clip's length and digest.
+        front: The front end.
+        device: Where to compute them. The CPU stands in for MPS.
+
+    Returns:
+        The features, mapped from the cache.
+
+    Raises:
+        EarmarkError: A clip can no longer be read.
+    """
     lengths = (round(fact.samples * front.sample_rate / fact.sample_rate) for fact in facts)
     bounds = np.cumsum([0, *(max(n, front.window) // front.hop_length + 1 for n in lengths)])
     shape = (int(bounds[-1]), front.channels, front.bands)
@@ -59,6 +73,8 @@ def load_features(
 def _write(
     path: Path, clips: Sequence[Clip], bounds: Indices, front: FrontEnd, device: torch.device | str
 ) -> None:
+    # Several threads compute at once, which crashes the process on MPS.
+    device = "cpu" if torch.device(device).type == "mps" else device
     log_mel, lock = front.log_mel().to(device), threading.Lock()
     frame_bytes = 4 * front.channels * front.bands
 

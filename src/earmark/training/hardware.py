@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from earmark.errors import UsageError
+from earmark.training import team
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,30 @@ def moved(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
 
 
 def choose_hardware(device: str | None, precision: str) -> Hardware:
+    """Choose where and how precisely to train.
+
+    Args:
+        device: Such as `cpu`, `cuda:1` or `mps`, or `None` for the fastest that can be used.
+        precision: `float32`, `bfloat16`, or `auto` for bfloat16 where it is faster.
+
+    Returns:
+        The device and the type of its floats.
+
+    Raises:
+        UsageError: The device cannot be used.
+    """
+    # No backend of torch.distributed can exchange tensors that are on MPS.
+    usable = ("cuda", "mps") if team.size() == 1 else ("cuda",)
     if device is None:
         accelerator = torch.accelerator.current_accelerator(check_available=True)
-        device = accelerator.type if accelerator and accelerator.type in ("cuda", "mps") else "cpu"
+        device = accelerator.type if accelerator and accelerator.type in usable else "cpu"
+    if device.startswith("mps") and "mps" not in usable:
+        raise UsageError("Several processes cannot train on mps. Leave out torchrun or --device.")
+    if device.startswith("cuda") and not torch.backends.cuda.is_built():
+        raise UsageError(
+            f"The device '{device}' is not available, as this torch was built without CUDA. "
+            "Install a CUDA build from https://pytorch.org, or use cpu."
+        )
     try:
         chosen = torch.zeros(1, device=device).device
     except (RuntimeError, AssertionError, ImportError) as error:
