@@ -1,6 +1,6 @@
 """A Dask cluster as `Workers`. Its workers must see the files under the same paths."""
 
-import functools
+import pickle
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,23 +20,27 @@ class _Cluster:
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
         from distributed import KilledWorker
+        from distributed.protocol.pickle import dumps
+
+        # The scheduler unpickles each task, and may lack earmark. So our objects travel as bytes,
+        # and this function is a local one, which is pickled with its code and not by its name.
+        def run(task: bytes, shared: Any) -> Any:
+            function, item = pickle.loads(task)
+            return function(shared, item)
 
         # A task, and not scattered data, so that Dask can make it again when a worker dies.
-        everywhere = self._client.submit(functools.partial(_same, shared), pure=False)
-        tasks = (functools.partial(_swapped, function, item) for item in items)
-        futures = (self._client.submit(task, everywhere, pure=False) for task in tasks)
+        everywhere = self._client.submit(pickle.loads, dumps(shared), pure=False)
+        tasks = (dumps((function, item)) for item in items)
+        futures = (self._client.submit(run, task, everywhere, pure=False) for task in tasks)
         try:
             yield from in_order(futures, _AHEAD)
         except KilledWorker as error:
             raise EarmarkError("Workers keep dying on one task. Do they lack memory?") from error
-
-
-def _same(value: Shared) -> Shared:
-    return value
-
-
-def _swapped(function: Callable[[Shared, Item], Result], item: Item, shared: Shared) -> Result:
-    return function(shared, item)
+        except ModuleNotFoundError as error:
+            raise EarmarkError(
+                f"A worker cannot import {error.name}. Install earmark on every worker, with the "
+                "extras that it has here."
+            ) from error
 
 
 @contextmanager
