@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from sounds import RATE, noise, recording, write
 
+from earmark import EarmarkError
 from earmark.audio import live
 
 PLACED = [(1, 2, "low"), (4, 7, "high")]
@@ -99,6 +100,57 @@ def test_a_backlog_is_bounded_and_counted(driver, monkeypatch):
     assert [len(next(items)) for _ in range(2)] == [800, 800]
     microphone._take(noise(0.05)[:, None], 800, None, SimpleNamespace(input_overflow=False))
     assert next(items) == live.Dropped(2400)
+
+
+@pytest.fixture
+def windows(monkeypatch):
+    """Three microphones under each host API. MME cuts names to 31 characters."""
+    apis = ["MME", "Windows DirectSound", "Windows WASAPI", "Windows WDM-KS"]
+    names = ["Microphone Array (Realtek(R) Audio)", "Line (USB)", "Line (USB) 2"]
+    usual = {"max_input_channels": 1, "default_samplerate": RATE}
+    devices = [
+        {"index": 3 * api + n, "name": name if api else name[:31], "hostapi": api, **usual}
+        for api in range(len(apis))
+        for n, name in enumerate(names)
+    ]
+
+    def query(device=None, kind=None):
+        if not isinstance(device, str):
+            return devices if device is None else devices[device]
+        described = [(f"{one['name']}, {apis[one['hostapi']]}".lower(), one) for one in devices]
+        # As in sounddevice, no match and several are both a ValueError.
+        (found,) = (one for text, one in described if all(w in text for w in device.split()))
+        return found
+
+    mock = SimpleNamespace(
+        query_devices=query, query_hostapis=lambda api: {"name": apis[api]}, PortAudioError=OSError
+    )
+    monkeypatch.setitem(sys.modules, "sounddevice", mock)
+
+
+def test_windows_lists_each_microphone_once(windows):
+    assert [number for number, *_ in live.input_devices()] == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("asked", "index"),
+    [
+        ("realtek", 0),
+        ("Microphone Array (Realtek(R) Audio)", 0),
+        ("realtek audio", 0),
+        ("Line (USB)", 1),
+        ("realtek wasapi", 6),
+        ("7", 7),
+    ],
+)
+def test_a_microphone_is_found_by_name_under_several_host_apis(windows, asked, index):
+    assert live.Microphone(asked, None, 1)._index == index
+
+
+@pytest.mark.parametrize(("asked", "cause"), [("usb", "Several.*1, 2"), ("rode", "No microphone")])
+def test_a_name_that_fits_several_microphones_or_none_is_refused(windows, asked, cause):
+    with pytest.raises(EarmarkError, match=cause):
+        live.Microphone(asked, None, 1)
 
 
 @pytest.mark.skipif(not shutil.which("pulseaudio"), reason="needs PulseAudio as a virtual device")

@@ -5,6 +5,7 @@ import queue
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,9 @@ from earmark.errors import EarmarkError, UsageError, needs_extra
 PCM_TYPES = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4", "u8": "u1"}
 STALLED_S, MUTE_S, BACKLOG_S = 5.0, 10.0, 30.0
 _BLOCK_S, _POLL_S = 0.05, 0.1
+# These list MME's microphones again. MME is PortAudio's default, and converts to any sample rate.
+_REPEATING_HOST_APIS = ("Windows DirectSound", "Windows WASAPI", "Windows WDM-KS")
+_MME_NAME_LENGTH = 31
 
 
 @dataclass(frozen=True)
@@ -79,21 +83,64 @@ def _sounddevice() -> Any:
 
 
 def input_devices() -> list[tuple[int, str, int, int]]:
-    """Each one's number, name, channels and usual sample rate."""
+    """List the microphones, each once.
+
+    Returns:
+        Each one's number, name, channels and usual sample rate in Hz.
+
+    Raises:
+        UsageError: sounddevice or PortAudio is missing.
+    """
     return [
         (one["index"], one["name"], one["max_input_channels"], round(one["default_samplerate"]))
-        for one in _sounddevice().query_devices()
-        if one["max_input_channels"]
+        for one in _inputs(_sounddevice())
     ]
 
 
+def _inputs(driver: Any) -> list[dict[str, Any]]:
+    inputs = [one for one in driver.query_devices() if one["max_input_channels"]]
+    apis = (driver.query_hostapis(one["hostapi"])["name"] for one in inputs)
+    once = [one for one, api in zip(inputs, apis, strict=True) if api not in _REPEATING_HOST_APIS]
+    return once or inputs
+
+
+def _find(driver: Any, device: str | None) -> Any:
+    if device is None or device.isdecimal():
+        return driver.query_devices(None if device is None else int(device), "input")
+    with suppress(ValueError):  # It refuses a name that is there under several host APIs.
+        return driver.query_devices(device, "input")
+
+    def key(name: str) -> str:
+        return name[:_MME_NAME_LENGTH].strip().casefold()
+
+    words, names = device.casefold().split(), [one["name"] for one in driver.query_devices()]
+    fitting = {key(name) for name in names if all(word in name.casefold() for word in words)}
+    found = [one for one in _inputs(driver) if key(one["name"]) in fitting]
+    found = [one for one in found if key(one["name"]) == key(device)] or found
+    if len(found) > 1:
+        numbers = ", ".join(str(one["index"]) for one in found)
+        raise UsageError(f"Several microphones fit '{device}'. Give a number: {numbers}.")
+    if not found:
+        raise ValueError(device)
+    return found[0]
+
+
 class Microphone:
+    """An input device of PortAudio.
+
+    Args:
+        device: Its number or words of its name, or `None` for the default one.
+        sample_rate: In Hz, or `None` for its usual one.
+        channels: The most that are wanted.
+
+    Raises:
+        EarmarkError: No microphone fits, or several do.
+    """
+
     def __init__(self, device: str | None, sample_rate: int | None, channels: int) -> None:
         self._driver = _sounddevice()
         try:
-            found = self._driver.query_devices(
-                int(device) if device and device.isdecimal() else device, "input"
-            )
+            found = _find(self._driver, device)
         except (ValueError, self._driver.PortAudioError) as error:
             raise EarmarkError(
                 f"No microphone{f' is called {device}' if device else ' was found'}. "
