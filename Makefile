@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+CHECK_PYTHON := import sys; sys.version_info >= (3, 11, 4) or \
+	sys.exit("earmark needs Python 3.11.4 or newer. Try: make PYTHON=python3.12")
 
 .PHONY: demo test lint setup starter
 
@@ -24,10 +26,10 @@ starter: .venv/.train
 		"Trained on ESC-10 by K. J. Piczak, CC BY 3.0, https://github.com/karolpiczak/ESC-50"
 	cp runs/starter/model.onnx src/earmark/inference/starter.onnx
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
-
-.venv/.train .venv/.dev: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
+# A .venv that a failed or too old Python left behind is made again.
+.venv/.train .venv/.dev: .venv/.%: pyproject.toml constraints.txt
+	@$(BIN)/python -c '$(CHECK_PYTHON); import pip' 2>/dev/null || \
+		{ $(PYTHON) -c '$(CHECK_PYTHON)' && $(PYTHON) -m venv --clear .venv; }
 	@echo "Installing into .venv; the first time takes a few minutes."
 	$(INSTALL) ".[$*]"
 	touch $@

@@ -13,6 +13,7 @@ import numpy as np
 import soundscape
 
 import earmark
+from earmark.server.decisions import Detection
 from earmark.server.review import Review
 
 MIXES = 6
@@ -31,7 +32,9 @@ def review(model, out, boxes):
     for found in page["detections"]:
         heard = heard_in(boxes, found["start"], found["end"])
         verdict = "accept" if found["label"] in heard else "relabel" if heard else "reject"
-        session.decide(found["id"], verdict, min(heard, default=""))
+        detection = Detection(found["recording"], found["start"], found["end"], found["label"])
+        session.decide(detection, verdict, min(heard, default=""))
+    session.stop()
 
 
 def main(data, out, *flags):

@@ -1,5 +1,7 @@
 """Audio that the tests make for themselves."""
 
+import struct
+
 import numpy as np
 import soundfile
 
@@ -24,6 +26,12 @@ def sound(label, seed, seconds=0.5, rate=RATE):
 def write(path, samples, rate=RATE, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     soundfile.write(path, samples, rate, **options)
+    return path
+
+
+def with_chunk(path, name, content):
+    """Append a metadata chunk to a WAV file."""
+    path.write_bytes(path.read_bytes() + name + struct.pack("<I", len(content)) + content)
     return path
 
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from earmark.errors import EarmarkError, UsageError, needs_extra
 
 if TYPE_CHECKING:
-    from earmark.data.fetch import fetch as fetch
     from earmark.data.options import DataOptions as DataOptions
     from earmark.inference.classifier import Classifier as Classifier
     from earmark.inference.classifier import Prediction as Prediction
@@ -17,13 +16,14 @@ if TYPE_CHECKING:
     from earmark.inference.detector import DetectOptions as DetectOptions
     from earmark.inference.detector import Event as Event
     from earmark.models.registry import create_model as create_model
-    from earmark.workflows.batch.detect import detect as detect
     from earmark.workflows.check import check as check
     from earmark.workflows.crossval import crossval as crossval
+    from earmark.workflows.detect import detect as detect
     from earmark.workflows.embed import embed as embed
     from earmark.workflows.evaluate import evaluate as evaluate
     from earmark.workflows.explain import explain as explain
     from earmark.workflows.export import export as export
+    from earmark.workflows.fetch import fetch as fetch
     from earmark.workflows.run_folder import Run as Run
     from earmark.workflows.studies.reproduce import reproduce as reproduce
     from earmark.workflows.train import train as train
@@ -40,12 +40,12 @@ _HOMES = {
     "check": "workflows.check",
     "create_model": "models.registry",
     "crossval": "workflows.crossval",
-    "detect": "workflows.batch.detect",
+    "detect": "workflows.detect",
     "embed": "workflows.embed",
     "evaluate": "workflows.evaluate",
     "explain": "workflows.explain",
     "export": "workflows.export",
-    "fetch": "data.fetch",
+    "fetch": "workflows.fetch",
     "load": "inference.classifier",
     "reproduce": "workflows.studies.reproduce",
     "train": "workflows.train",

@@ -1,4 +1,4 @@
-"""The two errors that earmark raises on purpose. Each message gives a cause and a remedy."""
+"""The errors that earmark raises on purpose. Each message gives a cause and a remedy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +10,23 @@ class EarmarkError(Exception):
 
 class UsageError(EarmarkError):
     """The request itself is wrong: an unknown name, a bad value, a missing extra."""
+
+
+class WriteError(EarmarkError):
+    """An output cannot be written. Unlike a bad input, that stops a batch."""
+
+
+def file_failure(path: object, error: Exception) -> EarmarkError:
+    """Turn whatever went wrong with one file of a batch into an error that names the file.
+
+    Raises:
+        WriteError: If that is what went wrong, since the next file would fail as well.
+    """
+    if isinstance(error, WriteError):
+        raise error
+    if isinstance(error, EarmarkError):
+        return error
+    return EarmarkError(f"{path}: failed with {type(error).__name__} ({first_line(error)}).")
 
 
 def first_line(error: BaseException) -> str:

@@ -1,4 +1,4 @@
-"""Writing files whole or not at all, and naming them by content."""
+"""Writing internal files whole or not at all, and naming them by content."""
 
 import hashlib
 import os
@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
-
-from earmark.errors import UsageError
 
 PathLike = str | os.PathLike[str]
 TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
@@ -36,11 +34,6 @@ def whole_file(path: Path, synced: bool = True) -> Iterator[Path]:
 def text_file(path: Path) -> Iterator[TextIO]:
     with whole_file(path) as scratch, scratch.open("w", **TEXT) as file:
         yield file
-
-
-def refuse_existing(path: Path, overwrite: bool) -> None:
-    if path.is_dir() or (path.exists() and not overwrite):
-        raise UsageError(f"{path} already exists. Choose another file, or add --overwrite.")
 
 
 def cache_folder() -> Path:

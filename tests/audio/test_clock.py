@@ -1,7 +1,5 @@
-import struct
-
 import pytest
-from sounds import noise, write
+from sounds import noise, with_chunk, write
 
 import earmark
 from earmark.audio.clock import start_time
@@ -15,6 +13,12 @@ MOTH = b"INFOICMT\x80\0\0\0Recorded at 19:31:30 03/09/2024 (UTC%s) by AudioMoth"
     [
         ("SMM01_20240501_233000", b"junk", b"", "2024-05-01T23:30:00"),
         ("2024-05-01 23.30.00", b"junk", b"", "2024-05-01T23:30:00"),
+        ("20240501T233000+1000_site", b"junk", b"", "2024-05-01T23:30:00+10:00"),
+        ("20240501T233000-0330", b"junk", b"", "2024-05-01T23:30:00-03:30"),
+        ("20240501_233000Z", b"junk", b"", "2024-05-01T23:30:00+00:00"),
+        ("20240501_233000_UTC", b"junk", b"", "2024-05-01T23:30:00+00:00"),
+        ("20240501_233000-0100", b"junk", b"", "2024-05-01T23:30:00"),
+        ("20240501_233000Zoo", b"junk", b"", "2024-05-01T23:30:00"),
         ("20241301_233000", b"junk", b"", None),
         ("100648-1-0", b"junk", b"", None),
         ("20200101_000000", b"LIST", MOTH % b"", "2024-09-03T19:31:30+00:00"),
@@ -29,9 +33,7 @@ MOTH = b"INFOICMT\x80\0\0\0Recorded at 19:31:30 03/09/2024 (UTC%s) by AudioMoth"
     ],
 )
 def test_start_times(tmp_path, name, chunk, content, expected):
-    path = write(tmp_path / f"{name}.wav", noise(0.01))
-    path.write_bytes(path.read_bytes() + chunk + struct.pack("<I", len(content)) + content)
-    found = start_time(path)
+    found = start_time(with_chunk(write(tmp_path / f"{name}.wav", noise(0.01)), chunk, content))
     assert (found and found.isoformat()) == expected
 
 

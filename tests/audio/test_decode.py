@@ -3,6 +3,7 @@ import struct
 import numpy as np
 import pytest
 import soxr
+from every_format import write_every_format
 from hypothesis import given
 from hypothesis import strategies as st
 from sounds import RATE, encode, noise, tone, write
@@ -51,6 +52,12 @@ def test_lossy_files_keep_their_length_and_pitch(tmp_path, name, codec):
     assert len(samples) / rate == pytest.approx(2, abs=0.15)
     peak = np.abs(np.fft.rfft(samples[:, 0])).argmax()
     assert peak * rate / len(samples) == pytest.approx(1000, abs=2)
+
+
+def test_every_supported_format_is_read_whole(tmp_path):
+    for path in write_every_format(tmp_path):
+        samples, rate = read(path)
+        assert len(samples) / rate == pytest.approx(2, abs=0.15), path
 
 
 @pytest.mark.parametrize("claimed", [0, 10**9, 2**32 - 1])

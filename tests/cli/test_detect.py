@@ -12,7 +12,7 @@ from sounds import TINY, class_folders, noise, recording, write
 
 import earmark
 from earmark.annotations import read_annotations
-from earmark.workflows.batch.finding import Finder
+from earmark.workflows.detect import DetectionTask
 
 NIGHT = "site/a/20240501_235958.wav"
 
@@ -84,7 +84,7 @@ def test_an_interrupted_job_neither_repeats_nor_loses_a_file(detect, monkeypatch
     expected = written()
     for path in [*Path().rglob("*.csv"), *Path().rglob("*.journal")]:
         path.unlink()
-    find, names = Finder.__call__, []
+    find, names = DetectionTask.__call__, []
 
     def interrupted(self, classifier, audio):
         names.append(Path(audio.name).name)
@@ -92,7 +92,7 @@ def test_an_interrupted_job_neither_repeats_nor_loses_a_file(detect, monkeypatch
             raise KeyboardInterrupt
         return find(self, classifier, audio)
 
-    monkeypatch.setattr(Finder, "__call__", interrupted)
+    monkeypatch.setattr(DetectionTask, "__call__", interrupted)
     assert detect("site", "-o", out, "--threads", 1)[0] == 130
     with next(Path().rglob("*.journal")).open("a") as journal:
         journal.write('{"file": "cut sho')

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soxr
-from sounds import RATE, class_folders, encode, noise, tone, write
+from sounds import RATE, class_folders, encode, noise, recording, tone, write
 
 import earmark
 from earmark.data.clips import Clip
@@ -20,20 +20,28 @@ def grouped(corpus):
 
 
 def test_overlapping_cuts_are_found_through_gain_rate_and_encoding(tmp_path):
-    recording = noise(10, seed=99)
-    write(tmp_path / "x/first.wav", recording[: 4 * RATE])
-    write(tmp_path / "x/quiet.wav", 0.05 * recording[2 * RATE + 123 : 6 * RATE])
-    resampled = soxr.resample(recording[4 * RATE + 77 : 8 * RATE], RATE, 44100)
+    whole = noise(10, seed=99)
+    write(tmp_path / "x/first.wav", whole[: 4 * RATE])
+    write(tmp_path / "x/quiet.wav", 0.05 * whole[2 * RATE + 123 : 6 * RATE])
+    resampled = soxr.resample(whole[4 * RATE + 77 : 8 * RATE], RATE, 44100)
     encode(tmp_path / "x/lossy.mp3", resampled, "mp3", 44100)
     for seed, name in enumerate("abcdef"):
         write(tmp_path / f"y/{name}.wav", noise(4, seed))
     assert grouped(read_corpus(tmp_path, None)) == [["first", "lossy", "quiet"]]
 
 
+def test_a_resampled_copy_of_a_short_clip_is_a_copy(tmp_path):
+    write(tmp_path / "x/first.wav", noise(0.2))
+    write(tmp_path / "x/other.wav", noise(0.2, seed=1))
+    write(tmp_path / "x/second.wav", soxr.resample(noise(0.2), RATE, 22050), 22050)
+    assert read_corpus(tmp_path, None).groups.copies.tolist() == [0, 1, 0]
+
+
 def test_the_same_kind_of_sound_is_not_shared_audio(tmp_path):
     pulses = tone(700, 3) * (np.arange(3 * RATE) % 4000 < 1000)
     for seed, name in enumerate("abcdef"):
         write(tmp_path / f"beeps/{name}.wav", pulses + noise(3, seed, level=0.003))
+        write(tmp_path / f"bursts/{name}.wav", recording(0.5, [(0.2, 0.3, "mid")], 50 + seed))
         write(tmp_path / f"silent/{name}.wav", np.zeros(RATE))
     assert grouped(read_corpus(tmp_path, None)) == []
 
@@ -86,7 +94,7 @@ def test_the_audit_finds_planted_faults(tmp_path):
     (tmp_path / "low/broken.wav").write_text("no audio")
     write(tmp_path / "low/silent.wav", np.zeros(RATE))
     write(tmp_path / "low/loud.wav", np.clip(tone(400, 0.5, level=3), -1, 1))
-    write(tmp_path / "LOW /spelled.wav", noise(0.5, 1))
+    write(tmp_path / "LOW /spelled.wav", noise(0.5, 77))
     write(tmp_path / "rare/alone.wav", noise(0.5, 2, 44100), 44100)
     shutil.copy(tmp_path / "low/low_0.wav", tmp_path / "mid/twin.wav")
     found = findings(tmp_path)

@@ -44,7 +44,8 @@ def test_they_are_never_held_out_nor_leak_into_a_score(clips, tmp_path, method):
     table = review(tmp_path, names=("a.wav", "b.wav", "c.wav"))
     corpus = read_corpus([clips, table], OPTIONS, for_training=True)
     own = np.flatnonzero([clip.is_assumed for clip in corpus.clips])
-    splitter = Splitter(corpus.dataset, groups := corpus.groups.index, method, 3, 0)
+    splitter = Splitter(corpus.dataset, corpus.groups, method, 3, 0)
+    groups = corpus.groups.index
     plans = splitter.for_crossval(), splitter.with_validation(), splitter.for_training("1", False)
     for round_ in (round_ for plan in plans for round_ in plan.rounds):
         held = np.concatenate([round_.calibration, round_.test])

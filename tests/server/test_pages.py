@@ -83,7 +83,7 @@ def test_the_report(run, clips, tmp_path):
     rows[2] = (rows[2][0], MARKUP, "b")
     with (tmp_path / "labels.csv").open("w", newline="") as table:
         csv.writer(table).writerows([("path", "label", "device"), *rows])
-    options = {"epochs": 15, "folds": 2, "settings": TINY}
+    options = {"epochs": 15, "folds": 2, "settings": TINY, "report_audio": True}
     scored = earmark.crossval(tmp_path / "labels.csv", tmp_path / "cv", **options)
     with page_in_chromium() as page:
         page.goto((tmp_path / "cv/report.html").as_uri())

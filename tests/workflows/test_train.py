@@ -54,7 +54,7 @@ def test_test_clips_have_no_effect_on_the_model(tmp_path):
     models = []
     for seed, seconds in ((1, 0.5), (2, 3)):
         class_folders(tmp_path / "data/test", clips=9, seed=seed, seconds=seconds)
-        run = quick(tmp_path / "data", tmp_path / str(seed))
+        run = quick(tmp_path / "data", tmp_path / str(seed), folds=None)
         models.append((run.folder / "model.onnx").read_bytes())
     assert models[0] == models[1]
     evaluated = earmark.evaluate(run, tmp_path / "data")
@@ -80,9 +80,12 @@ def test_a_run_is_replaced_only_when_asked_and_other_files_stay(run, clips, tmp_
     with pytest.raises(earmark.EarmarkError, match="diverged"):
         quick(clips, folder, model=Exploding, settings=None, overwrite=True)
     assert (folder / "model.onnx").read_bytes() == (run.folder / "model.onnx").read_bytes()
-    quick(clips, folder, earmark.crossval, overwrite=True)
+    with pytest.raises(earmark.UsageError, match="holds a model"):
+        quick(clips, folder, earmark.crossval, overwrite=True)
+    assert (folder / "model.onnx").read_bytes() == (run.folder / "model.onnx").read_bytes()
+    quick(clips, folder, overwrite=True)
     assert (folder / "notes.md").exists()
-    assert not (folder / "model.onnx").exists()
+    assert (folder / "model.onnx").read_bytes() != (run.folder / "model.onnx").read_bytes()
 
 
 def test_an_interrupted_run_leaves_no_results_and_goes_on(clips, tmp_path, monkeypatch):

@@ -6,13 +6,30 @@ from numpy.typing import ArrayLike
 from earmark.audio.decode import BLOCK_SAMPLES, Recording, Samples
 from earmark.errors import UsageError
 
+_ONE_CLIP = (
+    "This looks like several clips, and a call takes one. Pass them one by one, or files to "
+    "predict_files. For a clip with more than two channels, pass (samples, channels)."
+)
 
-def array_recording(samples: ArrayLike, sample_rate: float, channels: int = 0) -> Recording:
+
+def array_recording(
+    samples: ArrayLike, sample_rate: float, channels: int = 0, picks_channel: bool = False
+) -> Recording:
     """`samples` is `(n,)`, `(n, channels)` or `(channels, n)`, as floats or PCM integers.
 
-    The shorter axis holds the channels, unless their number is known.
+    The shorter axis holds the channels, unless their number is known. More than two rows are
+    taken for channels only then, or if the caller `picks_channel`, since they are more likely a
+    batch of clips.
     """
-    array = np.asarray(samples)
+    is_list = isinstance(samples, list | tuple)
+    try:
+        array = np.asarray(samples)
+    except ValueError:
+        raise UsageError(_ONE_CLIP) from None
+    has_long_rows = array.ndim == 2 and array.shape[0] < array.shape[1]
+    is_batch = has_long_rows and (is_list or len(array) > 2) and not (channels or picks_channel)
+    if is_batch or array.dtype.kind in "OU":
+        raise UsageError(_ONE_CLIP)
     if array.ndim not in (1, 2):
         raise UsageError(f"Samples must have one or two axes, not the shape {array.shape}.")
     if array.dtype.kind != "f" and array.dtype.name not in ("uint8", "int8", "int16", "int32"):

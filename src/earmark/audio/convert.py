@@ -8,6 +8,10 @@ import soxr
 from earmark.audio.decode import Recording, Samples
 from earmark.errors import EarmarkError
 
+# A mix with 30 dB less energy than the first channel has cancelled itself.
+_CANCELLED = 1e-3
+_ENERGY_STRIDE = 7
+
 
 def pick_channel(
     blocks: Iterable[Samples], recording: Recording, channel: int | None
@@ -26,11 +30,11 @@ class Converter:
     """The result does not depend on how the input is cut into blocks."""
 
     def __init__(self, from_rate: int, to_rate: int, channels: int) -> None:
-        self._channels = channels
+        self._channels, self._mixer = channels, Mixer(channels)
         self._resampler = from_rate != to_rate and soxr.ResampleStream(from_rate, to_rate, channels)
 
     def push(self, block: Samples, last: bool = False) -> Samples:
-        mixed = remix(block, self._channels)
+        mixed = self._mixer.push(block)
         if not self._resampler:
             return mixed
         return self._resampler.resample_chunk(np.ascontiguousarray(mixed), last=last)
@@ -48,11 +52,26 @@ def convert(
         yield rest
 
 
-def remix(block: Samples, channels: int) -> Samples:
-    present = block.shape[1]
-    if present == channels:
-        return block
-    if channels == 1:
+class Mixer:
+    """Brings the blocks `(samples, channels)` of one stream to a number of channels.
+
+    Mono is the mean of the channels. For as long as they have cancelled each other, as with a
+    microphone that is wired in opposite phase, it is the first channel instead.
+    """
+
+    def __init__(self, channels: int = 1) -> None:
+        self._channels = channels
+        self._mix_energy = self._first_energy = 0.0
+
+    def push(self, block: Samples) -> Samples:
+        """Return the next block, with the wanted number of channels."""
+        present = block.shape[1]
+        if present == self._channels:
+            return block
+        if self._channels > 1:
+            return block[:, np.arange(self._channels) % present]
         # A product is several times faster than a mean over so short an axis.
-        return (block @ np.full(present, 1 / present, np.float32))[:, None]
-    return block[:, np.arange(channels) % present]
+        mix = block @ np.full(present, 1 / present, np.float32)
+        self._mix_energy += float(np.square(mix[::_ENERGY_STRIDE]).sum())
+        self._first_energy += float(np.square(block[::_ENERGY_STRIDE, 0]).sum())
+        return block[:, :1] if self._mix_energy < _CANCELLED * self._first_energy else mix[:, None]

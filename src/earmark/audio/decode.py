@@ -1,8 +1,10 @@
 """Files as streams of samples. One rule picks the decoder, for training and prediction alike."""
 
+import functools
+import stat
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -11,6 +13,9 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
+from earmark.audio import audiomoth
+from earmark.audio.editor_time import EditorTime
+from earmark.audio.wav_header import WavHeader, read_wav_header
 from earmark.errors import EarmarkError
 from earmark.messages import log
 
@@ -21,8 +26,10 @@ Samples = NDArray[np.float32]
 
 BLOCK_SAMPLES = 1 << 18
 MIN_RATE, MAX_RATE, MAX_CHANNELS = 200, 2_000_000, 256
-# Float files may hold integer-scale samples; beyond that, their squares overflow float32.
-_MAX_AMPLITUDE = 2.0**32
+# 40 dB over full scale. Floats beyond that are not a loud recording, but on an integer scale.
+_MAX_AMPLITUDE = 100.0
+_INTEGER_SCALES = (2.0**15, 2.0**23, 2.0**31)
+_SCALE_PROBES, _PROBE_SAMPLES = 64, 4096
 _DEMUXERS = (
     "aac,ac3,aiff,amr,amrnb,amrwb,ape,asf,au,avi,caf,dsf,dts,eac3,flac,flv,loas,matroska,mov,mp3,mpc,"
     "mpc8,mpeg,mpegts,nistsphere,ogg,tta,voc,w64,wav,wv"
@@ -42,6 +49,9 @@ class Recording:
     """Set where a seek is exact to the sample."""
     position: int = 0
     path: Path | None = None
+    editor_time: EditorTime = field(default_factory=EditorTime)
+    is_truncated: bool = False
+    """Whether the file ends before the length that its header states."""
 
     def __post_init__(self) -> None:
         if not MIN_RATE <= self.sample_rate <= MAX_RATE:
@@ -61,7 +71,8 @@ class Recording:
         for block in self.source:
             if not max(block.max(), -block.min()) <= _MAX_AMPLITUDE:
                 raise EarmarkError(
-                    f"{self.name}: holds NaN, infinite or absurdly large samples. Export it again."
+                    f"{self.name}: holds NaN or infinite samples, or some far above full scale. "
+                    "Samples are floats from -1 to 1."
                 )
             self.position += len(block)
             yield block
@@ -78,8 +89,11 @@ class Recording:
 def open_recording(path: Path) -> Iterator[Recording]:
     """Open a file: WAV and its kin with libsndfile, everything else with PyAV's FFmpeg."""
     try:
+        # Opening a named pipe would wait for ever.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise EarmarkError(f"{path}: not a regular file.")
         with path.open("rb") as file:
-            magic, size = file.read(4), file.seek(0, 2)
+            magic, size, header = file.read(4), file.seek(0, 2), read_wav_header(file)
     except OSError as error:
         raise EarmarkError(f"{path}: {error.strerror}.") from error
     if size == 0:
@@ -89,9 +103,7 @@ def open_recording(path: Path) -> Iterator[Recording]:
     pcm = _open_pcm(path) if magic in _PCM_CONTAINERS and not oversize else None
     if pcm is not None:
         with pcm:
-            yield Recording(
-                str(path), pcm.samplerate, pcm.channels, _pcm_blocks(pcm, path), pcm, path=path
-            )
+            yield _pcm_recording(path, pcm, header)
         return
     frames = _frames(path, ignore_length=oversize)
     try:
@@ -99,9 +111,40 @@ def open_recording(path: Path) -> Iterator[Recording]:
         if first is None:
             raise _empty(path)
         blocks = _frame_blocks(chain([first], frames), first)
-        yield Recording(str(path), first.sample_rate, first.layout.nb_channels, blocks, path=path)
+        yield _recording(path, header, first.sample_rate, first.layout.nb_channels, blocks)
     finally:
         frames.close()
+
+
+def _recording(
+    path: Path, header: WavHeader, stored_rate: int, channels: int, blocks: Iterator[Samples]
+) -> Recording:
+    if header.is_truncated:
+        _warn_once(f"{path}: shorter than its header states, so its end may be missing.")
+    factor = header.time_expansion(stored_rate)
+    return Recording(
+        str(path),
+        stored_rate * factor,
+        channels,
+        blocks,
+        path=path,
+        editor_time=EditorTime(factor),
+        is_truncated=header.is_truncated,
+    )
+
+
+def _pcm_recording(path: Path, pcm: soundfile.SoundFile, header: WavHeader) -> Recording:
+    recording = _recording(path, header, pcm.samplerate, pcm.channels, _pcm_blocks(pcm, path))
+    if silences := audiomoth.find_silences(path, pcm, header):
+        recording.source = audiomoth.expanded_blocks(pcm, silences, BLOCK_SAMPLES)
+        recording.editor_time = EditorTime.with_silences(silences, pcm.samplerate)
+    else:
+        recording.pcm = pcm
+    return recording
+
+
+# Training opens each file several times.
+_warn_once = functools.lru_cache(1 << 16)(log.warning)
 
 
 def _empty(name: object) -> EarmarkError:
@@ -124,10 +167,25 @@ def _pcm_blocks(pcm: soundfile.SoundFile, path: Path) -> Iterator[Samples]:
     # NumPy scales the commonest kind five times as fast as libsndfile does.
     is_short = pcm.subtype == "PCM_16"
     try:
+        gain = np.float32(2**-15 if is_short else 1 / _full_scale(pcm))
         while len(block := pcm.read(BLOCK_SAMPLES, "int16" if is_short else "float32", True)):
-            yield block * np.float32(2**-15) if is_short else block
+            yield block if gain == 1 else block * gain
     except soundfile.SoundFileError as error:
         raise EarmarkError(f"{path}: reading failed part of the way through.") from error
+
+
+def _full_scale(pcm: soundfile.SoundFile) -> float:
+    """1, unless a float file holds values on the scale of 16-, 24- or 32-bit integers."""
+    if pcm.subtype not in ("FLOAT", "DOUBLE"):
+        return 1.0
+    position, peak = pcm.tell(), 0.0
+    for start in range(0, pcm.frames, max(pcm.frames // _SCALE_PROBES, _PROBE_SAMPLES)):
+        pcm.seek(start)
+        peak = max(peak, np.abs(pcm.read(_PROBE_SAMPLES, "float32")).max())
+    pcm.seek(position)
+    # Processed audio may overshoot its scale a little.
+    scales = (scale for scale in _INTEGER_SCALES if _MAX_AMPLITUDE < peak <= 4 * scale)
+    return next(scales, 1.0)
 
 
 def _frames(path: Path, ignore_length: bool) -> Generator["av.AudioFrame", None, None]:
@@ -137,7 +195,7 @@ def _frames(path: Path, ignore_length: bool) -> Generator["av.AudioFrame", None,
     options = {"protocol_whitelist": "file", "format_whitelist": _DEMUXERS}
     options["ignore_length"] = str(int(ignore_length))
     try:
-        with av.open(str(path.absolute()), options=options, metadata_errors="ignore") as container:
+        with av.open(str(path.absolute()), options=options) as container:
             if not container.streams.audio:
                 raise EarmarkError(f"{path}: has no sound track.")
             yield from _decode_packets(container.demux(container.streams.audio[0]), path)

@@ -54,6 +54,19 @@ class BackboneSpec:
         tuning = changed(Tuning(), changes) if self.fine_tune else None
         return changed(self.defaults, changes), tuning
 
+    def ignored_options(self, changes: Mapping[str, object]) -> dict[str, str]:
+        """Return the settings and options that cannot act beside `changes`, with the reasons."""
+        reasons = {}
+        if not self.with_network:
+            reasons["--band"] = "a backbone hears the band that it was trained on"
+        if not (self.fine_tune or self.with_network):
+            reasons["--device"] = "a frozen backbone runs on the CPU"
+        if "fill_to" in changes and not self.with_network:
+            reasons["--effort"] = "it only sets fill_to, which was given too"
+        if isinstance(self.source, Path) and self.source.is_file():
+            reasons["layers"] = "an ONNX model is used whole"
+        return reasons
+
     def at_effort(self, effort: Effort) -> "BackboneSpec":
         defaults = Transfer(fill_to=0) if effort == "quick" else Transfer()
         return replace(self, defaults=defaults, with_network=effort == "high")

@@ -21,7 +21,7 @@ from earmark.cli.options import (
 )
 from earmark.messages import log, printable
 
-Form = Literal["table", "csv", "jsonl", "raven", "audacity", "dcase"]
+Form = Literal["table", "csv", "jsonl", "json", "raven", "audacity", "dcase"]
 
 
 @detects
@@ -49,7 +49,7 @@ def detect(
 ) -> None:
     """Find timed events in recordings of any length."""
     totals = earmark.detect(
-        load_model(model, threads, allow_narrow_band, device),
+        load_model(model, threads, allow_narrow_band, device, scheduler),
         paths,
         out,
         format=form,
@@ -79,7 +79,7 @@ def embed(
 ) -> None:
     """Save a model's embeddings, for clustering or search."""
     failures = earmark.embed(
-        load_model(model, threads, allow_narrow_band, device),
+        load_model(model, threads, allow_narrow_band, device, scheduler),
         paths,
         out,
         windows=windows,

@@ -48,7 +48,7 @@ def demo(
     """Make a small synthetic set, train on it and show the result. Needs no network."""
     with needs_extra():
         from earmark.workflows.demo import demo as run_demo
-    from earmark.cli.formats import write_table
+    from earmark.outputs.prediction_formats import write_table
 
     made = run_demo(folder)
     print(f"\n{made.run}\n\nIts answers for new synthetic clips:\n")
@@ -89,7 +89,7 @@ def train(
     device: Device = None,
     allow_narrow_band: AllowNarrowBand = False,
     credit: Annotated[str, Option(help="Text to store in the model, such as a licence.")] = "",
-    report_audio: ReportAudio = True,
+    report_audio: ReportAudio = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model, score it on held-out clips and save it."""
@@ -136,7 +136,7 @@ def crossval(
     device: Device = None,
     scheduler: Scheduler = None,
     allow_narrow_band: AllowNarrowBand = False,
-    report_audio: ReportAudio = True,
+    report_audio: ReportAudio = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Score a model on every fold, or compare several. Saves scores, not a model."""
@@ -200,10 +200,11 @@ def evaluate(
         Path | None, Option("--out", "-o", help="A folder to save the scores in.")
     ] = None,
     precision: Annotated[
-        float, Option(help="On annotated recordings, show the thresholds that reach this.")
-    ] = 0.9,
+        float | None,
+        Option(help="On annotated recordings, show the thresholds that reach this. Default: 0.9."),
+    ] = None,
     allow_narrow_band: AllowNarrowBand = False,
-    report_audio: ReportAudio = True,
+    report_audio: ReportAudio = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Score a saved model on labelled data that is new to it."""

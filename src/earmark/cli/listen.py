@@ -42,8 +42,9 @@ def listen(
         int | None, Option(min=1, help="Default: 1, or what the model takes.")
     ] = None,
     pcm: Annotated[
-        Literal["s16le", "s32le", "f32le", "u8"], Option(help="The samples on standard input.")
-    ] = "s16le",
+        Literal["s16le", "s32le", "f32le", "u8"] | None,
+        Option(help="The samples on standard input. Default: s16le."),
+    ] = None,
     form: Annotated[
         Literal["live", "jsonl"] | None,
         Option("--format", help="Default: a live display, or JSON Lines when piped."),
@@ -63,7 +64,9 @@ def listen(
     if device == "-" or (device is None and _is_piped()):
         if sample_rate is None:
             raise UsageError("Raw samples need their rate, such as --rate 16000.")
-        source = Pipe(sys.stdin.fileno(), sample_rate, channels or 1, pcm)
+        source = Pipe(sys.stdin.fileno(), sample_rate, channels or 1, pcm or "s16le")
+    elif pcm:
+        raise UsageError("--pcm describes samples on standard input, not a microphone.")
     else:
         source = Microphone(
             device, sample_rate, channels or options.channel or classifier.info.channels

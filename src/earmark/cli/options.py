@@ -29,7 +29,9 @@ Data = Annotated[
     Argument(metavar="DATA", help="Class folders, annotated recordings or tables; joined."),
 ]
 Out = Annotated[Path, Option("--out", "-o", metavar="RUN", help="The folder for the results.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results at --out.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace what is at the outputs, but never an input.")
+]
 AllowNarrowBand = Annotated[
     bool,
     Option("--allow-narrow-band", help="Go on when a sample rate is too low for the sounds."),
@@ -135,8 +137,14 @@ reads_data, detects = _sharing(_data_options), _sharing(_detect_options)
 
 
 def load_model(
-    model: str | None, threads: int | None, allow_narrow_band: bool, device: str = "cpu"
+    model: str | None,
+    threads: int | None,
+    allow_narrow_band: bool,
+    device: str = "cpu",
+    scheduler: str | None = None,
 ) -> "earmark.Classifier":
+    if threads and scheduler:
+        raise UsageError("A cluster's workers set their own threads. Leave out --threads.")
     classifier = earmark.load(
         model or "starter", threads=threads, device=device, allow_narrow_band=allow_narrow_band
     )

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -22,7 +22,6 @@ from earmark.cli.options import (
 )
 from earmark.cluster import workers_at
 from earmark.errors import EarmarkError
-from earmark.files import refuse_existing, text_file
 from earmark.messages import count, log, progress
 
 
@@ -30,7 +29,7 @@ def predict(
     paths: Paths,
     model: Model = None,
     form: Annotated[
-        Literal["table", "csv", "jsonl", "dcase"] | None,
+        Literal["table", "csv", "tsv", "jsonl", "json", "dcase"] | None,
         Option("--format", help="Default: a table, or what the suffix of --out says."),
     ] = None,
     out: Annotated[Path | None, Option("--out", "-o", help="Write to this file.")] = None,
@@ -42,12 +41,14 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Give one answer for each audio file."""
-    from earmark.cli.formats import WRITERS
     from earmark.inference.classifier import list_files
+    from earmark.outputs.owner import OutputOwner
+    from earmark.outputs.prediction_formats import PREDICTION_FORMAT_BY_SUFFIX, WRITERS
+    from earmark.outputs.suffixes import format_of
 
-    if out is not None:
-        refuse_existing(out, overwrite)
-    classifier = load_model(model, threads, allow_narrow_band, device)
+    by_suffix = format_of(out, PREDICTION_FORMAT_BY_SUFFIX) if out else None
+    write = WRITERS[form or by_suffix or "table"]
+    classifier = load_model(model, threads, allow_narrow_band, device, scheduler)
     files, failures = list_files(paths), list[EarmarkError]()
 
     def predictions() -> Iterator[earmark.Prediction]:
@@ -61,13 +62,16 @@ def predict(
             else:
                 yield result
 
-    by_suffix = WRITERS.get(out.suffix.lower()[1:]) if out else None
-    writer = WRITERS[form] if form else by_suffix or WRITERS["table"]
-    with (
-        workers_at(scheduler) as workers,
-        text_file(out) if out else nullcontext(sys.stdout) as file,
-    ):
-        writer(file, predictions(), classifier.labels)
+    inputs = [Path(classifier.name), *(file for file in files if isinstance(file, Path))]
+    with OutputOwner(inputs, overwrite) as owner, workers_at(scheduler) as workers:
+        answers = predictions()
+        if out is None:
+            write(sys.stdout, answers, classifier.labels)
+        else:
+            owner.claim_file(out)
+            if first := next(answers, None):
+                with owner.replacing_text(out) as file:
+                    write(file, chain([first], answers), classifier.labels)
     if failures:
         if len(files) > 1:
             log.info(f"{len(failures)} of {count(len(files), 'input')} failed.")

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from earmark.annotations import Annotations, Box
 from earmark.audio.decode import open_recording
+from earmark.audio.editor_time import EditorTime
 from earmark.data.clips import Clip
 from earmark.data.locate import AudioLocator, recording_name
 from earmark.data.source import Source
-from earmark.errors import EarmarkError
 
 _ROUNDING_S = 1e-3
 
@@ -27,7 +27,7 @@ def read_annotated(found: Annotations, table: Path, locator: AudioLocator) -> So
     Returns:
         The boxes, with one that runs across two files cut in two, and what could not be placed.
     """
-    source = Source()
+    source, editor_time = Source(), functools.cache(_editor_time)
     namesake = recording_name(table, locator)
 
     @functools.cache
@@ -43,7 +43,7 @@ def read_annotated(found: Annotations, table: Path, locator: AudioLocator) -> So
     for box in found.boxes:
         if not (file := locate(box.file)):
             continue
-        by_file[file].append(box)
+        by_file[file].append(box := _in_real_time(box, editor_time(file)))
         if box.end_file and (end_file := locate(box.end_file)):
             edge_s = _duration_up_to(box.end_s, file)
             by_file[file][-1], rest_s = replace(box, end_s=edge_s), box.end_s - edge_s
@@ -78,6 +78,20 @@ def read_annotated(found: Annotations, table: Path, locator: AudioLocator) -> So
     return source
 
 
+def _editor_time(path: Path) -> EditorTime:
+    try:
+        with open_recording(path) as recording:
+            return recording.editor_time
+    except Exception:  # The file is reported when it is cut into clips.
+        return EditorTime()
+
+
+def _in_real_time(box: Box, editor: EditorTime) -> Box:
+    low_hz, high_hz = (hz and hz * editor.time_expansion for hz in (box.low_hz, box.high_hz))
+    start_s, end_s = editor.to_real(box.start_s), editor.to_real(box.end_s)
+    return replace(box, start_s=start_s, end_s=end_s, low_hz=low_hz, high_hz=high_hz)
+
+
 def _duration_up_to(limit_s: float, path: Path) -> float:
     """The recording's length or `limit_s`, whichever is less. No more than that is decoded."""
     try:
@@ -87,5 +101,5 @@ def _duration_up_to(limit_s: float, path: Path) -> float:
                 if recording.duration_s >= limit_s:
                     break
             return min(recording.duration_s, limit_s)
-    except EarmarkError:
+    except Exception:
         return limit_s  # The file is reported when it is cut into clips.

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,16 @@ def _tally(values: Sequence[object]) -> dict[str, int]:
     return dict(Counter(map(str, values)).most_common())
 
 
-def audit(corpus: Corpus) -> list[Finding]:
+def audit(corpus: Corpus, without_folders: bool = False) -> list[Finding]:
+    """List what is wrong with the data, the serious findings first.
+
+    With `without_folders`, no finding says where a file is, so the list can be passed on.
+    """
+    if without_folders:
+        clips = tuple(replace(clip, path=Path(clip.path.name)) for clip in corpus.clips)
+        failures = (f"{count(len(corpus.failures), 'input')}; see `earmark check`",)
+        dataset = replace(corpus.dataset, clips=clips)
+        corpus = replace(corpus, dataset=dataset, failures=failures if corpus.failures else ())
     checks = (_files, _classes, _parts, _sample_rates, _repeats)
     found = (finding for check in checks for finding in check(corpus) if finding.items)
     return sorted(found, key=lambda finding: not finding.serious)
@@ -76,6 +86,8 @@ def _files(corpus: Corpus) -> Iterator[Finding]:
     quiet = min(_SILENT_PEAK, np.median([fact.peak for fact in corpus.facts]) / 100)
     silent = tuple(str(clip) for clip, fact in pairs if fact.peak <= quiet and clip.labels)
     yield Finding("silent", True, "Labelled, but silent", silent)
+    truncated = dict.fromkeys(str(clip.path) for clip, fact in pairs if fact.is_truncated)
+    yield Finding("truncated", False, "Shorter than their headers state", tuple(truncated))
     clipped = tuple(str(clip) for clip, fact in pairs if fact.clipped_share > _CLIPPED_SHARE)
     yield Finding("clipped", False, f"Over {_CLIPPED_SHARE:.0%} of samples are clipped", clipped)
 
@@ -91,6 +103,12 @@ def _classes(corpus: Corpus) -> Iterator[Finding]:
         True,
         "No independent score exists for a class with a single source",
         tuple(corpus.single_source_classes),
+    )
+    yield Finding(
+        "shared_source",
+        True,
+        "Too few sources to split by, so the score holds only for these and not for a new one",
+        tuple(corpus.groups.shared_sources),
     )
     yield Finding(
         "similar_labels",
@@ -122,7 +140,7 @@ def _parts(corpus: Corpus) -> Iterator[Finding]:
             for parts in parts_of.values()
             if len(parts) > 1
         )
-        summary = f"Clips of one source are in different {kind}s, which flatters the score"
+        summary = f"Clips of one source are in different {kind}s"
         yield Finding(f"group_crosses_{kind}s", True, summary, tuple(crossing))
 
 

@@ -26,7 +26,10 @@ class Clip:
     channel: int | None = None
     group: str | None = None
     fold: str | None = None
+    """Empty where its table has folds, but none for this clip."""
     split: Split | None = None
+    sources: tuple[tuple[str, str], ...] = ()
+    """The name and the value of each column, such as `site`, that says where it comes from."""
     device: str | None = None
     """The recorder or site, which only the report uses."""
     boxes_s: tuple[tuple[float, float], ...] = ()
@@ -52,6 +55,8 @@ class Dataset:
     """The window and the band are set where annotation boxes or the user give them."""
     annotated: Mapping[Path, Sequence[Clip]] = field(default_factory=dict)
     """The boxes of each recording in which every event has one."""
+    tables: tuple[Path, ...] = ()
+    """The files that the labels were read from."""
 
     @property
     def multi_label(self) -> bool:
@@ -73,6 +78,8 @@ def targets_of(clips: Sequence[Clip], labels: Sequence[str]) -> Targets:
 def strata_of(targets: Targets) -> Indices:
     """One class for each clip: its rarest label, or one past the last class if it has none."""
     present = targets == PRESENT
+    if not present.size:
+        return np.zeros(len(targets), np.intp)
     by_rarity = np.argsort(present.sum(0), kind="stable")
     rarest = by_rarity[present[:, by_rarity].argmax(1)]
     return np.where(present.any(1), rarest, targets.shape[1])

@@ -66,13 +66,16 @@ def read_corpus(
         cause = f" {some(failures, 2)}" if failures else ""
         raise EarmarkError(f"The data holds no labelled audio that can be read.{cause}")
     labels = tuple(sorted({label for clip in clips for label in clip.labels}))
-    dataset = replace(surveyed.dataset, labels=labels)
+    if not labels and not known:
+        cause = f" {some(failures, 2)}" if failures else ""
+        raise EarmarkError(f"The data holds no class, only background.{cause}")
+    dataset, targets = replace(surveyed.dataset, labels=labels), targets_of(clips, labels)
     return Corpus(
         dataset,
         surveyed.facts,
-        targets_of(clips, labels),
+        targets,
         dataset.multi_label,
-        find_groups(clips, surveyed.facts),
+        find_groups(clips, surveyed.facts, targets),
         failures,
         loaded.merged_labels,
     )

@@ -91,7 +91,7 @@ def _recognise(path: Path, options: DataOptions) -> Content | None:
         return export
     sheets = read_sheets(path, options.encoding)
     if not sheets:
-        return Annotations([]) if path.suffix.lower() == ".txt" else None
+        return Annotations([]) if path.suffix.lower() in (".txt", ".csv", ".tsv") else None
     group_is_column = options.group_by != EACH_FILE and folder_level(options.group_by) is None
     named = {
         "path": options.path_column,

@@ -2,6 +2,9 @@
 
 After Haitsma and Kalker: each instant gets 64 bits, the signs of the spectrum's change over time
 and frequency. 24 equal bits propose a match, and the bits along the whole overlap confirm it.
+
+A clip under about 0.8 s has too few instants for that. Its codes are the signs of its complex
+spectrum instead, which match those of a copy of the whole clip.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,11 +21,13 @@ Codes = NDArray[np.uint64]
 _RATE, _FRAME, _HOP = 4000, 1024, 64
 _LAG = 8
 _EDGES = (np.geomspace(160, 630, 66) - 150).astype(int)
-_SILENT = 0
+SILENT = 0
 _QUIET = 1e-14
 _MIN_OVERLAP = 24
 _NEIGHBOURS = 3
-_KEY_SHIFTS, _KEY_MASK, _PLACE_BITS = (0, 12, 24, 40), (1 << 24) - 1, 40
+KEY_SHIFTS, _KEY_MASK, _PLACE_BITS = (0, 12, 24, 40), (1 << 24) - 1, 40
+# A clip of under 50 ms has too few independent bits to tell a copy from chance.
+_SHORTEST, _SHORT_FFT, _SHORT_BINS = _RATE // 20, 4096, np.arange(64, 1856, 2)
 
 
 class Fingerprinter:
@@ -31,29 +36,50 @@ class Fingerprinter:
         self._frames = PowerFrames(_FRAME, _HOP)
         self._recent = np.zeros((0, len(_EDGES) - 1), np.float32)
         self._codes: list[Codes] = []
+        self._start = np.zeros(0, np.float32)
 
     def push(self, mono: Samples, last: bool = False) -> None:
-        power = self._frames.push(self._resampler.resample_chunk(mono, last=last))
+        resampled = self._resampler.resample_chunk(mono, last=last)
+        self._start = np.concatenate([self._start, resampled[: _SHORT_FFT - len(self._start)]])
+        power = self._frames.push(resampled)
         bands = np.concatenate([self._recent, np.add.reduceat(power, _EDGES, axis=1)[:, :-1]])
         self._recent = bands[-_LAG:]
         slope = np.diff(np.log(bands + _QUIET), axis=1)
         bits = slope[_LAG:] > slope[:-_LAG]
         codes = np.packbits(bits, axis=1).view(np.uint64)[:, 0]
         audible = bands.min(1) > _QUIET
-        self._codes.append(np.where(audible[_LAG:] & audible[:-_LAG], codes, np.uint64(_SILENT)))
+        self._codes.append(np.where(audible[_LAG:] & audible[:-_LAG], codes, np.uint64(SILENT)))
 
     def finish(self) -> Codes:
         self.push(np.zeros(0, np.float32), last=True)
-        return np.concatenate(self._codes)
+        codes = np.concatenate(self._codes)
+        is_short = np.count_nonzero(codes) < _MIN_OVERLAP and len(self._start) >= _SHORTEST
+        return _phase_codes(self._start) if is_short and np.ptp(self._start) else codes
 
 
-def shared_audio(prints: Sequence[Codes]) -> Iterator[tuple[int, int]]:
-    """Pairs of clips that overlap. The work is one sort of all codes: no pair is tried blindly."""
+def _phase_codes(samples: Samples) -> Codes:
+    spectrum = np.fft.rfft(samples * np.hanning(len(samples)), _SHORT_FFT)[_SHORT_BINS]
+    bits = np.concatenate([spectrum.real > 0, spectrum.imag > 0])
+    # Pairing bits doubles the error rate, so that two sounds with the same sharp edges stay apart.
+    bits ^= np.roll(bits, len(bits) // 3)
+    # Neighbouring bins are alike, so each code takes its bits from all over the band.
+    return np.packbits(bits.reshape(64, -1).T.copy(), axis=1).view(np.uint64)[:, 0]
+
+
+def key_of(codes: Codes, shift: int) -> Codes:
+    """Return the 24 bits of each code, from bit `shift` on, by which matches are looked up."""
+    return codes >> np.uint64(shift) & np.uint64(_KEY_MASK)
+
+
+def shared_audio(prints: Sequence[Codes]) -> Iterator[tuple[int, int, int]]:
+    """Pairs of clips that overlap, and how many codes later the second begins.
+
+    The work is one sort of all codes: no pair is tried blindly."""
     matched: set[tuple[int, int]] = set()
     for first, second, shift in _proposals(prints).tolist():
         if (first, second) not in matched and _agree(prints[first], prints[second], shift):
             matched.add((first, second))
-            yield first, second
+            yield first, second, shift
 
 
 def _proposals(prints: Sequence[Codes]) -> NDArray[np.int64]:
@@ -73,10 +99,10 @@ def _proposals(prints: Sequence[Codes]) -> NDArray[np.int64]:
 
 def _equal_keys(codes: Codes) -> Iterator[NDArray[np.int64]]:
     """Places `(2, pairs)` in `codes` that agree in one of the keys."""
-    places = np.flatnonzero(codes != _SILENT).astype(np.uint64)
-    for shift in _KEY_SHIFTS:
+    places = np.flatnonzero(codes != SILENT).astype(np.uint64)
+    for shift in KEY_SHIFTS:
         # The key above its place in one integer: sorting that beats an argsort several times.
-        keyed = np.sort((codes[places] >> shift & _KEY_MASK) << _PLACE_BITS | places)
+        keyed = np.sort(key_of(codes[places], shift) << _PLACE_BITS | places)
         keys = (keyed >> _PLACE_BITS).astype(np.uint32)
         for gap in range(1, _NEIGHBOURS + 1):
             equal = np.flatnonzero(keys[gap:] == keys[:-gap])
@@ -88,7 +114,7 @@ def _agree(first: Codes, second: Codes, shift: int) -> bool:
     length = min(len(first), len(second))
     # A chance proposal between two long recordings is settled by a sample of their overlap.
     first, second = (codes[: length : 1 + length // 4096] for codes in (first, second))
-    audible = (first != _SILENT) & (second != _SILENT)
+    audible = (first != SILENT) & (second != SILENT)
     compared = int(audible.sum())
     if compared < _MIN_OVERLAP:
         return False

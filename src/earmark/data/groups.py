@@ -8,48 +8,62 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from earmark.data.clips import Clip, Indices
+from earmark.data.clips import PRESENT, Clip, Indices, Targets
 from earmark.data.fingerprint import shared_audio
 from earmark.data.names import sources_by_name
 from earmark.data.survey import ClipFacts
 from earmark.messages import count
 
 Pair = tuple[int, int]
+# Codes are 16 ms apart. An encoder's delay and padding stay within this many.
+_COPY_TOLERANCE = 8
 
 
 @dataclass(frozen=True)
 class Groups:
+    """Three ever finer ways to group the clips. Each holds a number for each clip, from 0."""
+
     index: Indices
-    """The group of each clip, counted from 0."""
+    """By every sign of a common source, which includes file names and columns such as `site`."""
+    certain: Indices
+    """By shared audio, a shared file, or the groups that the user gave."""
+    copies: Indices
+    """By being the same clip, at any rate, gain or encoding."""
     duplicates: list[Pair]
     overlaps: list[Pair]
+    shared_sources: list[str]
+    """Columns such as `site` with too few values to split by."""
     description: str
 
 
-def find_groups(clips: Sequence[Clip], facts: Sequence[ClipFacts]) -> Groups:
+def find_groups(clips: Sequence[Clip], facts: Sequence[ClipFacts], targets: Targets) -> Groups:
+    """Group clips by their audio, their names and what their tables say."""
     files = [os.path.abspath(clip.path) for clip in clips]
 
     def across_files(pairs: Iterable[Pair]) -> list[Pair]:
         return [(one, other) for one, other in pairs if files[one] != files[other]]
 
-    given = _alike([clip.group for clip in clips])
     same_file = _alike(files)
     # Stretches of digital silence are equal without having a source in common.
-    duplicates = across_files(
-        _alike([fact.digest if fact.peak else None for fact in facts])
-        + _alike([fact.file_digest if fact.peak else None for fact in facts])
-    )
-    overlaps = [
-        (one, other)
-        for one, other in across_files(shared_audio([fact.fingerprint for fact in facts]))
-        if facts[one].digest != facts[other].digest
+    same_samples = _alike([fact.digest if fact.peak else None for fact in facts])
+    same_bytes = _alike([fact.file_digest if fact.peak else None for fact in facts])
+    duplicates = across_files(same_samples + same_bytes)
+    prints = [fact.fingerprint for fact in facts]
+    shifts = {(one, other): shift for one, other, shift in shared_audio(prints)}
+    overlaps = [(a, b) for a, b in across_files(shifts) if facts[a].digest != facts[b].digest]
+    copies = same_samples + [
+        (a, b)
+        for a, b in overlaps
+        if max(abs(shifts[a, b]), abs(len(prints[a]) - len(prints[b]))) <= _COPY_TOLERANCE
     ]
+    certain = _alike([clip.group for clip in clips]) + same_file + duplicates + overlaps
     names = sources_by_name(clips)
     by_name = across_files(
         _alike([None if clip.group else name for clip, name in zip(clips, names, strict=True)])
     )
-    index = _components(len(clips), given + same_file + duplicates + overlaps + by_name)
+    index, used, shared = _with_source_columns(clips, targets, certain + by_name)
     reasons = ["the groups you gave"] if any(clip.group for clip in clips) else []
+    reasons += [f"the {name} column" for name in used]
     if same_file:
         reasons.append("clips of one recording")
     if duplicates or overlaps:
@@ -62,7 +76,36 @@ def find_groups(clips: Sequence[Clip], facts: Sequence[ClipFacts]) -> Groups:
         if reasons
         else "each clip is its own group: none share audio or a name"
     )
-    return Groups(index, list(dict.fromkeys(duplicates)), overlaps, description)
+    return Groups(
+        index,
+        _components(len(clips), certain),
+        _components(len(clips), copies),
+        list(dict.fromkeys(duplicates)),
+        overlaps,
+        shared,
+        description,
+    )
+
+
+def _with_source_columns(
+    clips: Sequence[Clip], targets: Targets, links: list[Pair]
+) -> tuple[Indices, list[str], list[str]]:
+    """The groups, with the columns that were used and those that would have left no split.
+
+    A column is used if most of the classes that had two groups or more still have.
+    """
+    index, used, unused = _components(len(clips), links), [], []
+    testable = sources_per_class(targets == PRESENT, index) > 1
+    for name in dict.fromkeys(name for clip in clips for name, _ in clip.sources):
+        extended = links + _alike([dict(clip.sources).get(name) for clip in clips])
+        merged = _components(len(clips), extended)
+        still = sources_per_class(targets == PRESENT, merged) > 1
+        if 2 * still.sum() > testable.sum() or not testable.any():
+            index, links = merged, extended
+            used.append(name)
+        else:
+            unused.append(name)
+    return index, used, unused
 
 
 def _alike(keys: Sequence[Hashable | None]) -> list[Pair]:

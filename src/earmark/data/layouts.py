@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from earmark.annotations import Annotations
 from earmark.audio.find import audio_files, is_audio
 from earmark.data.annotated import read_annotated
 from earmark.data.clips import Clip
@@ -16,6 +17,7 @@ from earmark.data.table import read_table
 from earmark.errors import EarmarkError, UsageError
 from earmark.messages import count, log, some
 from earmark.tables.columns import Table
+from earmark.tables.read import read_text
 
 _TABLE_FOLDERS = ("meta", "metadata", "label", "annotation", "table", "selection", "csv")
 
@@ -50,6 +52,9 @@ def read_layouts(paths: list[Path], options: DataOptions) -> Source:
         if annotated.isdisjoint(map(os.path.abspath, files)) or (names & labels and not full):
             source = read_class_folders(folder, files, options)
             joined.extend(_with_folder_facts(source, folder, options))
+    columns = options.path_column, options.start_column, options.end_column
+    if not joined.tables and (named := next(filter(None, columns), None)):
+        raise UsageError(f"The data has no table, so no column '{named}'.")
     if options.group_by and not any(clip.group for clip in joined.clips + joined.boxes):
         raise UsageError(
             f"No table gives a '{options.group_by}'. Group by a level such as folder1."
@@ -89,6 +94,14 @@ def _read_contents(
 ) -> Source:
     joined = Source()
     for path, content in found.items():
+        joined.tables.append(path)
+        if content == Annotations([]) and _is_blank(path, options):
+            if not is_detection(path, content):
+                joined.failures.append(
+                    f"{path}: is empty, so its recording is unlabelled. To say that it holds no "
+                    "event, give the file a header, such as start,end,label."
+                )
+            continue
         if isinstance(content, Table):
             source = read_table(content, locator, options)
         else:
@@ -107,6 +120,11 @@ def _read_contents(
             f"The audio between them is {between}."
         )
     return joined
+
+
+def _is_blank(path: Path, options: DataOptions) -> bool:
+    """A failed copy or export leaves such a file, so it is no evidence of anything."""
+    return not read_text(path, options.encoding).strip()
 
 
 def _with_folder_facts(source: Source, root: Path, options: DataOptions) -> Source:

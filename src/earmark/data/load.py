@@ -9,6 +9,7 @@ from earmark.data.clips import Clip, Dataset
 from earmark.data.labels import MAX_CLASSES, Vocabulary
 from earmark.data.layouts import read_layouts
 from earmark.data.options import DataOptions
+from earmark.data.source import is_spreadsheet_error
 from earmark.data.surroundings import cut_surroundings
 from earmark.data.windows import band_for, cut_windows, window_for
 from earmark.errors import EarmarkError, UsageError
@@ -43,6 +44,11 @@ def load_data(
         source = read_layouts(list(dict.fromkeys(paths)), options)
     except OSError as error:
         raise EarmarkError(f"{error.filename}: {error.strerror}.") from error
+    for clip in source.clips + source.boxes:
+        if wrong := next(filter(is_spreadsheet_error, clip.labels), None):
+            raise EarmarkError(f"{clip}: its label is the spreadsheet error {wrong}. Correct it.")
+    if options.partial and not source.boxes:
+        raise UsageError("--partial is for annotated recordings, and the data has none.")
     written = [label for clip in source.clips + source.boxes for label in clip.labels]
     sought = {label for clip in source.surroundings for label in clip.labels}
     vocabulary = Vocabulary([*written, *sought], options.classes, known)
@@ -73,7 +79,9 @@ def load_data(
     annotated: dict[Path, list[Clip]] = {recording.path: [] for recording in source.complete}
     for box in boxes:
         annotated.get(box.path, []).append(box)
-    dataset = Dataset(tuple(clips), vocabulary.labels, window_s, band_hz, annotated)
+    dataset = Dataset(
+        tuple(clips), vocabulary.labels, window_s, band_hz, annotated, tuple(source.tables)
+    )
     return Loaded(dataset, tuple(failures), tuple(map(tuple, vocabulary.merged)))
 
 

@@ -9,7 +9,7 @@ from earmark.audio.convert import pick_channel
 from earmark.audio.decode import Recording, Samples, open_recording
 from earmark.audio.spans import END, cut
 from earmark.data.clips import Clip
-from earmark.errors import EarmarkError
+from earmark.errors import EarmarkError, file_failure
 from earmark.messages import progress
 from earmark.parallel import ordered_map
 
@@ -36,8 +36,8 @@ def visit_clips(
                     )
                     for index, blocks in zip(indices, cut(recording, spans), strict=True)
                 }
-        except EarmarkError as error:
-            return dict.fromkeys(indices, error)
+        except Exception as error:
+            return dict.fromkeys(indices, file_failure(path, error))
 
     results: dict[int, Result | EarmarkError] = {}
     for found in progress(ordered_map(visit_file, by_file), description, len(by_file)):

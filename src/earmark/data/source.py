@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from earmark.data.clips import Clip, Split
 from earmark.tables.read import parse_number
@@ -27,6 +28,7 @@ class Source:
     bands_hz: list[tuple[str, float, float]] = field(default_factory=list)
     """The label and the band of each box that has one."""
     failures: list[str] = field(default_factory=list)
+    tables: list[Path] = field(default_factory=list)
 
     def extend(self, other: "Source") -> None:
         self.clips += other.clips
@@ -35,6 +37,17 @@ class Source:
         self.surroundings += other.surroundings
         self.bands_hz += other.bands_hz
         self.failures += other.failures
+        self.tables += other.tables
+
+
+def is_spreadsheet_error(cell: str) -> bool:
+    """Return whether a cell holds what a failed formula shows, such as `#N/A` or `#REF!`."""
+    return re.fullmatch(r"(?i)#(N/?[AVD]|[A-Z/0]+[!?])|Err:\d+", cell) is not None
+
+
+def is_missing(cell: str) -> bool:
+    """Return whether a cell is blank, or says that its value is missing."""
+    return cell.casefold() in _BLANKS or is_spreadsheet_error(cell)
 
 
 def split_named(name: str) -> Split | None:

@@ -1,5 +1,6 @@
 """Giving each clip its role: fit, calibration or test."""
 
+import itertools
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedGroupKFold
 
 from earmark.data.clips import PRESENT, Dataset, Indices, strata_of, targets_of
-from earmark.data.groups import sources_per_class
+from earmark.data.groups import Groups, sources_per_class
 from earmark.data.source import fold_named
 from earmark.errors import EarmarkError, UsageError
 from earmark.messages import count, some
@@ -23,6 +24,8 @@ MAX_FOLDS = 100
 # Below either size, clips are too precious to be kept from the model that is shipped.
 _ENOUGH_CLIPS, _ENOUGH_IN_A_CLASS = 1000, 25
 _CALIBRATION_FOLDS, _CALIBRATION_SHARE = 3, 10
+# The user's own split wins over a guessed source that would cost more of the training clips.
+_MOST_PURGED = 0.25
 
 
 def _none() -> Indices:
@@ -31,12 +34,14 @@ def _none() -> Indices:
 
 @dataclass(frozen=True)
 class Round:
-    """One model's share of the clips. No group is both in `fit` and held out, unless given so."""
+    """One model's share of the clips. No group has two roles."""
 
     name: str
     fit: Indices
     calibration: Indices = field(default_factory=_none)
     test: Indices = field(default_factory=_none)
+    purged: Indices = field(default_factory=_none)
+    """Clips that have no role, because they share a source with a test clip."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ class Splitter:
     """`auto` honours the data's own folds or split; `grouped` and `random` make new folds."""
 
     def __init__(
-        self, dataset: Dataset, groups: Indices, method: Method, folds: int | None, seed: int
+        self, dataset: Dataset, groups: Groups, method: Method, folds: int | None, seed: int
     ) -> None:
         if method not in get_args(Method):
             raise UsageError(f"The split is one of {', '.join(get_args(Method))}, not '{method}'.")
@@ -71,16 +76,15 @@ class Splitter:
         clips = dataset.clips
         targets = targets_of(clips, dataset.labels)
         self._present, self._strata = targets == PRESENT, strata_of(targets)
-        self._seed, self._count = seed, folds or FOLDS
+        self._seed, self._asked_folds, self._count = seed, folds, folds or FOLDS
         self._all = np.arange(len(clips))
         self._labelled = np.flatnonzero([not clip.is_assumed for clip in clips])
-        self._groups = self._all if method == "random" else groups
+        self._groups = groups.copies if method == "random" else groups.index
         self._kind = "random" if method == "random" else "grouped"
         honoured = clips if method == "auto" else ()
         self._given_folds = _by_value([clip.fold for clip in honoured])
         splits = _by_value([clip.split for clip in honoured])
         self._test = splits.get("test", splits.get("validation", _none()))
-        self._validation = splits.get("validation", _none()) if "test" in splits else _none()
         self._unassigned = np.flatnonzero([not (clip.fold or clip.split) for clip in clips])
         if len(self._given_folds) < 2:
             self._given_folds = {}
@@ -88,22 +92,23 @@ class Splitter:
             raise UsageError("The data has folds of its own. Add --split grouped to make new ones.")
         if len(self._given_folds) > MAX_FOLDS:
             raise EarmarkError(f"The data has more than {MAX_FOLDS} folds. Is that a group column?")
+        if self._given_folds:
+            self._fill_blank_folds(np.flatnonzero([clip.fold == "" for clip in clips]))
+        self._purged_by = groups.certain if self._purges_too_much() else self._groups
+        validation = splits.get("validation", _none()) if "test" in splits else _none()
+        # One that shares a source with a training clip is fitted on instead.
+        training = np.setdiff1d(self._labelled, np.concatenate([validation, self._test]))
+        self._validation = validation[~self._is_tied(validation, training)]
 
     def for_crossval(self) -> Plan:
-        pool = self._without(self._all, self._test)
         if len(self._test) and not self._given_folds:
             # The data's test clips are never trained on, so the folds only vary the training part.
-            folds = self._make_folds(pool, self._count)
-            rounds = [
-                Round(name, self._without(pool, held), held, self._test)
-                for name, held in folds.items()
-            ]
+            folds = self._make_folds(self._without(self._all, self._test), self._count)
+            rounds = [self._round(n, self._all, held, self._test) for n, held in folds.items()]
             how = f"the given test clips, for each of {len(folds)} folds of the training clips"
         else:
-            folds, how = self._folds(pool)
-            rounds = [
-                Round(name, self._without(pool, held), test=held) for name, held in folds.items()
-            ]
+            folds, how = self._folds(pool := self._without(self._all, self._test))
+            rounds = [self._round(name, pool, test=held) for name, held in folds.items()]
         if not rounds:
             raise EarmarkError(
                 "No independent score exists: every class has a single source. Record more "
@@ -114,76 +119,118 @@ class Splitter:
     def with_validation(self) -> Plan:
         """`for_crossval`, with validation clips set aside in every round."""
         plan = self.for_crossval()
-        rounds = [
-            round_
-            if len(round_.calibration)
-            else self._calibrated(round_.name, round_.fit, round_.test)
-            for round_ in plan.rounds
-        ]
+        rounds = [one if len(one.calibration) else self._calibrated(one) for one in plan.rounds]
         return Plan(rounds, plan.description)
 
     def eighty_ten_ten(self) -> Plan:
         test, validation, *_ = self._make_folds(self._all, 10).values()
-        fit = self._without(self._all, np.concatenate([test, validation]))
-        return Plan([Round("1", fit, validation, test)], f"a {self._kind} tenth of the clips")
+        round_ = self._round("1", self._all, validation, test)
+        return Plan([round_], f"a {self._kind} tenth of the clips")
 
     def for_training(self, test_fold: str | None, fit_all: bool) -> Plan:
+        if fit_all and (test_fold is not None or len(self._test)):
+            remedy = "--test-fold" if test_fold is not None else "it, or add --split grouped"
+            raise UsageError(f"--fit-all would fit on the reserved test clips. Leave out {remedy}.")
+        pool = self._without(self._all, self._test)
         if test_fold is not None:
-            folds, how = self._folds(self._all)
+            folds, how = self._folds(pool)
             name = _chosen_fold(test_fold, list(folds))
-            return self._reserving(name, folds[name], f"fold {name} of {how}", fit_all)
+            return self._reserving(
+                self._round(name, pool, test=folds[name]), f"fold {name} of {how}"
+            )
         if len(self._test):
-            return self._reserving("test", self._test, "the given test clips", fit_all)
+            if self._asked_folds:
+                raise UsageError("The data has a test split. Add --split grouped to use --folds.")
+            reserved = self._round("test", self._all, test=self._test)
+            return self._reserving(reserved, "the given test clips")
         folds, how = self._folds(self._all)
         if not folds:
             return Plan([Round("all", self._all)], "nothing: every class has a single source")
-        name, first = next(iter(folds.items()))
-        rest = self._without(self._all, first)
-        if not (fit_all or self._is_scarce(rest)):
-            return self._reserving(name, first, f"fold {name} of {how}", fit_all)
-        if len(first) >= _ENOUGH_CLIPS:
-            rounds, how = [self._calibrated(name, rest, first)], f"fold {name} of {how}"
+        name, held = next(iter(folds.items()))
+        first = self._round(name, self._all, test=held)
+        if not (fit_all or self._is_scarce(first.fit)):
+            return self._reserving(first, f"fold {name} of {how}")
+        if len(held) >= _ENOUGH_CLIPS:
+            rounds, how = [self._calibrated(first)], f"fold {name} of {how}"
         else:
-            rounds = [
-                Round(n, self._without(self._all, held), test=held) for n, held in folds.items()
-            ]
+            rounds = [self._round(name, self._all, test=held) for name, held in folds.items()]
         return Plan([*rounds, Round("all", self._all)], how)
 
-    def _reserving(self, name: str, test: Indices, how: str, fit_all: bool) -> Plan:
-        """The shipped model never sees `test`."""
-        pool = self._without(self._all, test)
-        if not len(pool):
-            raise EarmarkError("Every clip is marked as a test clip. Use --split grouped.")
-        if len(validation := np.intersect1d(self._validation, pool)):
-            return Plan([Round(name, self._without(pool, validation), validation, test)], how)
-        if not (fit_all or self._is_scarce(pool)):
-            return Plan([self._calibrated(name, pool, test)], how)
+    def _round(
+        self,
+        name: str,
+        pool: Indices,
+        calibration: Indices | None = None,
+        test: Indices | None = None,
+    ) -> Round:
+        """Every round is made here, so that whatever shares a held-out source is never fitted."""
+        calibration, test = (_none() if role is None else role for role in (calibration, test))
+        allowed = self._without(pool, test)
+        calibration = np.intersect1d(calibration, allowed)
+        if not len(fit := self._without(allowed, calibration)):
+            raise EarmarkError(
+                "No clip is left to train on: each is a test clip, or shares a source with one. "
+                "Use --split grouped."
+            )
+        return Round(name, fit, calibration, test, np.setdiff1d(pool, np.union1d(allowed, test)))
+
+    def _reserving(self, reserved: Round, how: str) -> Plan:
+        """The shipped model never sees the test clips of `reserved`."""
+        pool = reserved.fit
+        if 0 < len(validation := np.intersect1d(self._validation, pool)) < len(pool):
+            fit = self._without(pool, validation)
+            return Plan([replace(reserved, fit=fit, calibration=validation)], how)
+        if not self._is_scarce(pool):
+            return Plan([self._calibrated(reserved)], how)
         if len(pool) >= _ENOUGH_CLIPS:
-            inner = [self._calibrated("calibration", pool, _none())]
+            inner = [self._calibrated(Round("calibration", pool))]
         else:
             inner = [
-                Round(f"calibration {number}", self._without(pool, held), held)
+                self._round(f"calibration {number}", pool, held)
                 for number, held in self._make_folds(pool, _CALIBRATION_FOLDS).items()
             ]
-        return Plan([*inner, Round(name, pool, test=test)], how)
+        return Plan([*inner, reserved], how)
 
-    def _calibrated(self, name: str, pool: Indices, test: Indices) -> Round:
-        whole = Round(name, pool, test=test)
-        classes = self._present[pool].any(0)
-        for held in self._make_folds(pool, _CALIBRATION_SHARE).values():
-            fit = self._without(pool, held)
+    def _calibrated(self, round_: Round) -> Round:
+        """Set a tenth of the fitted clips aside, if that leaves every class some."""
+        classes = self._present[round_.fit].any(0)
+        for held in self._make_folds(round_.fit, _CALIBRATION_SHARE).values():
+            fit = self._without(round_.fit, held)
             if (self._present[fit].any(0) == classes).all():
-                return replace(whole, fit=fit, calibration=held)
-        return whole
+                return replace(round_, fit=fit, calibration=held)
+        return round_
 
     def _is_scarce(self, pool: Indices) -> bool:
         pool = np.intersect1d(pool, self._labelled)
         return len(pool) < _ENOUGH_CLIPS or self._present[pool].sum(0).min() < _ENOUGH_IN_A_CLASS
 
     def _without(self, pool: Indices, held: Indices) -> Indices:
-        """Also drops clips that have no fold or split of their own but a held-out clip's source."""
-        tied = self._unassigned[np.isin(self._groups[self._unassigned], self._groups[held])]
-        return np.setdiff1d(pool, np.concatenate([held, tied]))
+        """Drop the `held` clips from `pool`, and all that share a source with one of them."""
+        return pool[~self._is_tied(pool, held)]
+
+    def _is_tied(self, clips: Indices, held: Indices) -> Mask:
+        # A clip that the user gave no role goes by the guessed sources in any case.
+        by_guess = np.isin(self._groups[clips], self._groups[held])
+        by_rule = np.isin(self._purged_by[clips], self._purged_by[held])
+        return by_rule | (by_guess & np.isin(clips, self._unassigned))
+
+    def _purges_too_much(self) -> bool:
+        for held in (self._test, *self._given_folds.values()):
+            rest = np.setdiff1d(self._labelled, held)
+            if np.isin(self._groups[rest], self._groups[held]).sum() > _MOST_PURGED * len(rest):
+                return True
+        return False
+
+    def _fill_blank_folds(self, blank: Indices) -> None:
+        """A clip joins the fold of its group. Groups with none are dealt out class by class."""
+        members = {name: held.tolist() for name, held in self._given_folds.items()}
+        fold_of = {self._groups[clip]: name for name, held in members.items() for clip in held}
+        turns, blank = itertools.cycle(members), np.setdiff1d(blank, self._test)
+        for clip in blank[np.argsort(self._strata[blank], kind="stable")].tolist():
+            if self._groups[clip] not in fold_of:
+                fold_of[self._groups[clip]] = next(turns)
+            members[fold_of[self._groups[clip]]].append(clip)
+        self._given_folds = {name: np.sort(held) for name, held in members.items()}
 
     def _folds(self, pool: Indices) -> tuple[dict[str, Indices], str]:
         if self._given_folds:
@@ -214,7 +261,7 @@ class Splitter:
 def _by_value(values: Sequence[str | None]) -> dict[str, Indices]:
     members: dict[str, list[int]] = {}
     for index, value in enumerate(values):
-        if value is not None:
+        if value:
             members.setdefault(value, []).append(index)
     return {name: np.array(members[name]) for name in sorted(members, key=lambda n: (len(n), n))}
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from earmark.audio.convert import remix
+from earmark.audio.bandwidth import upsampled_from_hz
+from earmark.audio.convert import Mixer
 from earmark.audio.decode import Recording, Samples
 from earmark.data.clips import Dataset
 from earmark.data.fingerprint import Codes, Fingerprinter
@@ -34,6 +35,9 @@ class ClipFacts:
     file_digest: str
     spectrum: Decibels
     fingerprint: Codes
+    top_hz: float
+    """Half its sample rate or, if it was upsampled, half of the original rate."""
+    is_truncated: bool
 
     @property
     def duration_s(self) -> float:
@@ -74,11 +78,14 @@ def _measure(recording: Recording, blocks: Iterator[Samples], of_file: str) -> C
     spectrum, fingerprint = PeakSpectrum(rate), Fingerprinter(rate)
     digest = hashlib.sha256(str(rate).encode())
     samples, clipped, channels, low, high = 0, 0, 1, np.inf, -np.inf
+    mixer, top_hz = Mixer(), rate / 2
     for block in blocks:
+        if not samples:
+            top_hz = upsampled_from_hz(block, rate, top_hz) or top_hz
         samples, channels = samples + len(block), block.shape[1]
         digest.update(np.ascontiguousarray(block).data)
         clipped += int(np.count_nonzero(np.abs(block) >= _FULL_SCALE))
-        mono = np.ascontiguousarray(remix(block, 1)[:, 0])
+        mono = np.ascontiguousarray(mixer.push(block)[:, 0])
         low, high = min(low, float(mono.min())), max(high, float(mono.max()))
         spectrum.push(mono)
         fingerprint.push(mono)
@@ -92,4 +99,6 @@ def _measure(recording: Recording, blocks: Iterator[Samples], of_file: str) -> C
         file_digest=of_file[:_DIGEST_LENGTH],
         spectrum=spectrum.finish(),
         fingerprint=fingerprint.finish(),
+        top_hz=top_hz,
+        is_truncated=recording.is_truncated,
     )

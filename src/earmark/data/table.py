@@ -11,14 +11,18 @@ from earmark.audio.find import is_audio
 from earmark.data.clips import Clip, Split
 from earmark.data.folders import folder_level
 from earmark.data.locate import AudioLocator
-from earmark.data.options import DataOptions
-from earmark.data.source import Source, fold_named, split_named
+from earmark.data.options import EACH_FILE, DataOptions
+from earmark.data.source import Source, fold_named, is_missing, split_named
 from earmark.messages import count, log, some
 from earmark.tables.columns import Table
-from earmark.tables.read import Row, find_column, read_sheets
+from earmark.tables.read import Row, find_column, header_key, read_sheets
 
 CLEAR_COLUMNS = ("clear_from", "clear_until")
 _YES, _NO = {"1", "1.0", "true"}, {"0", "0.0", "false"}
+_SOURCE_NAME = re.compile(
+    r"(site|location|station|recorder|deployment|speaker|individual|participant|subject)"
+    r"(?:id|name|code)?|(animal|machine|client)id"
+)
 Labeller = Callable[[Row], tuple[str, ...]]
 
 
@@ -43,6 +47,9 @@ def read_table(table: Table, locator: AudioLocator, options: DataOptions) -> Sou
     by_folder = folder_level(options.label_column) is not None
     labels_of = _labeller(table) if not by_folder else lambda row: (options.label_column or "",)
     columns = _usable_columns(table)
+    if options.group_by == EACH_FILE or folder_level(options.group_by) is not None:
+        columns.pop("group", None)
+    sources = {} if options.group_by else _source_columns(table)
     official = _official_split(path, options.encoding) if table.has("scene_label") else {}
     default_split = _split_of_file(path)
     used = ", ".join(f"{role} from '{table.header[column]}'" for role, column in columns.items())
@@ -64,11 +71,13 @@ def read_table(table: Table, locator: AudioLocator, options: DataOptions) -> Sou
         except FileNotFoundError:
             source.failures.append(f"{path}, line {row.line}: no such audio file: {name}")
             continue
+        is_used = bool(labels) or "start" in columns
         clip = Clip(
             file,
             labels,
             channel=read_channel(row, columns.get("channel")),
-            group=row[columns.get("group")].casefold() or None,
+            group=_source(row, table, columns["group"]) if is_used and "group" in columns else None,
+            sources=tuple((n, _source(row, table, c)) for n, c in sources.items() if is_used),
             device=row[device] or None,
             fold=_fold(row, columns.get("fold")),
             split=_split(row, columns.get("split")) or official.get(name, default_split),
@@ -113,7 +122,29 @@ def _usable_columns(table: Table) -> dict[str, int]:
         ignored.add("channel")
     if "split" in columns and not any(split_named(row[columns["split"]]) for row in table.body):
         ignored.add("split")
+    if "group" in columns and all(is_missing(row[columns["group"]]) for row in table.body):
+        ignored.add("group")
     return {role: column for role, column in columns.items() if role not in ignored}
+
+
+def _source_columns(table: Table) -> dict[str, int]:
+    """The columns, such as `site` or `speaker_id`, that say where a clip comes from."""
+    return {
+        named[1] or named[2]: column
+        for column in table.spare_columns()
+        if (named := _SOURCE_NAME.fullmatch(header_key(table.header[column])))
+        and not all(is_missing(row[column]) for row in table.body)
+    }
+
+
+def _source(row: Row, table: Table, column: int) -> str:
+    if is_missing(row[column]):
+        raise row.error(
+            f"'{table.header[column]}' is {row[column] or 'blank'}, so this clip could share its "
+            "source with any other. Fill it in, or choose another column with --group-by "
+            "('file' if each recording is its own source)."
+        )
+    return row[column].casefold()
 
 
 def _check_width(row: Row, table: Table) -> None:
@@ -133,7 +164,7 @@ def _fold(row: Row, column: int | None) -> str | None:
     fold = fold_named(row[column])
     if fold and fold.startswith("#"):
         raise row.error(f"the fold is the spreadsheet error {row[column]}.")
-    return fold
+    return None if column is None else fold or ""
 
 
 def _split(row: Row, column: int | None) -> Split | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from earmark.audio.decode import open_recording
 from earmark.data.clips import Clip
-from earmark.errors import EarmarkError
+from earmark.errors import file_failure
 from earmark.messages import progress
 from earmark.parallel import ordered_map
 
@@ -47,8 +47,8 @@ def cut_windows(
     def cut_file(path: Path) -> tuple[list[Clip], list[str]]:
         try:
             duration_s, channels = _measure(path)
-        except EarmarkError as error:
-            return [], [str(error)]
+        except Exception as error:
+            return [], [str(file_failure(path, error))]
         listed = sorted(by_file.get(path, []), key=lambda box: box.start_s)
         late = [
             f"{box}: starts after the end of the audio."

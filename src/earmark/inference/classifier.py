@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from earmark.audio.arrays import array_recording
+from earmark.audio.bandwidth import upsampled_from_hz
 from earmark.audio.convert import convert, pick_channel
 from earmark.audio.decode import Recording, Samples, open_recording
 from earmark.audio.find import audio_files
-from earmark.errors import EarmarkError, UsageError
+from earmark.errors import EarmarkError, UsageError, file_failure
 from earmark.files import PathLike
 from earmark.inference.chunks import Chunk, Slide, chunks_of
 from earmark.inference.contract import EMBEDDING, UNKNOWN, Floats, ModelInfo
@@ -107,7 +108,7 @@ class Classifier:
 
         Channels are mixed unless `channel`, counted from 1, picks one.
         """
-        with _opened(audio, sample_rate) as recording:
+        with _opened(audio, sample_rate, channel) as recording:
             prediction = self.predict_recording(recording, channel, alone=True)
         return prediction if sample_rate is None else replace(prediction, path=None)
 
@@ -130,7 +131,7 @@ class Classifier:
     ) -> Iterator[Event]:
         """The events in a file or in samples of any length, lazily, in the order that they end."""
         detector = Detector(self.engine, options := _with(options, threshold, channel))
-        opened = _opened(audio, sample_rate)
+        opened = _opened(audio, sample_rate, options.channel)
 
         def events() -> Iterator[Event]:
             with opened as recording:
@@ -153,23 +154,32 @@ class Classifier:
         Without `channels`, the first block's shorter axis holds them.
         """
         rate = array_recording(np.zeros(1), sample_rate).sample_rate
-        self.check_band("The stream", rate)
-        return Stream(self.engine, rate, channels or 0, _with(options, threshold, channel))
+        self.check_band("The stream", rate / 2)
+        check = functools.partial(self._check_content, "The stream")
+        return Stream(self.engine, rate, channels or 0, _with(options, threshold, channel), check)
 
     def embed(
         self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None
     ) -> Embeddings:
         """What the model's last layer sees, for each window's length of the audio."""
-        with _opened(audio, sample_rate) as recording:
+        with _opened(audio, sample_rate, channel) as recording:
             return self.embed_recording(recording, channel, alone=True)
 
-    def check_band(self, name: str, sample_rate: int) -> None:
-        top_hz = sample_rate / 2
+    def check_band(self, name: str, top_hz: float) -> None:
+        """Refuse audio that holds nothing above `top_hz`, if some class lives above that."""
         if top_hz < self.info.needed_hz and not self._allow_narrow_band:
             raise EarmarkError(
                 f"{name}: holds nothing above {top_hz:g} Hz, and the model listens for "
                 f"sounds at {self.info.needed_hz:.0f} Hz. Use --allow-narrow-band to go on anyway."
             )
+
+    def _check_content(self, name: str, chunk: Chunk) -> Chunk:
+        """A sample rate says too little where audio was upsampled, so its start is measured."""
+        if chunk.start == 0:
+            samples, info = chunk.samples[: chunk.heard], self.info
+            if top_hz := upsampled_from_hz(samples, info.sample_rate, info.needed_hz):
+                self.check_band(name, top_hz)
+        return chunk
 
     def map_files(
         self,
@@ -229,10 +239,16 @@ class Classifier:
     def chunks(
         self, recording: Recording, channel: int | None, slide: Slide | None = None
     ) -> Iterator[Chunk]:
-        self.check_band(recording.name, recording.sample_rate)
+        stored_rate = recording.sample_rate // recording.editor_time.time_expansion
+        if self.info.format_version == 1 and self.info.sample_rate <= stored_rate:
+            # Such a model has learned time-expanded files as they are stored, slowed down.
+            editor_time = replace(recording.editor_time, time_expansion=1)
+            recording.sample_rate, recording.editor_time = stored_rate, editor_time
+        self.check_band(recording.name, recording.sample_rate / 2)
         blocks = pick_channel(recording.blocks(), recording, channel)
         audio = convert(blocks, recording.sample_rate, self.info.sample_rate, self.info.channels)
-        return chunks_of(audio, slide or self.engine.slide)
+        chunks = chunks_of(audio, slide or self.engine.slide)
+        return (self._check_content(recording.name, chunk) for chunk in chunks)
 
     def _each(
         self, score: Callable[[Engine, Chunk], Result], chunks: Iterator[Chunk], alone: bool
@@ -257,18 +273,20 @@ def _attempt(
         with open_recording(base / file) as recording:
             recording.name = str(file)
             return job(classifier, recording)
-    except EarmarkError as error:
-        return error
+    except Exception as error:
+        return file_failure(file, error)
 
 
-def _opened(audio: Audio, sample_rate: int | None) -> AbstractContextManager[Recording]:
+def _opened(
+    audio: Audio, sample_rate: int | None, channel: int | None
+) -> AbstractContextManager[Recording]:
     if isinstance(audio, str | os.PathLike):
         if sample_rate is not None:
             raise UsageError("A file states its own sample rate. Leave sample_rate out.")
         return open_recording(Path(audio))
     if sample_rate is None:
         raise UsageError("Samples need their rate, such as sample_rate=48000.")
-    return nullcontext(array_recording(audio, sample_rate))
+    return nullcontext(array_recording(audio, sample_rate, picks_channel=bool(channel)))
 
 
 def _with(
@@ -288,15 +306,15 @@ def list_files(paths: Paths) -> list[Path | EarmarkError]:
     """Folders are replaced by their audio files, or by an error if they have none."""
     files: list[Path | EarmarkError] = []
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        before = len(files)
         if isinstance(path, EarmarkError):
             files.append(path)
             continue
-        try:
-            found = audio_files(Path(path)) if os.path.isdir(path) else [Path(path)]
-        except OSError as error:
-            files.append(EarmarkError(f"{error.filename}: {error.strerror}."))
-        else:
-            files += found or [EarmarkError(f"{path}: holds no audio files.")]
+        unlisted: list[OSError] = []
+        files += audio_files(Path(path), unlisted.append) if os.path.isdir(path) else [Path(path)]
+        files += [EarmarkError(f"{error.filename}: {error.strerror}.") for error in unlisted]
+        if len(files) == before:
+            files.append(EarmarkError(f"{path}: holds no audio files."))
     return files
 
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from earmark.errors import EarmarkError
 
-FORMAT_VERSION = 1
-INFO_KEY, SEEN_KEY = "earmark", "earmark.seen"
+FORMAT_VERSION = 2
+INFO_KEY = "earmark"
 AUDIO, LOGITS, EMBEDDING = "audio", "logits", "embedding"
 WINDOW_LOGITS, STEP_LOGITS = "window_logits", "step_logits"
 BAND_LOGITS, ROUTING, ACTIVATIONS = "band_logits", "routing", "activations"
@@ -68,15 +68,16 @@ class ModelInfo:
     """Whether it was shown no background, so that events should stand out from the recent past."""
     calibration: Calibration = Calibration()
     credit: str = ""
+    format_version: int = FORMAT_VERSION
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, allow_nan=False)
+        return json.dumps(asdict(self), allow_nan=False)
 
     @classmethod
     def from_json(cls, text: str, source: str) -> "ModelInfo":
         try:
             fields = json.loads(text)
-            if (version := fields.pop("format_version")) > FORMAT_VERSION:
+            if (version := fields["format_version"]) > FORMAT_VERSION:
                 raise EarmarkError(
                     f"{source}: has format version {version}, newer than this earmark's "
                     f"{FORMAT_VERSION}. Upgrade earmark."

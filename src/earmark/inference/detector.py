@@ -62,6 +62,8 @@ class DetectOptions:
 
     def thresholds(self, info: ModelInfo) -> Floats:
         stored = info.calibration
+        if self.is_timeline(info) and self.merge_gap_s is not None:
+            raise UsageError("A timeline has no gaps to merge. Add --events, or drop --merge-gap.")
         if self.is_timeline(info):
             values = stored.thresholds or (0.5 * info.multi_label,) * len(info.labels)
         else:
@@ -101,7 +103,7 @@ class Detector:
         """Of the steps that the last call brought."""
         self._audible = np.zeros(0, bool)
         gap = _GAP_STEPS * self.track.by_steps
-        if options.merge_gap_s is not None and not self._timeline:
+        if options.merge_gap_s is not None:
             gap = round(options.merge_gap_s / self.track.step_s)
         high = np.append(self._thresholds, 0.0)
         sustain = np.zeros_like(high)

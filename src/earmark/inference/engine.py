@@ -11,7 +11,7 @@ import onnxruntime
 from earmark.audio.decode import Samples
 from earmark.errors import EarmarkError, UsageError, first_line
 from earmark.inference.chunks import Slide
-from earmark.inference.contract import AUDIO, INFO_KEY, LOGITS, SEEN_KEY, WINDOW_LOGITS, ModelInfo
+from earmark.inference.contract import AUDIO, INFO_KEY, LOGITS, WINDOW_LOGITS, ModelInfo
 
 _LARGE_BLOCK_BYTES = 16 << 20
 _CPU = "CPUExecutionProvider"
@@ -94,18 +94,13 @@ class Engine(Graph):
 
     def __init__(self, model: bytes, name: str, threads: int, device: str = "cpu") -> None:
         super().__init__(model, name, threads, device)
-        self._metadata = self._session.get_modelmeta().custom_metadata_map
+        self.metadata = self._session.get_modelmeta().custom_metadata_map
         shapes = {output.name: output.shape for output in self._session.get_outputs()}
-        if INFO_KEY not in self._metadata or LOGITS not in shapes:
+        if INFO_KEY not in self.metadata or LOGITS not in shapes:
             raise EarmarkError(f"{name}: an ONNX model, but not one that earmark made.")
-        info = self.info = ModelInfo.from_json(self._metadata[INFO_KEY], name)
+        info = self.info = ModelInfo.from_json(self.metadata[INFO_KEY], name)
         self.outputs = tuple(shapes)
         context = max(info.context, info.hop) * (WINDOW_LOGITS in shapes)
         self.slide = Slide(info.window, info.hop, context, info.channels)
         if isinstance(width := shapes[LOGITS][-1], int) and width != len(self.info.labels):
             raise EarmarkError(f"{name}: its labels do not match its outputs.")
-
-    @property
-    def seen_digests(self) -> frozenset[str]:
-        """Digests of the audio that the model was fitted on."""
-        return frozenset(self._metadata.get(SEEN_KEY, "").split())

@@ -1,6 +1,6 @@
 """Events in audio that arrives piece by piece."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,9 +20,14 @@ class Stream:
     """Made by `Classifier.stream`. It gives the events that `detect` finds in the same audio."""
 
     def __init__(
-        self, engine: Engine, sample_rate: int, channels: int, options: DetectOptions
+        self,
+        engine: Engine,
+        sample_rate: int,
+        channels: int,
+        options: DetectOptions,
+        check: Callable[[Chunk], Chunk],
     ) -> None:
-        info = engine.info
+        info, self._check = engine.info, check
         self._engine, self._rate, self._channel = engine, sample_rate, options.channel
         self._converter = Converter(sample_rate, info.sample_rate, info.channels)
         self._chunker = Chunker(engine.slide, round(_EAGER_S * info.sample_rate))
@@ -59,7 +64,7 @@ class Stream:
             raise UsageError("The stream is finished. Start a new one.")
         if not np.size(block):
             return []
-        recording = array_recording(block, self._rate, self._channels)
+        recording = array_recording(block, self._rate, self._channels, bool(self._channel))
         self._channels = recording.channels
         # All of it is checked first, so that a bad block leaves the stream as it was.
         parts = list(pick_channel(recording.blocks(), recording, self._channel))
@@ -76,7 +81,9 @@ class Stream:
         return self._detect(chunks) + self._detector.finish(self.position)
 
     def _detect(self, chunks: Iterable[Chunk]) -> list[Change]:
-        scored = (score_chunk(self._engine, chunk, with_steps=True) for chunk in chunks)
+        scored = (
+            score_chunk(self._engine, chunk, with_steps=True) for chunk in map(self._check, chunks)
+        )
         return [change for windows in scored for change in self._detector.push(windows)]
 
 

@@ -58,6 +58,7 @@ def score_clips(
         "balanced_accuracy_interval": share_interval(hits, balanced, outcomes.groups),
         "macro_f1": float(np.mean(fold_f1)) if fold_f1 else None,
     }
+    scores["trivial"] = _trivial_scores(outcomes.targets, plain, balanced, scores, multi_label)
     if multi_label:
         classes["average_precision"] = precisions = _average_precisions(outcomes)
         known = precisions[~np.isnan(precisions)]
@@ -71,6 +72,23 @@ def score_clips(
         for index, label in enumerate(labels)
     }
     return scores
+
+
+def _trivial_scores(
+    targets: Targets, plain: Floats, balanced: Floats, scores: dict[str, Any], multi_label: bool
+) -> dict[str, Any]:
+    """The best that one answer for every clip would score, and where the model does no better."""
+    present = targets == PRESENT
+    unlabelled = ~present.any(1, keepdims=True)
+    hits = np.hstack([present | (unlabelled & (targets != ABSENT)), unlabelled & multi_label])
+    best = {
+        name: round(float((weights @ hits).max() / weights.sum()), 12)
+        for name, weights in (("balanced_accuracy", balanced), ("accuracy", plain))
+    }
+    # Chance alone lifts half of all useless models over the trivial balanced accuracy.
+    reached = {**scores, "balanced_accuracy": scores["balanced_accuracy_interval"][0]}
+    # Where every test clip has one answer, nothing could do better.
+    return {**best, "not_beaten_in": [name for name in best if reached[name] <= best[name] < 1]}
 
 
 def reliability(confidences: Floats, hits: Floats, bins: int = 10) -> Floats:

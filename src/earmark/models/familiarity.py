@@ -81,6 +81,9 @@ class Familiarity(nn.Module):
         return functional.normalize(embeddings - self.centre, dim=-1)
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        # The earliest weights of format 1 have no limits, which is to say that none is reached.
+        if (offsets := state.get(prefix + "noise_offsets")) is not None:
+            state.setdefault(prefix + "noise_limits", torch.full_like(offsets, 1 - _NEVER))
         for name, own in list(self.named_buffers()):
             setattr(self, name, torch.empty_like(state.get(prefix + name, own)))
         super()._load_from_state_dict(state, prefix, *rest)

@@ -16,6 +16,13 @@ from earmark.nn.dropout import QuickDropout
 from earmark.nn.kervolution import Kernel
 from earmark.nn.pooled_norm import NormReluPool
 
+_KERNEL_SETTINGS = {
+    "linear": (),
+    "polynomial": ("degree", "balance", "learn_constants"),
+    "gaussian": ("gamma", "scale", "learn_constants"),
+    "gaussian-printed": ("gamma", "learn_constants"),
+}
+
 
 def stereo_front_end(sounds: Sounds) -> FrontEnd:
     return FrontEnd(
@@ -47,6 +54,11 @@ class Dcase2018(Architecture):
 
     def build(self, shape: Shape) -> Network:
         return _Classifier(self, shape, band_pool=5, hidden=100)
+
+    def ignored_settings(self) -> dict[str, str]:
+        used = _KERNEL_SETTINGS[self.kernel]
+        idle = {name for names in _KERNEL_SETTINGS.values() for name in names if name not in used}
+        return dict.fromkeys(idle, f"the {self.kernel} kernel does not use it")
 
     def kervolution(self, inputs: int, outputs: int) -> Kerv2d:
         return Kerv2d(

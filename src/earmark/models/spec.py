@@ -167,6 +167,10 @@ class Architecture:
     def build(self, shape: Shape) -> Network:
         raise NotImplementedError
 
+    def ignored_settings(self) -> dict[str, str]:
+        """Return the settings that the others make idle, each with the reason."""
+        return {}
+
 
 class SoundModel(nn.Module):
     """Audio `(batch, channels, samples)` to logits `(batch, classes)`."""
@@ -258,6 +262,15 @@ class ModelSpec:
     def check_values(self, changes: Mapping[str, object]) -> None:
         for settings in (FrontEnd(), self.architecture, self.recipe):
             parsed(settings, changes)
+
+    def ignored_options(self, changes: Mapping[str, object]) -> dict[str, str]:
+        """Return the settings and options that cannot act beside `changes`, with the reasons."""
+        reasons = changed(self.architecture, changes).ignored_settings()
+        if self.front_end(Sounds(band_hz=(100, 1000))) == self.front_end(Sounds()):
+            reasons["--band"] = f"{self.name} keeps its paper's band; use --set low_hz and high_hz"
+        if "epochs" in changes and not self.members:
+            reasons["--effort"] = "it only sets the number of epochs, which was given too"
+        return reasons
 
     def design(self, sounds: Sounds, changes: Mapping[str, object]) -> Design:
         # A new rate or window also moves the frame and hop that follow from them.

@@ -48,6 +48,10 @@ class Details:
     pictures: Mapping[str, bytes] = field(default_factory=dict)
     is_slowed: bool = False
 
+    @property
+    def has_audio(self) -> bool:
+        return any(one.sound for examples in self.examples.values() for one in examples)
+
 
 def render(metrics: Mapping[str, Any], details: Details) -> bytes:
     template = _templates().get_template("study.html" if "study" in metrics else "run.html")
@@ -65,7 +69,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     templates.filters |= {"percent": text.percent, "data": _data_url, "curve": _curve}
-    templates.globals |= {"text": text, "study_rows": study_text.rows}
+    templates.globals |= {"text": text, "study_text": study_text}
     return templates
 
 

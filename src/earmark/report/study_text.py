@@ -12,6 +12,7 @@ def markdown(metrics: Mapping[str, Any], pictures: Sequence[str] = ()) -> str:
     parts = [
         f"# {metrics['study']}",
         "In percent. The paper's figures, in brackets, are from its own data and schedule.",
+        *map(printable, changed_settings(metrics)),
     ]
     for entry in metrics["tables"]:
         parts += [
@@ -21,6 +22,12 @@ def markdown(metrics: Mapping[str, Any], pictures: Sequence[str] = ()) -> str:
             textwrap.indent(table(list(rows(entry))), "    "),
         ]
     return "\n\n".join([*parts, *(f"![]({name})" for name in pictures)]) + "\n"
+
+
+def changed_settings(metrics: Mapping[str, Any]) -> list[str]:
+    """Return a sentence on what `--set` changed, if anything."""
+    changes = ", ".join(f"{key}={value}" for key, value in metrics["changed_settings"].items())
+    return [f"Changed in every row that does not name its own value: {changes}."] * bool(changes)
 
 
 def rows(entry: Mapping[str, Any]) -> Iterator[list[str]]:
@@ -39,6 +46,7 @@ def rows(entry: Mapping[str, Any]) -> Iterator[list[str]]:
             for name, m in models.items()
         )
         yield [key.replace("_", " ").capitalize(), *cells]
+    yield ["Trivial answer", *(percent(m["trivial"][entry["headline"]]) for m in models.values())]
     yield ["SD of folds", *(percent(fold_spread(m)) for m in models.values())]
     yield ["Paired difference", *(difference(m.get("against")) for m in models.values())]
 

@@ -48,7 +48,20 @@ def metrics_text(metrics: Mapping[str, Any]) -> str:
     else:
         scores = [_classes(metrics), "", *_headline(metrics)]
     events = ["", *_events(metrics["events"])] if "events" in metrics else []
-    return "\n".join([*scores, *map(printable, method(metrics)), *events])
+    failed = [f"{printable(line)}\n" for line in failed_baselines(metrics)]
+    return "\n".join([*failed, *scores, *map(printable, method(metrics)), *events])
+
+
+def failed_baselines(metrics: Mapping[str, Any]) -> Iterable[str]:
+    """Yield a sentence for each model that does not beat the trivial answer."""
+    for name, own in (metrics.get("models") or {"The model": metrics}).items():
+        if (trivial := own.get("trivial")) and trivial["not_beaten_in"]:
+            key = trivial["not_beaten_in"][0]
+            yield (
+                f"{name} does not beat the trivial answer. Its {key.replace('_', ' ')} is "
+                f"{_with_interval(own, key)}, and always giving the same answer scores "
+                f"{percent(trivial[key])}%."
+            )
 
 
 def event_rows(events: Mapping[str, Any]) -> list[list[object]]:
@@ -140,6 +153,18 @@ def method(metrics: Mapping[str, Any]) -> Iterable[str]:
     if metrics["accuracy"] is not None:
         where = f": {split['scored_on']}" if split else ""
         yield f"Scored on {count(metrics['test_clips'], 'held-out clip')}{where}."
+    if trivial := metrics.get("trivial"):
+        yield (
+            f"Always giving the same answer would score {percent(trivial['accuracy'])}% "
+            f"({percent(trivial['balanced_accuracy'])}% balanced)."
+        )
+    if split and (purged := split.get("purged_clips")):
+        yield f"Kept {count(purged, 'clip')} out of training, for sharing a source with test clips."
+    for source in split.get("shared_sources", []) if split else []:
+        yield (
+            f"Each {source} is on both sides of the split, so the score holds only for these, and "
+            f"not for a new {source}."
+        )
     if split and split["leaky"]:
         cause = (
             "A random split is leaky" if split["method"] == "random" else "The given split leaks"

@@ -15,11 +15,10 @@ from earmark.audio.clock import start_time
 from earmark.audio.decode import open_recording
 from earmark.inference.classifier import Classifier, Prediction
 from earmark.inference.detector import DetectOptions, parse_thresholds
+from earmark.outputs.event_formats import event_row
 from earmark.server.tapes import Tapes
 from earmark.server.uploads import OPENAPI_BODY, Upload, uploaded
-from earmark.workflows.batch.finding import Finder
-from earmark.workflows.batch.formats import event_row
-from earmark.workflows.batch.tree import Mirror
+from earmark.workflows.detect import DetectionTask
 
 Name = Annotated[str | None, Query(max_length=1000, description="The file's name, for the answer.")]
 Channel = Annotated[int | None, Query(ge=1, description="Use one channel, counted from 1.")]
@@ -70,7 +69,7 @@ def api_routes(
     def detected(upload: Upload, chosen: DetectOptions) -> dict[str, Any]:
         with open_recording(upload.path) as recording:
             recording.name = upload.name
-            found = Finder(chosen, Mirror([]), alone=cores.jobs < 2)(classifier, recording)
+            found, _ = DetectionTask(chosen, alone=cores.jobs < 2)(classifier, recording)
         found = replace(found, began=start_time(upload.path, upload.name))
         return {"duration": found.duration_s, "events": [event_row(found, e) for e in found.events]}
 

@@ -11,18 +11,19 @@ from typing import Annotated, Any, Literal
 import uvicorn
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
-from fastapi.staticfiles import StaticFiles
 from starlette.requests import ClientDisconnect
 
 from earmark import __version__
-from earmark.errors import EarmarkError, UsageError
+from earmark.errors import EarmarkError, UsageError, WriteError
 from earmark.inference.classifier import Classifier
 from earmark.inference.detector import DetectOptions
 from earmark.messages import log, printable
+from earmark.outputs.owner import OutputConflict
 from earmark.server.api import api_routes
-from earmark.server.decisions import Verdict
+from earmark.server.decisions import Detection, Verdict
 from earmark.server.guard import Guard, is_loopback
 from earmark.server.review import Review
+from earmark.server.static_files import PageFiles
 from earmark.server.tapes import Tapes
 
 _STATIC = Path(__file__).with_name("static")
@@ -31,9 +32,18 @@ Seconds = Annotated[float, Query(ge=0, le=1e8)]
 
 @dataclass(frozen=True)
 class Decision:
-    id: int
+    """A detection as the page showed it, and what the user said about it."""
+
+    path: str
+    start: float
+    end: float
+    detected: str
     verdict: Verdict
     label: str | None = None
+
+    @property
+    def detection(self) -> Detection:
+        return Detection(self.path, self.start, self.end, self.detected)
 
 
 def create_app(
@@ -47,6 +57,8 @@ def create_app(
 ) -> FastAPI:
     options = options or DetectOptions()
     options.thresholds(classifier.info)
+    if reviews and folder is None:
+        raise UsageError("--reviews needs a FOLDER to review.")
     review = None
     if folder is not None:
         review = Review(classifier, folder, reviews or folder / "reviews.csv", options)
@@ -68,6 +80,8 @@ def create_app(
     )
     app.add_middleware(Guard, host=host, max_bytes=round(1e6 * max_upload_mb))
     for kind, status in (
+        (OutputConflict, 409),
+        (WriteError, 507),
         (UsageError, 400),
         (EarmarkError, 422),
         (ClientDisconnect, 400),
@@ -76,7 +90,7 @@ def create_app(
         app.add_exception_handler(kind, _answer_with(status))
     app.include_router(api_routes(classifier, options, Path(scratch.name), tapes))
     app.include_router(_page_routes(review, tapes), include_in_schema=False)
-    app.mount("/static", StaticFiles(directory=_STATIC))
+    app.mount("/static", PageFiles(directory=_STATIC))
     return app
 
 
@@ -96,7 +110,7 @@ def _page_routes(review: Review | None, tapes: Tapes) -> APIRouter:
         return review
 
     def stretch(
-        start: Seconds, end: Seconds, tape: str = "", recording: int | None = None
+        start: Seconds, end: Seconds, tape: str = "", recording: str | None = None
     ) -> tuple[Path | str, float, float]:
         if end <= start:
             raise UsageError("The end must come after the start.")
@@ -104,7 +118,7 @@ def _page_routes(review: Review | None, tapes: Tapes) -> APIRouter:
 
     @router.get("/")
     def page() -> FileResponse:
-        return FileResponse(_STATIC / "index.html")
+        return FileResponse(_STATIC / "index.html", media_type="text/html")
 
     @router.get("/spectrogram")
     def spectrogram(
@@ -127,11 +141,11 @@ def _page_routes(review: Review | None, tapes: Tapes) -> APIRouter:
 
     @router.post("/review/decide")
     def decide(decision: Decision) -> None:
-        reviewing().decide(decision.id, decision.verdict, decision.label)
+        reviewing().decide(decision.detection, decision.verdict, decision.label)
 
     @router.post("/review/undo")
-    def undo() -> JSONResponse:
-        return JSONResponse(reviewing().undo())
+    def undo(decision: Decision) -> None:
+        reviewing().undo(decision.detection, decision.verdict)
 
     return router
 

@@ -1,112 +1,213 @@
 """The table of a review. It is whole on the disk after every decision, and `train` reads it."""
 
+import csv
+import io
+import json
 import os
 import threading
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from earmark.data.table import CLEAR_COLUMNS
-from earmark.errors import EarmarkError, UsageError
-from earmark.files import text_file
-from earmark.inference.detector import Event
-from earmark.tables.read import MAX_TITLE_ROWS, body_below, header_key, parse_number, read_sheets
-from earmark.tables.write import write_rows
-from earmark.workflows.batch.journal import stamp_of
+from earmark.errors import EarmarkError
+from earmark.outputs.owner import OutputConflict, OutputOwner
+from earmark.outputs.suffixes import delimiter_of
+from earmark.tables.read import MAX_TITLE_ROWS, header_key, parse_number, read_text
+from earmark.tables.write import from_text, write_rows
 
 Verdict = Literal["accept", "reject", "relabel"]
-Key = tuple[str, float | None, float | None, str]
-_Row = dict[str, str]
 _COLUMNS = ("path", "start", "end", "label", "decision", "detected")
+_OWN_COLUMNS = {header_key(name): name for name in (*_COLUMNS, *CLEAR_COLUMNS, "channel")}
+
+
+class Detection(NamedTuple):
+    """What a decision is about. It means the same to every server and browser tab."""
+
+    path: str
+    """The recording, as the table names it."""
+    start: float
+    end: float
+    label: str
+
+
+@dataclass
+class _Row:
+    text: str
+    """Exactly as it stands in the file, with its line end."""
+    cells: list[str]
 
 
 class Decisions:
-    def __init__(self, path: Path, channel: int | None) -> None:
-        self.path, self._channel = path.absolute(), channel
-        self._lock, self._history = threading.RLock(), list[tuple[Key, _Row | None]]()
-        self._rows: dict[Key, _Row] = {}
-        self._columns, self._stamp = list[str](_COLUMNS), list[int]()
-        self._refresh()
+    """Adds and removes single rows. Every other byte of the table stays as the user saved it.
+
+    Args:
+        path: The table, which need not exist yet. It stays locked until `owner` closes.
+        channel: The channel that was searched, counted from 1, or `None` for the mix.
+        owner: Replaces the file.
+
+    Raises:
+        EarmarkError: If the file is not the table of a review, or another server has it.
+    """
+
+    def __init__(self, path: Path, channel: int | None, owner: OutputOwner) -> None:
+        self.path, self._channel, self._owner = Path(os.path.abspath(path)), channel, owner
+        self._delimiter, self._lock = delimiter_of(path), threading.RLock()
+        self._content: bytes | None = None
+        self._rows: list[_Row] = []
+        self._header = 0
+        self._row_of: dict[Detection, int] = {}
+        self._reload()
+        owner.claim_file(self.path, content=self._content)
 
     def name_of(self, file: Path) -> str:
-        """Relative to the table where it lies below it, so that both can be moved together."""
+        """Name a recording relative to the table if it lies below it, so both can be moved."""
         place = Path(os.path.abspath(file))
-        return (
-            place.relative_to(self.path.parent) if self.path.parent in place.parents else place
-        ).as_posix()
+        name = place.relative_to(self.path.parent) if self.path.parent in place.parents else place
+        return _normalised(name.as_posix().encode(errors="backslashreplace").decode())
 
-    def all(self) -> dict[Key, _Row]:
+    def all(self) -> dict[Detection, dict[str, str]]:
+        """Return the cells of each decision, as the table holds them now."""
         with self._lock:
-            self._refresh()
-            return self._rows
+            self._reload()
+            return {key: self._fields(self._rows[row]) for key, row in self._row_of.items()}
+
+    def decided(self) -> set[Detection]:
+        """Return the detections that have a decision now."""
+        with self._lock:
+            self._reload()
+            return set(self._row_of)
 
     def decide(
-        self, name: str, event: Event, verdict: Verdict, label: str, clear_s: Sequence[float] = ()
+        self, detection: Detection, verdict: Verdict, label: str, clear_s: Sequence[float] = ()
     ) -> None:
-        """`clear_s` is the stretch around `event` in which nothing else was detected, if any."""
-        written = {"accept": event.label, "reject": f"-{event.label}", "relabel": label}[verdict]
-        cells = (name, str(event.start), str(event.end), written, verdict, event.label)
-        row = dict(zip(_COLUMNS, cells, strict=True))
-        row |= dict(zip(CLEAR_COLUMNS, map(str, clear_s), strict=False))
-        row |= {"channel": str(self._channel)} if self._channel else {}
-        key = key_of(name, event)
+        """Add a decision.
+
+        Args:
+            detection: What was decided on.
+            verdict: The decision.
+            label: The right class, for `relabel`.
+            clear_s: The start and end of the stretch around it with no other detection, if any.
+
+        Raises:
+            OutputConflict: If it has a decision already, as from another browser tab.
+        """
+        written = {"accept": detection.label, "reject": f"-{detection.label}", "relabel": label}
+        values = (*detection[:3], written[verdict], verdict, detection.label)
+        fields = dict(zip(_COLUMNS, values, strict=True))
+        fields |= zip(CLEAR_COLUMNS, clear_s, strict=False)
+        fields |= {"channel": self._channel} if self._channel else {}
         with self._lock:
-            earlier = self.all().get(key)
-            self._save(key, (earlier or {}) | row)
-            self._history.append((key, earlier))
+            self._reload()
+            if detection in self._row_of:
+                earlier = self._fields(self._rows[self._row_of[detection]])["label"]
+                raise OutputConflict(f"This was decided elsewhere, as '{earlier}'. That stands.")
+            self._save(self._with_row(fields))
 
-    def undo(self) -> Key:
-        """After a restart, the rows go from the last to the first."""
+    def undo(self, detection: Detection, verdict: Verdict) -> None:
+        """Remove a decision.
+
+        Raises:
+            OutputConflict: If the row has been changed, or has notes, since it was written.
+        """
         with self._lock:
-            if not (rows := self.all()):
-                raise UsageError("There is no decision to undo.")
-            key, earlier = self._history[-1] if self._history else (next(reversed(rows)), None)
-            self._save(key, earlier)
-            del self._history[-1:]
-            return key
+            self._reload()
+            if (number := self._row_of.get(detection)) is None:
+                return
+            row, names = self._rows[number], self._names()
+            fields = self._fields(row)
+            has_notes = sum(map(bool, row.cells)) > sum(bool(fields.get(n)) for n in names if n)
+            expected = {"accept": detection.label, "reject": f"-{detection.label}"}.get(verdict)
+            if (
+                has_notes
+                or fields["decision"] != verdict
+                or expected not in (None, fields["label"])
+            ):
+                raise OutputConflict("That row has been edited since. Change it in the table.")
+            self._save(self._rows[:number] + self._rows[number + 1 :])
 
-    def _save(self, key: Key, row: _Row | None) -> None:
-        rows = {other: kept for other, kept in self._rows.items() if other != key}
-        rows |= {} if row is None else {key: row}
-        columns = list(dict.fromkeys([*self._columns, *(row or {})]))
-        with text_file(self.path) as file:
-            write_rows(
-                file, [columns, *([r.get(name, "") for name in columns] for r in rows.values())]
-            )
-        self._rows, self._columns, self._stamp = rows, columns, stamp_of(self.path)
+    def _with_row(self, fields: Mapping[str, object]) -> list[_Row]:
+        rows, names = self._rows[:], self._names()
+        # The new row goes above any totals and remarks at the end of the table.
+        above = max(self._row_of.values(), default=self._header)
+        if missing := [name for name in fields if name not in names]:
+            header, width = rows[self._header], max(len(row.cells) for row in rows[self._header :])
+            added = [""] * (width - len(names)) + missing
+            text = header.text.rstrip("\r\n")
+            extended = self._delimiter.join([text, *added]) + header.text[len(text) :]
+            rows[self._header], names = _Row(extended, []), names + added
+        cells = [fields.get(name, "") for name in names]
+        if self._row_of and "," in self._fields(rows[above])["start"]:
+            cells = [str(c).replace(".", ",") if isinstance(c, float) else c for c in cells]
+        line, newline = io.StringIO(), "\r\n" if rows[0].text.endswith("\r\n") else "\n"
+        write_rows(line, [cells], self._delimiter)
+        if not rows[above].text.endswith(("\n", "\r")):
+            rows[above] = _Row(rows[above].text + newline, [])
+        rows.insert(above + 1, _Row(line.getvalue().removesuffix("\n") + newline, []))
+        return rows
 
-    def _refresh(self) -> None:
-        """The user may have edited the table, and added columns of their own."""
-        if (stamp := stamp_of(self.path)) == self._stamp:
+    def _save(self, rows: list[_Row]) -> None:
+        before = self._content or b""
+        self._owner.adopt(self.path, before)
+        with self._owner.replacing(self.path) as scratch:
+            text = "".join(row.text for row in rows)
+            scratch.write_bytes(text.encode(json.detect_encoding(before)))
+
+    def _reload(self) -> None:
+        """The user may have saved the table from a spreadsheet at any time."""
+        content = self.path.read_bytes() if self.path.is_file() else b""
+        if content == self._content:
             return
-        sheets = read_sheets(self.path, None) if stamp else []
-        self._rows = {}
-        if sheets:
-            heads = (
-                n
-                for n, row in enumerate(sheets[0][:MAX_TITLE_ROWS])
-                if set(_COLUMNS) <= set(map(header_key, row.cells))
-            )
-            if (top := next(heads, None)) is None:
-                raise EarmarkError(
-                    f"{self.path} is not the table of a review. Name another with --reviews."
-                )
-            header, *body = sheets[0][top:]
-            width = max(len(row.cells) for row in (header, *body))
-            names = (header[n] or f"column{n + 1}" for n in range(width))
-            own = {header_key(name): name for name in (*_COLUMNS, *CLEAR_COLUMNS)}
-            self._columns = [own.get(header_key(name), name) for name in names]
-            for line in body_below(header, body):
-                row = {name: line[column] for column, name in enumerate(self._columns)}
-                key = (
-                    row["path"],
-                    parse_number(row["start"]),
-                    parse_number(row["end"]),
-                    row["detected"],
-                )
-                self._rows[key if key not in self._rows else (*key[:3], f"line {line.line}")] = row
-        self._stamp = stamp
+        try:
+            text = content.decode(json.detect_encoding(content))
+        except UnicodeError:
+            text = read_text(self.path)  # Fails in the same way, and says what to do.
+        self._find_header(text if text.strip() else self._delimiter.join(_COLUMNS) + "\n")
+        self._row_of, names = {}, self._names()
+        columns = [names.index(name) for name in ("path", "start", "end", "detected")]
+        for number, row in enumerate(self._rows):
+            path, *times, label = (_cell(row, column) for column in columns)
+            start, end = map(parse_number, times)
+            if number > self._header and path and start is not None and end is not None:
+                self._row_of[Detection(path, start, end, label)] = number
+        self._content = content
+
+    def _find_header(self, text: str) -> None:
+        lines = io.StringIO(text, newline="").readlines()
+        for delimiter in ",;\t|":
+            top = csv.reader(lines[:MAX_TITLE_ROWS], delimiter=delimiter, skipinitialspace=True)
+            for number, cells in enumerate(top):
+                if set(_COLUMNS) <= set(map(header_key, cells)):
+                    self._rows = _split_rows(lines, delimiter)
+                    self._delimiter, self._header = delimiter, number
+                    return
+        raise EarmarkError(
+            f"{self.path} is not the table of a review. Name another with --reviews."
+        )
+
+    def _names(self) -> list[str]:
+        """For each column, its name if it is one of ours, and not a repeat."""
+        keys = [header_key(cell) for cell in self._rows[self._header].cells]
+        return [_OWN_COLUMNS.get(key, "") * (keys.index(key) == n) for n, key in enumerate(keys)]
+
+    def _fields(self, row: _Row) -> dict[str, str]:
+        return {name: _cell(row, column) for column, name in enumerate(self._names()) if name}
 
 
-def key_of(name: str, event: Event) -> Key:
-    return name, event.start, event.end, event.label
+def _split_rows(lines: list[str], delimiter: str) -> list[_Row]:
+    """A quoted cell may run over several lines."""
+    reader, rows, first = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), [], 0
+    for cells in reader:
+        rows.append(_Row("".join(lines[first : reader.line_num]), cells))
+        first = reader.line_num
+    return rows
+
+
+def _cell(row: _Row, column: int) -> str:
+    return from_text(_normalised("".join(row.cells[column : column + 1]).strip()))
+
+
+def _normalised(text: str) -> str:
+    return unicodedata.normalize("NFC", text)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from earmark.audio.convert import convert, pick_channel, remix
+from earmark.audio.convert import Mixer, convert, pick_channel
 from earmark.audio.decode import Samples, open_recording
 from earmark.errors import EarmarkError, UsageError
 from earmark.inference.contract import ModelInfo
@@ -68,14 +68,14 @@ class Tapes:
         block = tape.read(max(samples, 1), "float32", always_2d=True, fill_value=0)
         if self._channel and tape.channels >= self._channel:
             return block[:, self._channel - 1]
-        return remix(block, 1)[:, 0]
+        return Mixer().push(block)[:, 0]
 
     @contextmanager
     def _opened(self, source: Path | str) -> Iterator[soundfile.SoundFile]:
         key: object = source
         if isinstance(source, Path):
             with open_recording(source) as recording:
-                if recording.pcm is not None:
+                if recording.pcm and recording.pcm.samplerate == recording.sample_rate:
                     yield recording.pcm
                     return
             key = source, source.stat().st_mtime_ns

@@ -1,8 +1,10 @@
 """Writing tables in which users' text stays text when a spreadsheet opens them."""
 
 import csv
+import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from types import SimpleNamespace
 from typing import TextIO
 
 _FORMULA = re.compile(r"'*(?![-+]?\d+(\.\d+)?\Z)[-+=@\t\r]")
@@ -19,6 +21,20 @@ def from_text(cell: str) -> str:
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[object]], delimiter: str = ",") -> None:
-    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-    for row in rows:
-        writer.writerow([as_text(cell) for cell in row])
+    """Write rows as CSV with Unix line ends."""
+    # The writer quotes only those line breaks that are part of its own line end.
+    unix = SimpleNamespace(write=lambda line: file.write(line.removesuffix("\r\n") + "\n"))
+    writer = csv.writer(unix, delimiter=delimiter, lineterminator="\r\n")
+    writer.writerows([as_text(cell) for cell in row] for row in rows)
+
+
+def write_json_lines(file: TextIO, records: Iterable[Mapping[str, object]]) -> None:
+    """Write one JSON object on each line."""
+    file.writelines(json.dumps(record) + "\n" for record in records)
+
+
+def write_json_array(file: TextIO, records: Iterable[Mapping[str, object]]) -> None:
+    """Write a JSON array, one object at a time."""
+    file.write("[")
+    file.writelines("," * (n > 0) + "\n" + json.dumps(record) for n, record in enumerate(records))
+    file.write("\n]\n")

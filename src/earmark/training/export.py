@@ -3,7 +3,7 @@
 import io
 import logging
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -17,7 +17,6 @@ from earmark.inference.chunks import Slide
 from earmark.inference.contract import (
     AUDIO,
     INFO_KEY,
-    SEEN_KEY,
     STEP_LOGITS,
     WINDOW_LOGITS,
     ModelInfo,
@@ -60,10 +59,9 @@ def export(model: SoundModel, info: ModelInfo, probe: Samples) -> bytes:
     return graph
 
 
-def with_metadata(graph: bytes, info: ModelInfo, seen_digests: Iterable[str] = ()) -> bytes:
+def with_metadata(graph: bytes, info: ModelInfo, others: Mapping[str, str] | None = None) -> bytes:
     proto = onnx.load_from_string(graph)
-    seen = " ".join(sorted(set(seen_digests)))
-    onnx.helper.set_model_props(proto, {INFO_KEY: info.to_json(), SEEN_KEY: seen})
+    onnx.helper.set_model_props(proto, {INFO_KEY: info.to_json(), **(others or {})})
     return bytes(proto.SerializeToString())
 
 

@@ -30,7 +30,7 @@ from earmark.training.sounds import Demands, demands_of
 from earmark.workflows.held import Held, Part
 
 # A cluster's worker may run several tasks in threads, and torch's random state is shared.
-_ONE_AT_A_TIME = threading.Lock()
+RANDOM_STATE_LOCK = threading.RLock()
 _PROBE_CLIPS = 3
 _SCENE_WINDOW_S, _SCENE_SWING_DB = 8, 15
 
@@ -83,7 +83,7 @@ class Candidate:
         if stored := kept.read():
             log.info(f"{description}: finished earlier.")
             return Held.from_arrays(round_, {name: own.numpy() for name, own in stored.items()})
-        with _ONE_AT_A_TIME:
+        with RANDOM_STATE_LOCK:
             _, held = self.fit(round_, description, store)
         kept.write({name: torch.from_numpy(own) for name, own in held.as_arrays().items()})
         self._steps(round_, store).remove()

@@ -49,7 +49,7 @@ def crossval(
     device: str | None = None,
     scheduler: str | None = None,
     allow_narrow_band: bool = False,
-    report_audio: bool = True,
+    report_audio: bool = False,
     overwrite: bool = False,
 ) -> Run:
     """Score on every fold of `data`, or on `test_fold` alone, with `seeds` seeds from `seed` on.
@@ -58,59 +58,61 @@ def crossval(
     first one's, and each other model is compared with it clip by clip. No model is saved.
     With the address of a Dask `scheduler`, its workers fit the folds.
     """
-    folder = RunFolder(out, overwrite)
-    specs = chosen_specs(model, backbone, fine_tune, effort)
-    if not 1 <= seeds <= MAX_SEEDS:
-        raise UsageError(f"The number of seeds must be from 1 to {MAX_SEEDS}.")
-    changes = checked_changes(specs, settings, epochs, seed)
-    corpus = training_corpus(data, options)
-    plan = Splitter(corpus.dataset, corpus.groups.index, split, folds, seed).for_crossval()
-    if test_fold is not None:
-        plan = plan.only(str(test_fold))
-    contenders = {
-        spec.name: [
-            candidate_for(
-                spec,
-                corpus=corpus,
-                changes=changes,
-                seed=seed + repeat,
-                device=device,
-                allow_narrow_band=allow_narrow_band,
-            )
-            for repeat in range(seeds)
-        ]
-        for spec in specs
-    }
-    for first, *_ in contenders.values():
-        first.try_out(plan.rounds[0])
-    resolved = {
-        "earmark": __version__,
-        "seeds": list(range(seed, seed + seeds)),
-        "split": plan.description,
-        "data_options": asdict(options or DataOptions()),
-        "models": [first.settings(plan.rounds[0]) for first, *_ in contenders.values()],
-    }
-    with workers_at(scheduler) as workers:
-        folder.begin(corpus, resolved)
-        held = _hold_out(contenders, plan, folder.unfinished, workers)
-    results = {name: score_rounds(corpus, repeats, by_fold=True) for name, repeats in held.items()}
-    first_name = specs[0].name
-    metrics = {
-        "model": first_name,
-        **results[first_name].metrics,
-        **data_facts(corpus, plan, split),
-    }
-    if len(specs) > 1:
-        metrics["models"] = compared(results, baseline=first_name)
-    rows = [{**row, "model": name} for name, scored in results.items() for row in scored.rows]
-    files = {
-        run_folder.SETTINGS: json_bytes(resolved),
-        run_folder.PREDICTIONS: csv_bytes(rows, PREDICTION_COLUMNS),
-        run_folder.REPORT: report(
-            metrics, corpus, results[first_name], held[first_name][0], report_audio
-        ),
-    }
-    return folder.write(metrics, files)
+    with RunFolder(out, overwrite, ()) as folder:
+        specs = chosen_specs(model, backbone, fine_tune, effort)
+        if not 1 <= seeds <= MAX_SEEDS:
+            raise UsageError(f"The number of seeds must be from 1 to {MAX_SEEDS}.")
+        changes = checked_changes(specs, settings, epochs, seed, effort, options, device)
+        corpus = training_corpus(data, options)
+        plan = Splitter(corpus.dataset, corpus.groups, split, folds, seed).for_crossval()
+        if test_fold is not None:
+            plan = plan.only(str(test_fold))
+        contenders = {
+            spec.name: [
+                candidate_for(
+                    spec,
+                    corpus=corpus,
+                    changes=changes,
+                    seed=seed + repeat,
+                    device=device,
+                    allow_narrow_band=allow_narrow_band,
+                )
+                for repeat in range(seeds)
+            ]
+            for spec in specs
+        }
+        for first, *_ in contenders.values():
+            first.try_out(plan.rounds[0])
+        resolved = {
+            "earmark": __version__,
+            "seeds": list(range(seed, seed + seeds)),
+            "split": plan.description,
+            "data_options": asdict(options or DataOptions()),
+            "models": [first.settings(plan.rounds[0]) for first, *_ in contenders.values()],
+        }
+        with workers_at(scheduler) as workers:
+            folder.begin(corpus, resolved)
+            held = _hold_out(contenders, plan, folder.unfinished, workers)
+        results = {
+            name: score_rounds(corpus, repeats, by_fold=True) for name, repeats in held.items()
+        }
+        first_name = specs[0].name
+        metrics = {
+            "model": first_name,
+            **results[first_name].metrics,
+            **data_facts(corpus, plan, split),
+        }
+        if len(specs) > 1:
+            metrics["models"] = compared(results, baseline=first_name)
+        rows = [{**row, "model": name} for name, scored in results.items() for row in scored.rows]
+        files = {
+            run_folder.SETTINGS: json_bytes(resolved),
+            run_folder.PREDICTIONS: csv_bytes(rows, PREDICTION_COLUMNS),
+            run_folder.REPORT: report(
+                metrics, corpus, results[first_name], held[first_name][0], report_audio
+            ),
+        }
+        return folder.write(metrics, files)
 
 
 def _hold_out(

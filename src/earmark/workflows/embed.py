@@ -12,9 +12,10 @@ import numpy as np
 from earmark.audio.decode import Recording
 from earmark.cluster import workers_at
 from earmark.errors import EarmarkError, UsageError, needs_extra
-from earmark.files import PathLike, refuse_existing, text_file, whole_file
+from earmark.files import PathLike
 from earmark.inference.classifier import Classifier, Embeddings, Paths, as_classifier, list_files
 from earmark.messages import log, printable, progress
+from earmark.outputs.owner import OutputOwner
 from earmark.tables.write import write_rows
 
 _Named = tuple[str, Embeddings]
@@ -39,8 +40,6 @@ def embed(
     write = {".npy": _write_npy, ".parquet": _write_parquet}.get(out.suffix.lower())
     if write is None:
         raise UsageError(f"{out}: embeddings are written to a .npy or a .parquet file.")
-    for path in (out, _index_of(out))[: 1 + (write is _write_npy)]:
-        refuse_existing(path, overwrite)
     files, failures = list_files(paths), list[EarmarkError]()
     job = functools.partial(_embedded, windows=windows, channel=channel, alone=len(files) == 1)
 
@@ -52,10 +51,13 @@ def embed(
             else:
                 yield result
 
-    with workers_at(scheduler) as workers:
+    inputs = [Path(classifier.name), *(file for file in files if isinstance(file, Path))]
+    with OutputOwner(inputs, overwrite) as owner, workers_at(scheduler) as workers:
+        for path in (out, _index_of(out))[: 1 + (write is _write_npy)]:
+            owner.claim_file(path)
         results = readable(classifier.map_files(job, files, workers))
         if (first := next(results, None)) is not None:
-            write(out, chain([first], results), first[1].vectors.shape[1])
+            write(owner, out, chain([first], results), first[1].vectors.shape[1])
     return failures
 
 
@@ -72,9 +74,9 @@ def _index_of(out: Path) -> Path:
     return out.with_suffix(".rows.csv")
 
 
-def _write_npy(out: Path, results: Iterator[_Named], width: int) -> None:
+def _write_npy(owner: OutputOwner, out: Path, results: Iterator[_Named], width: int) -> None:
     rows = 0
-    with whole_file(out) as scratch, text_file(_index_of(out)) as index:
+    with owner.replacing(out) as scratch, owner.replacing_text(_index_of(out)) as index:
         write_rows(index, [("path", "start", "end")])
         # The header needs the number of rows, so they wait on the disk.
         with tempfile.TemporaryFile(dir=out.parent) as body, scratch.open("wb") as file:
@@ -99,13 +101,13 @@ def _grouped(results: Iterator[_Named]) -> Iterator[list[_Named]]:
     yield from [group] if group else []
 
 
-def _write_parquet(out: Path, results: Iterator[_Named], width: int) -> None:
+def _write_parquet(owner: OutputOwner, out: Path, results: Iterator[_Named], width: int) -> None:
     with needs_extra("parquet"):
         import pyarrow as arrow
         from pyarrow import parquet
     kinds = {"path": arrow.string(), "start": arrow.float64(), "end": arrow.float64()}
     schema = arrow.schema({**kinds, "embedding": arrow.list_(arrow.float32(), width)})
-    with whole_file(out) as scratch, parquet.ParquetWriter(scratch, schema) as writer:
+    with owner.replacing(out) as scratch, parquet.ParquetWriter(scratch, schema) as writer:
         for group in _grouped(results):
             names = [printable(name) for name, found in group for _ in found.starts]
             vectors, *times = map(

@@ -1,5 +1,6 @@
 """`evaluate`: score a saved model on labelled data."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -9,9 +10,10 @@ from earmark.data.clips import Indices, targets_of
 from earmark.data.corpus import Corpus, read_corpus
 from earmark.data.load import Data
 from earmark.data.options import MAX_WINDOW_S, DataOptions
+from earmark.data.seen import find_seen
 from earmark.errors import EarmarkError, UsageError
 from earmark.files import PathLike
-from earmark.inference.classifier import MODEL_FILE, Classifier, as_classifier
+from earmark.inference.classifier import Classifier, as_classifier
 from earmark.messages import count, log, some
 from earmark.metrics.clips import Outcomes, score_clips
 from earmark.metrics.events import score_events
@@ -22,15 +24,17 @@ from earmark.workflows.run_folder import Run, RunFolder, csv_bytes
 from earmark.workflows.scoring import PREDICTION_COLUMNS, answer_clips, prediction_rows
 from earmark.workflows.sweep import annotated_files, sweep
 
+_PRECISION = 0.9
+
 
 def evaluate(
     model: PathLike | Classifier,
     data: Data,
     out: PathLike | None = None,
     *,
-    precision: float = 0.9,
+    precision: float | None = None,
     options: DataOptions | None = None,
-    report_audio: bool = True,
+    report_audio: bool = False,
     overwrite: bool = False,
 ) -> Run:
     """Score `model` on `data`, or on its test split if it has one; `out` saves the result.
@@ -38,41 +42,52 @@ def evaluate(
     Clips that the model was fitted on, and others of their source, are left out. Annotated
     recordings also get event scores, with the thresholds that would reach `precision`.
     """
-    if not 0 < precision <= 1:
+    if report_audio and out is None:
+        raise UsageError("There is no report without a folder for it. Add -o.")
+    if precision is not None and not 0 < precision <= 1:
         raise UsageError(f"The precision is above 0 and at most 1, not {precision}.")
-    folder = None if out is None else RunFolder(out, overwrite)
-    if folder is not None and (folder.path / MODEL_FILE).exists():
-        raise UsageError(f"{out} holds a model. Give the evaluation a folder of its own.")
-    classifier = as_classifier(model)
-    corpus = corpus_for(classifier, data, options)
-    fair, chosen, left_out, failures = _choose(corpus, classifier)
-    scored = score_model(classifier, corpus, chosen)
-    metrics: dict[str, Any] = {
-        "model": classifier.info.name,
-        **scored.metrics,
-        "multi_label": classifier.info.multi_label,
-        "left_out": left_out,
-        "failures": failures,
-    }
-    if files := annotated_files(corpus.dataset, fair):
-        swept = sweep(classifier, corpus.dataset, files, with_own=True)
-        events = metrics["events"] = score_events(swept.counts[-1], swept.hours, classifier.labels)
-        events["wanted_precision"] = precision
-        for scores, threshold in zip(
-            events["classes"].values(), swept.thresholds_for(precision), strict=True
-        ):
-            scores["threshold_for_precision"] = threshold
-    if folder is None:
-        return Run(None, metrics)
-    written = {
-        run_folder.PREDICTIONS: csv_bytes(scored.rows, PREDICTION_COLUMNS),
-        run_folder.REPORT: report(metrics, corpus, scored, [], report_audio),
-    }
-    return folder.write(metrics, written)
+    with nullcontext() if out is None else RunFolder(out, overwrite, ()) as folder:
+        classifier = as_classifier(model)
+        corpus = corpus_for(classifier, data, options)
+        fair, chosen, left_out, failures = _choose(corpus, classifier)
+        files = annotated_files(corpus.dataset, fair)
+        if precision is not None and not files:
+            raise UsageError(
+                "--precision needs recordings in which every event is annotated. Clips, reviews "
+                "and partial tables do not show what a lower threshold would find."
+            )
+        scored = score_model(classifier, corpus, chosen)
+        metrics: dict[str, Any] = {
+            "model": classifier.info.name,
+            **scored.metrics,
+            "multi_label": classifier.info.multi_label,
+            "left_out": left_out,
+            "failures": failures,
+        }
+        if files:
+            swept = sweep(classifier, corpus.dataset, files, with_own=True)
+            events = metrics["events"] = score_events(
+                swept.counts[-1], swept.hours, classifier.labels
+            )
+            events["wanted_precision"] = precision = precision or _PRECISION
+            for scores, threshold in zip(
+                events["classes"].values(), swept.thresholds_for(precision), strict=True
+            ):
+                scores["threshold_for_precision"] = threshold
+        if folder is None:
+            return Run(None, metrics)
+        folder.protect(corpus)
+        written = {
+            run_folder.PREDICTIONS: csv_bytes(scored.rows, PREDICTION_COLUMNS),
+            run_folder.REPORT: report(metrics, corpus, scored, [], report_audio),
+        }
+        return folder.write(metrics, written)
 
 
 def corpus_for(classifier: Classifier, data: Data, options: DataOptions | None) -> Corpus:
     info, options = classifier.info, options or DataOptions()
+    if options.band_hz is not None:
+        raise UsageError("A saved model keeps the band that it was trained on. Leave out --band.")
     window_s = options.window_s or min(info.window / info.sample_rate, MAX_WINDOW_S)
     corpus = read_corpus(data, replace(options, window_s=window_s), known=info.labels)
     if corpus.labels and set(corpus.labels).isdisjoint(info.labels):
@@ -101,27 +116,32 @@ def of_its_classes(classifier: Classifier, corpus: Corpus) -> np.ndarray:
     return np.array([any_will_do or not known.isdisjoint(clip.labels) for clip in corpus.clips])
 
 
+def seen_clips(classifier: Classifier, corpus: Corpus) -> np.ndarray:
+    """Mark the clips whose audio, or whose group, the model was fitted or calibrated on."""
+    groups = corpus.groups.index
+    return np.isin(groups, groups[find_seen(classifier.engine.metadata, corpus.facts)])
+
+
 def _choose(
     corpus: Corpus, classifier: Classifier
 ) -> tuple[Indices, Indices, dict[str, int], list[str]]:
     """The clips that are fair, those of them that can be scored as clips, how many cannot for each
     reason, and the files that failed."""
-    digests, groups = classifier.engine.seen_digests, corpus.groups.index
+    groups = corpus.groups.index
     failures = list(corpus.failures)
     narrow = np.zeros(len(groups), bool)
     for index, (clip, fact) in enumerate(zip(corpus.clips, corpus.facts, strict=True)):
         try:
-            classifier.check_band(str(clip.path), fact.sample_rate)
+            classifier.check_band(str(clip.path), fact.top_hz)
         except EarmarkError as error:
             narrow[index] = True
             failures.append(str(error))
     for failure in dict.fromkeys(failures):
         log.error(failure)
-    seen = [not digests.isdisjoint((fact.digest, fact.file_digest)) for fact in corpus.facts]
     tested = np.array([clip.split == "test" for clip in corpus.clips])
     reasons = {
         "outside the test split": ~tested & tested.any(),
-        "the model was fitted on them or on their source": np.isin(groups, groups[seen]),
+        "the model was fitted on them or on their source": seen_clips(classifier, corpus),
         "too low a sample rate": narrow,
         "not of the model's classes": ~of_its_classes(classifier, corpus),
     }

@@ -11,11 +11,12 @@ from scipy import ndimage, signal
 
 from earmark.audio.decode import Samples, open_recording
 from earmark.errors import UsageError
-from earmark.files import PathLike, refuse_existing, whole_file
+from earmark.files import PathLike
 from earmark.inference.classifier import Classifier, as_classifier
 from earmark.inference.contract import ACTIVATIONS, BAND_LOGITS, LOGITS, ROUTING, Calibration
 from earmark.inference.windows import ABSENT_LOGIT, score_chunk
 from earmark.messages import printable, some
+from earmark.outputs.owner import OutputOwner
 from earmark.parallel import ordered_map
 from earmark.report import media
 from earmark.report.explanation import Explanation, picture
@@ -36,13 +37,24 @@ def explain(
 ) -> Explanation:
     """Explain the best class, or `label`. `out` is a PNG file for the picture."""
     classifier, file = as_classifier(model), Path(file)
+    if label is not None and label not in classifier.labels:
+        raise UsageError(f"The model has no class '{label}', only {some(classifier.labels, 20)}.")
+    if out is None:
+        return _explanation(classifier, file, label, channel)
+    if Path(out).suffix.lower() != ".png":
+        raise UsageError(f"{out}: the picture is a .png file.")
+    with OutputOwner([classifier.name, file], overwrite) as owner:
+        owner.claim_file(Path(out))
+        explanation = _explanation(classifier, file, label, channel)
+        with owner.replacing(Path(out)) as scratch:
+            scratch.write_bytes(picture(explanation, printable(file.name)))
+    return explanation
+
+
+def _explanation(
+    classifier: Classifier, file: Path, label: str | None, channel: int | None
+) -> Explanation:
     info, labels = classifier.info, classifier.labels
-    if label is not None and label not in labels:
-        raise UsageError(f"The model has no class '{label}', only {some(labels, 20)}.")
-    if out is not None:
-        if Path(out).suffix.lower() != ".png":
-            raise UsageError(f"{out}: the picture is a .png file.")
-        refuse_existing(Path(out), overwrite)
     prediction = classifier.predict(file, channel=channel)
     column = labels.index(label or prediction.best_class)
     start, window = _best_window(classifier, file, channel, column)
@@ -53,7 +65,7 @@ def explain(
     inner = {name: result[0] for name, result in zip(wanted, results, strict=True)}
     votes = Calibration().probabilities(inner.get(BAND_LOGITS, np.zeros((0, 1))), info.multi_label)
     top_hz = info.sample_rate / 2
-    found = Explanation(
+    return Explanation(
         labels[column],
         prediction.scores[labels[column]],
         start / info.sample_rate,
@@ -65,10 +77,6 @@ def explain(
         inner.get(ROUTING),
         inner.get(ACTIVATIONS),
     )
-    if out is not None:
-        with whole_file(Path(out)) as scratch:
-            scratch.write_bytes(picture(found, printable(file.name)))
-    return found
 
 
 def _evidence(classifier: Classifier, logits: Samples, column: int) -> Samples:

@@ -9,11 +9,12 @@ import numpy as np
 from earmark.data.load import Data
 from earmark.data.options import DataOptions
 from earmark.errors import UsageError
-from earmark.files import PathLike, refuse_existing, whole_file
+from earmark.files import PathLike
 from earmark.inference.classifier import Classifier, as_classifier
 from earmark.messages import count
+from earmark.outputs.owner import OutputOwner
 from earmark.training.quantize import quantize
-from earmark.workflows.evaluate import corpus_for, of_its_classes, score_model
+from earmark.workflows.evaluate import corpus_for, of_its_classes, score_model, seen_clips
 from earmark.workflows.run_folder import SETTINGS
 
 
@@ -55,18 +56,22 @@ def export(
 ) -> Exported:
     """With `int8`, both models answer `data`, or else the data that the run was trained on."""
     classifier, out = as_classifier(model), Path(out)
-    if out.resolve() == Path(classifier.name).resolve():
-        raise UsageError(f"{out} is the model itself. Give the export another name.")
-    refuse_existing(out, overwrite)
-    content = quantize(classifier.content) if int8 else classifier.content
-    exported = Exported(out, len(classifier.content), len(content))
-    if int8:
-        smaller = Classifier(content, str(out), classifier.threads, allow_narrow_band=True)
-        if not data:
-            data, options = _training_data(Path(classifier.name).with_name(SETTINGS))
-        exported = _compared(exported, classifier, smaller, data, options)
-    with whole_file(out) as scratch:
-        scratch.write_bytes(content)
+    if out.suffix.lower() != ".onnx":
+        raise UsageError(f"{out}: a model is written to an .onnx file.")
+    if not int8 and (data or options not in (None, DataOptions())):
+        raise UsageError("DATA and its options only measure what --int8 costs. Add that option.")
+    with OutputOwner([classifier.name], overwrite) as owner:
+        owner.claim_file(out)
+        content = quantize(classifier.content) if int8 else classifier.content
+        exported = Exported(out, len(classifier.content), len(content))
+        if int8:
+            smaller = Classifier(content, str(out), classifier.threads, allow_narrow_band=True)
+            if not data:
+                data, stored = _training_data(Path(classifier.name).with_name(SETTINGS))
+                options = stored if options in (None, DataOptions()) else options
+            exported = _compared(exported, classifier, smaller, data, options)
+        with owner.replacing(out) as scratch:
+            scratch.write_bytes(content)
     return exported
 
 
@@ -74,15 +79,14 @@ def _training_data(settings: Path) -> tuple[Data, DataOptions]:
     stored = json.loads(settings.read_bytes()) if settings.exists() else {}
     if not (paths := stored.get("data")) or not all(Path(path).exists() for path in paths):
         raise UsageError("Give labelled clips as DATA, to measure what eight bits cost.")
-    return paths, DataOptions(**stored["data_options"])
+    return paths, DataOptions(**stored["data_options"] | {"band_hz": None})
 
 
 def _compared(
     sizes: Exported, full: Classifier, smaller: Classifier, data: Data, options: DataOptions | None
 ) -> Exported:
-    corpus, digests = corpus_for(full, data, options), full.engine.seen_digests
-    usable = of_its_classes(full, corpus)
-    seen = np.array([fact.digest in digests for fact in corpus.facts])
+    corpus = corpus_for(full, data, options)
+    usable, seen = of_its_classes(full, corpus), seen_clips(full, corpus)
     chosen = np.flatnonzero(usable & ~seen if (usable & ~seen).any() else usable)
     before, after = (score_model(one, corpus, chosen) for one in (full, smaller))
     if before.outcomes is None or after.outcomes is None:

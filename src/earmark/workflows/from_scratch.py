@@ -1,5 +1,6 @@
 """A round for a network that is trained from scratch."""
 
+import hashlib
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,7 @@ from earmark.training.hardware import choose_hardware
 from earmark.training.lesson import Lesson
 from earmark.training.loop import fit_model
 from earmark.training.monitor import quick_accuracy
-from earmark.workflows.candidate import Candidate, Learned
+from earmark.workflows.candidate import RANDOM_STATE_LOCK, Candidate, Learned
 
 
 @dataclass(kw_only=True)
@@ -80,7 +81,23 @@ class FromScratch(Candidate):
         return Learned(weights, lambda: graph, engine, trained.losses, trained.curve)
 
     def _identity(self, round_: Round) -> object:
-        return self.settings(round_), self.spec.revision, self.with_curve
+        behaviour = self._behaviour(self.design(round_)) if self.spec.revision else ""
+        return self.settings(round_), self.spec.revision, behaviour, self.with_curve
+
+    def _behaviour(self, design: Design) -> str:
+        """A digest of one seeded training step, which changes with any code that the network runs.
+
+        The digest of the user's file alone would miss the modules that it imports.
+        """
+        with RANDOM_STATE_LOCK, torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            front, network = design.front_end, design.build(len(self.corpus.labels)).network
+            features = torch.randn(2, front.channels, front.bands, front.window_frames)
+            logits = network(features)["logits"]
+            logits.square().sum().backward()
+        gradients = [weight.grad for weight in network.parameters() if weight.grad is not None]
+        values = (one.detach().numpy().tobytes() for one in (logits, *gradients))
+        return hashlib.sha256(b"".join(values)).hexdigest()
 
     def _export(self, model: SoundModel, round_: Round, swing_db: float = math.inf) -> bytes:
         front, slide = model.front_end, slide_of(model)

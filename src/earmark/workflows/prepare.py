@@ -1,6 +1,9 @@
 """The steps that `train` and `crossval` share before any model is fitted."""
 
+import os
+import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, get_args
 
 from earmark.backbones.spec import BackboneSpec, find_backbone
@@ -11,6 +14,7 @@ from earmark.data.load import Data
 from earmark.data.options import DataOptions
 from earmark.errors import EarmarkError, UsageError
 from earmark.files import PathLike
+from earmark.inference.classifier import MODEL_FILE
 from earmark.messages import count, log
 from earmark.models.catalogue import DEFAULT_MODEL, Effort
 from earmark.models.registry import Model, check_settings, find_spec
@@ -42,6 +46,12 @@ def chosen_specs(
     return [spec.at_effort(effort) for spec in specs or [find_spec(DEFAULT_MODEL)]]
 
 
+def backbone_files(backbone: PathLike | None) -> list[Path]:
+    """The model file that a backbone may name, directly or as a run folder."""
+    path = Path(re.sub(r"(?i)(?<=\.onnx):[^:/]*$", "", os.fspath(backbone or "")))
+    return [path, path / MODEL_FILE] if backbone else []
+
+
 def _several(given: object) -> list[Any]:
     if isinstance(given, Sequence) and not isinstance(given, str):
         return list(given)
@@ -57,15 +67,32 @@ def candidate_for(spec: Spec, **fields: Any) -> Candidate:
 
 
 def checked_changes(
-    specs: Sequence[Spec], settings: Mapping[str, object] | None, epochs: int | None, seed: int
+    specs: Sequence[Spec],
+    settings: Mapping[str, object] | None,
+    epochs: int | None,
+    seed: int,
+    effort: Effort,
+    options: DataOptions | None,
+    device: str | None,
 ) -> dict[str, object]:
+    """Return the changed settings, once each option is known to act on some model."""
     if not 0 <= seed <= MAX_SEED:
         raise UsageError(f"The seed must be from 0 to {MAX_SEED}.")
+    if epochs is not None and "epochs" in (settings or {}):
+        raise UsageError("Give the number of epochs once: with --epochs or with --set.")
     changes = {**(settings or {}), **({} if epochs is None else {"epochs": epochs})}
     # In a comparison, a setting applies to the models that have it.
     check_settings((name for spec in specs for name in spec.setting_names()), changes)
     for spec in specs:
         spec.check_values(changes)
+    asked = {*changes, *(["--effort"] if effort != "normal" else [])}
+    asked |= {"--band"} if options and options.band_hz else set()
+    asked |= {"--device"} if device not in (None, "cpu") else set()
+    for name in sorted(asked):
+        takers = [spec for spec in specs if name not in changes or name in spec.setting_names()]
+        reasons = [spec.ignored_options(changes).get(name) for spec in takers]
+        if all(reasons):
+            raise UsageError(f"{name} would have no effect: {reasons[0]}.")
     return changes
 
 

@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
 
-from earmark.audio.convert import remix
+from earmark.audio.convert import Mixer
 from earmark.audio.decode import Recording, Samples
 from earmark.data.audit import audit
 from earmark.data.clips import MASKED, PRESENT, Clip, strata_of
@@ -22,7 +23,7 @@ from earmark.workflows.results import Scored
 _NONE = "(none)"
 _EXAMPLES, _OF_ONE_KIND, _SURE = 9, 2, 0.9
 _LONGEST_S, _LONGEST_SLOWED_S, _COLUMNS = 10.0, 1.5, 320
-_ROWS, _SMALLEST_GROUP = 12, 5
+_MOST_ROWS, _HARDEST_SOURCES, _SMALLEST_GROUP = 500, 12, 5
 
 
 def report(
@@ -35,8 +36,9 @@ def report(
     losses = {
         f"Round {number}": held.losses for number, held in enumerate(rounds, 1) if held.losses
     }
+    findings = audit(corpus, without_folders=True)
     if (outcomes := scored.outcomes) is None:
-        return render(metrics, Details(losses=losses, findings=audit(corpus)))
+        return render(metrics, Details(losses=losses, findings=findings))
     labels, clips = [*metrics["classes"], _NONE], [corpus.clips[index] for index in scored.clips]
     band = class_band(np.stack([corpus.facts[index].spectrum for index in scored.clips]))
     slowed = media.is_ultrasound(band.core_hz)
@@ -48,11 +50,12 @@ def report(
         for title, rows in _mistakes(outcomes, scored.clips).items()
     }
     details = Details(
-        _matrix(outcomes, labels),
+        # A clip with several labels or answers has no one cell.
+        None if metrics["multi_label"] else _matrix(outcomes, labels),
         losses,
         _reliability(outcomes, metrics["multi_label"]),
         _breakdowns(clips, [str(row["fold"]) for row in scored.rows], outcomes),
-        audit(corpus),
+        findings,
         examples,
         is_slowed=slowed,
     )
@@ -61,11 +64,7 @@ def report(
 
 def _matrix(outcomes: Outcomes, labels: Sequence[str]) -> Matrix:
     size = len(labels)
-    answers = outcomes.best % size
-    # A clip with several labels counts for the one that was answered.
-    truth = np.where(
-        (outcomes.hits > 0) & (outcomes.best >= 0), answers, strata_of(outcomes.targets)
-    )
+    answers, truth = outcomes.best % size, strata_of(outcomes.targets)
     involved = np.concatenate([truth, answers])
     errors = np.bincount(involved, np.tile(truth != answers, 2), size)
     used = np.unique(involved)
@@ -88,10 +87,10 @@ def _breakdowns(
 ) -> dict[str, list[tuple[str, int, float]]]:
     names: dict[int, str] = {}
     sources = [
-        names.setdefault(group, clip.group or clip.path.name)
+        names.setdefault(group, PureWindowsPath(clip.group or clip.path).name)
         for clip, group in zip(clips, outcomes.groups, strict=True)
     ]
-    keys = {"Device or site": [c.device for c in clips], "Fold": folds, "Hardest sources": sources}
+    keys = {"Device or site": [c.device for c in clips], "Fold": folds, "Source": sources}
     tables = {}
     for title, values in keys.items():
         hits = defaultdict(list)
@@ -103,8 +102,11 @@ def _breakdowns(
             for key, own in hits.items()
             if key and len(own) >= least
         ]
-        if len(rows) > 1:
-            tables[title] = (rows if values is folds else sorted(rows, key=lambda r: r[2]))[:_ROWS]
+        rows = rows if values is folds else sorted(rows, key=lambda row: row[2])
+        if len(rows) > (most := _HARDEST_SOURCES if values is sources else _MOST_ROWS):
+            tables[f"{title} (the worst {most} of {len(rows)})"] = rows[:most]
+        elif len(rows) > 1:
+            tables[title] = rows
     return tables
 
 
@@ -162,8 +164,9 @@ def _examples(
 
 def _loudest(blocks: Iterable[Samples], samples: int) -> Samples:
     loudest = recent = np.zeros(0, np.float32)
+    mixer = Mixer()
     for block in blocks:
-        recent = np.concatenate([recent[-samples:], remix(block, 1)[:, 0]])
+        recent = np.concatenate([recent[-samples:], mixer.push(block)[:, 0]])
         start = np.clip(np.abs(recent).argmax() - samples // 2, 0, max(len(recent) - samples, 0))
         if np.abs(recent).max() >= np.abs(loudest).max(initial=0):
             loudest = recent[start : start + samples]

@@ -35,7 +35,10 @@ def calibration_for(held: Held, rounds: Sequence[Held], corpus: Corpus) -> Calib
         sources += [(other, part) for other in others for part in (other.calibration, other.test)]
     columns, events = [], no_sweep(len(corpus.labels))
     for source, part in sources:
-        fair, answers = ~np.isin(part.clips, held.round.test), part.answers
+        fair, answers = (
+            ~np.isin(part.clips, np.union1d(held.round.test, held.round.purged)),
+            part.answers,
+        )
         usable = fair & answers.audible & _learnable(corpus, source.round.fit, part.clips)
         columns.append(
             (answers.logits[usable], answers.peaks[usable], corpus.targets[part.clips[usable]])
@@ -131,6 +134,8 @@ def data_facts(corpus: Corpus, plan: Plan, method: str) -> dict[str, Any]:
             "leaky": method == "random" or groups > 0,
             "leaking_groups": groups,
             "leaking_test_clips": clips,
+            "purged_clips": len(np.unique(np.concatenate([one.purged for one in plan.rounds]))),
+            "shared_sources": corpus.groups.shared_sources,
         },
         "single_source_classes": corpus.single_source_classes,
         "failures": list(corpus.failures),

@@ -3,16 +3,18 @@
 import io
 import json
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from earmark.data.corpus import Corpus
-from earmark.errors import EarmarkError, UsageError
-from earmark.files import PathLike, whole_file
+from earmark.errors import UsageError
+from earmark.files import PathLike
 from earmark.inference.classifier import MODEL_FILE
 from earmark.inference.contract import FORMAT_VERSION
+from earmark.outputs.owner import OutputOwner, StagedFile, staged_in, writing_to
 from earmark.report import study_text, text
 from earmark.tables.write import write_rows
 from earmark.training import team
@@ -21,7 +23,7 @@ from earmark.workflows.job import note_job
 METRICS, PREDICTIONS, SETTINGS = "metrics.json", "predictions.csv", "settings.json"
 WEIGHTS, REPORT = "weights.safetensors", "report.html"
 _OWN = (METRICS, MODEL_FILE, PREDICTIONS, SETTINGS, WEIGHTS, REPORT)
-_UNFINISHED, _MOVING = ".unfinished", "moving"
+_UNFINISHED = ".unfinished"
 
 
 @dataclass(frozen=True)
@@ -52,58 +54,74 @@ class Run:
 
 
 class RunFolder:
-    """Checked before any work is done, and written only when all of it is."""
+    """Locked and checked before any work is done, and written only when all of it is.
 
-    def __init__(self, path: PathLike, overwrite: bool) -> None:
-        self.path, self._overwrite = Path(path), overwrite
+    Use it as a context manager.
+
+    Args:
+        path: The folder.
+        overwrite: Whether an earlier run may be replaced.
+        inputs: Files that the job reads, which are never replaced.
+        saves_model: Whether the job makes a model. Otherwise a folder that holds one is refused.
+    """
+
+    def __init__(
+        self, path: PathLike, overwrite: bool, inputs: Iterable[PathLike], saves_model: bool = False
+    ) -> None:
+        self.path, self._owner = Path(path), OutputOwner(inputs, overwrite)
         self.unfinished = self.path / _UNFINISHED
         """For finished folds, from which an interrupted run goes on."""
-        team.join()
-        if team.is_writer():
-            self._check()
+        self._saves_model = saves_model
 
-    def _check(self) -> None:
-        if self.path.exists() and not self.path.is_dir():
-            raise UsageError(f"{self.path} is a file. Give a folder for the run.")
-        taken = [name for name in _OWN if (self.path / name).exists()]
-        was_moving_in = (self.unfinished / _MOVING).exists()
-        if taken and not (self._overwrite or was_moving_in):
-            raise UsageError(
-                f"{self.path} already holds {taken[0]}. Choose another folder, or add --overwrite."
-            )
+    def __enter__(self) -> Self:
+        team.join()
+        if not self._saves_model and (self.path / MODEL_FILE).exists():
+            raise UsageError(f"{self.path} holds a model. Give these scores a folder of their own.")
+        with ExitStack() as on_failure:
+            on_failure.enter_context(self._owner)
+            if team.is_writer():
+                self._owner.claim_folder(self.path, "run")
+                self.reserve(_OWN)
+            on_failure.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._owner.close()
+
+    def reserve(self, names: Iterable[str]) -> None:
+        """Fail now, and not after training, if one of these files could not be replaced."""
+        for name in names if team.is_writer() else ():
+            self._owner.check(self.path / name)
+
+    def protect(self, corpus: Corpus) -> None:
+        """Never replace a table that the labels came from."""
+        self._owner.protect(corpus.dataset.tables)
+        self.reserve(_OWN)
 
     def begin(self, corpus: Corpus, settings: Mapping[str, Any]) -> None:
-        """Fail now, and not after training, if the folder cannot be written."""
+        """Note what the run starts with, and name what has changed since an interruption."""
+        self.protect(corpus)
         if team.is_writer():
-            self._reserve()
-            note_job(self.unfinished, corpus, settings)
-
-    def _reserve(self) -> None:
-        try:
-            self.unfinished.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise EarmarkError(f"{self.path}: cannot be written ({error.strerror}).") from error
+            with writing_to(self.path):
+                note_job(self.unfinished, corpus, settings)
 
     def write(self, metrics: dict[str, Any], files: Mapping[str, bytes]) -> Run:
+        """Save `metrics` and the other `files`, in place of all files of an earlier run."""
         metrics = {"format_version": FORMAT_VERSION, **metrics}
+        # The metrics come last, so they never stand beside another run's model.
         files = {**files, METRICS: json_bytes(metrics)}
-        run = Run(self.path, json.loads(files[METRICS]))
-        if not team.is_writer():
-            return run
-        self._reserve()
-        # Everything is on the disk before anything of an earlier run is touched.
-        for name, content in files.items():
-            with whole_file(self.unfinished / name) as scratch:
-                scratch.write_bytes(content)
-        self._check()
-        # The metrics go first and come back last, so they never stand beside another run's model.
-        (self.unfinished / _MOVING).touch()
-        for name in (METRICS, *set(_OWN) - files.keys()):
-            (self.path / name).unlink(missing_ok=True)
-        for name in files:
-            (self.unfinished / name).replace(self.path / name)
-        shutil.rmtree(self.unfinished, ignore_errors=True)
-        return run
+        if team.is_writer():
+            staged = [StagedFile(self.path / name, None) for name in _OWN if name not in files]
+            for name, content in files.items():
+                staged.append(file := staged_in(self.path, self.path / name))
+                assert file.scratch is not None
+                with writing_to(file.target):
+                    file.scratch.write_bytes(content)
+            self._owner.commit(staged, last_is_marker=True)
+            # From now on, not even the same command may replace the run unasked.
+            self._owner.disown(self.path)
+            shutil.rmtree(self.unfinished, ignore_errors=True)
+        return Run(self.path, json.loads(files[METRICS]))
 
 
 def json_bytes(content: object) -> bytes:

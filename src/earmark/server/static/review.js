@@ -5,9 +5,17 @@ import { $, ask, clock, complain, drawView, listRow, make, percent, pictureUrl, 
 const MARGIN_S = 0.25;
 const POLL_MS = 1000;
 
+const isSame = (a, b) => ["recording", "start", "end", "label"].every((key) => a?.[key] === b?.[key]);
+
+function send(route, { detection: { recording, start, end, label: detected }, verdict, label }) {
+  const body = JSON.stringify({ path: recording, start, end, detected, verdict, label });
+  return ask(route, {}, { method: "POST", headers: { "Content-Type": "application/json" }, body });
+}
+
 export async function setUpReview(model) {
   let current, poll;
   let skipped = 0;
+  const history = []; // This tab's own decisions, which are all that it may undo.
   let work = Promise.resolve();
 
   // Keys act in the order that they were pressed, each on what is shown by then.
@@ -21,7 +29,7 @@ export async function setUpReview(model) {
   }
 
   function show(one) {
-    const isNew = one?.id !== current?.id;
+    const isNew = !isSame(one, current);
     current = one;
     $("current").hidden = !one;
     if (!one || !isNew) return;
@@ -37,7 +45,7 @@ export async function setUpReview(model) {
     $("reviewing").hidden = !page;
     if (!page) return false;
     show(keep ?? page.detections[0]);
-    const next = page.detections.filter((one) => one.id !== current?.id);
+    const next = page.detections.filter((one) => !isSame(one, current));
     $("next").replaceChildren(
       ...next.map((one) => listRow(one.label, `${one.path} at ${clock(one.start)}`, one.confidence, () => show(one))),
     );
@@ -51,10 +59,21 @@ export async function setUpReview(model) {
 
   async function decide(verdict, label) {
     if (!current) return;
-    const body = JSON.stringify({ id: current.id, verdict, label });
-    await ask("/review/decide", {}, { method: "POST", headers: { "Content-Type": "application/json" }, body });
-    complain("");
-    await refresh();
+    const decision = { detection: current, verdict, label };
+    try {
+      await send("/review/decide", decision);
+      history.push(decision);
+      complain("");
+    } finally {
+      await refresh();
+    }
+  }
+
+  async function undo() {
+    const decision = history.pop();
+    if (!decision) return complain("There is no decision from this tab to undo.");
+    await send("/review/undo", decision);
+    await refresh(decision.detection);
   }
 
   function askForLabel(isOpen) {
@@ -68,7 +87,7 @@ export async function setUpReview(model) {
     r: () => inTurn(() => decide("reject")),
     l: () => current && askForLabel(true),
     s: () => inTurn(() => ((skipped = current ? skipped + 1 : 0), refresh())),
-    u: () => inTurn(async () => refresh(await ask("/review/undo", {}, { method: "POST" }))),
+    u: () => inTurn(undo),
     " ": () => current && hear(),
   };
   document.addEventListener("keydown", (event) => {

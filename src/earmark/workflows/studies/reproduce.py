@@ -1,8 +1,9 @@
 """`reproduce`: run a study, resuming where it stopped."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -62,59 +63,85 @@ def reproduce(
 ) -> Run:
     """Write a paper's tables (`study.md`) and figures for `data`, beside the printed numbers.
 
-    `epochs` sets one schedule for all rows; ablations take at most 30. Each finished fit is kept,
+    `epochs` sets one schedule for all rows; ablations otherwise take 30. Each finished fit is kept,
     so the same call goes on after an interruption.
     """
     if study not in STUDIES:
         raise UsageError(f"There is no study '{study}'. Choose from {', '.join(STUDIES)}.")
-    folder, sections = RunFolder(out, overwrite), STUDIES[study].sections
-    specs = [find_spec(row.model) for section in sections for row in section.rows]
-    changes = checked_changes(specs, settings, epochs, seed)
-    corpus = training_corpus(data, options)
-    if corpus.multi_label:
-        raise EarmarkError("The papers' studies need data with exactly one label for each clip.")
-    jobs = [job for section in sections for job in _jobs(section, corpus, changes, seed, device)]
-    designs = {
-        f"{job.section.key}: {job.row}": job.candidate.settings(job.plan.rounds[0]) for job in jobs
-    }
-    resolved = {"earmark": __version__, "seed": seed, "rows": designs}
-    folder.begin(corpus, resolved)
-    if team.size() == 1:
-        _announce_time(jobs, folder.unfinished)
-    tables, rows, files = [], [], {}
-    for section in sections:
-        own = [job for job in jobs if job.section is section]
-        held: dict[str, list[list[Held]]] = {}
-        for job in own:
-            held.setdefault(job.row, []).append(_run(job, folder.unfinished))
-        scored = {name: score_rounds(corpus, repeats, True) for name, repeats in held.items()}
-        if section.printed_validation is not None:
-            validated = {
-                name: score_rounds(corpus, [list(map(_as_test, r)) for r in repeats], True)
-                for name, repeats in held.items()
-            }
-            models = compared(validated, section.rows[0].name)
-            tables.append(_table(own[0], "validation", models, section.printed_validation))
-        models = compared(scored, section.rows[0].name)
-        tables.append(_table(own[0], "test", models, section.printed))
-        rows += [
-            {**row, "model": name, "table": section.key}
-            for name, result in scored.items()
-            for row in result.rows
+    with RunFolder(out, overwrite, ()) as folder:
+        sections = STUDIES[study].sections
+        folder.reserve(["study.md", "spectrograms.png", *(f"{s.key}.png" for s in sections)])
+        specs = [find_spec(row.model) for section in sections for row in section.rows]
+        changes = checked_changes(specs, settings, epochs, seed, "normal", options, device)
+        _refuse_renaming(sections, changes)
+        corpus = training_corpus(data, options)
+        if corpus.multi_label:
+            raise EarmarkError(
+                "The papers' studies need data with exactly one label for each clip."
+            )
+        jobs = [
+            job for section in sections for job in _jobs(section, corpus, changes, seed, device)
         ]
-        if section.is_ablation:
-            curves = {name: repeats[0][0].curve for name, repeats in held.items()}
-            files[f"{section.key}.png"] = figures.accuracy_by_epoch(curves)
-    if STUDIES[study].shows_spectrograms:
-        files["spectrograms.png"] = _spectrograms(jobs[0])
-    metrics = {"study": STUDIES[study].title, "tables": tables, "failures": list(corpus.failures)}
-    files |= {
-        "study.md": study_text.markdown(metrics, list(files)).encode(),
-        run_folder.SETTINGS: json_bytes(resolved),
-        run_folder.REPORT: render(metrics, Details(findings=audit(corpus), pictures=files)),
-        run_folder.PREDICTIONS: csv_bytes(rows, PREDICTION_COLUMNS),
-    }
-    return folder.write(metrics, files)
+        designs = {
+            f"{job.section.key}: {job.row}": job.candidate.settings(job.plan.rounds[0])
+            for job in jobs
+        }
+        resolved = {"earmark": __version__, "seed": seed, "rows": designs}
+        folder.begin(corpus, resolved)
+        if team.size() == 1:
+            _announce_time(jobs, folder.unfinished)
+        tables, rows, files = [], [], {}
+        for section in sections:
+            own = [job for job in jobs if job.section is section]
+            held: dict[str, list[list[Held]]] = {}
+            for job in own:
+                held.setdefault(job.row, []).append(_run(job, folder.unfinished))
+            scored = {name: score_rounds(corpus, repeats, True) for name, repeats in held.items()}
+            if section.printed_validation is not None:
+                validated = {
+                    name: score_rounds(corpus, [list(map(_as_test, r)) for r in repeats], True)
+                    for name, repeats in held.items()
+                }
+                models = compared(validated, section.rows[0].name)
+                tables.append(_table(own[0], "validation", models, section.printed_validation))
+            models = compared(scored, section.rows[0].name)
+            tables.append(_table(own[0], "test", models, section.printed))
+            rows += [
+                {**row, "model": name, "table": section.key}
+                for name, result in scored.items()
+                for row in result.rows
+            ]
+            if section.is_ablation:
+                curves = {name: repeats[0][0].curve for name, repeats in held.items()}
+                files[f"{section.key}.png"] = figures.accuracy_by_epoch(curves)
+        if STUDIES[study].shows_spectrograms:
+            files["spectrograms.png"] = _spectrograms(jobs[0])
+        metrics = {
+            "study": STUDIES[study].title,
+            "changed_settings": dict(settings or {}),
+            "tables": tables,
+            "failures": list(corpus.failures),
+        }
+        files |= {
+            "study.md": study_text.markdown(metrics, list(files)).encode(),
+            run_folder.SETTINGS: json_bytes(resolved),
+            run_folder.REPORT: render(
+                metrics, Details(findings=audit(corpus, without_folders=True), pictures=files)
+            ),
+            run_folder.PREDICTIONS: csv_bytes(rows, PREDICTION_COLUMNS),
+        }
+        return folder.write(metrics, files)
+
+
+def _refuse_renaming(sections: Sequence[Section], changes: Mapping[str, object]) -> None:
+    """A setting that tells the models of a table apart would make their names untrue."""
+    for section, name in product(sections, changes):
+        architectures = (find_spec(row.model).architecture for row in section.rows)
+        if len({getattr(one, name) for one in architectures if hasattr(one, name)}) > 1:
+            raise UsageError(
+                f"The study's models differ in '{name}', so it cannot be set for all of them. "
+                "Use `crossval` with --model."
+            )
 
 
 def _method(section: Section) -> Method:
@@ -125,10 +152,9 @@ def _jobs(
     section: Section, corpus: Corpus, changes: dict[str, Any], seed: int, device: str | None
 ) -> Iterator[_Job]:
     if section.is_ablation:
-        asked = int(changes.get("epochs", ABLATION_EPOCHS))
-        changes = {**changes, "epochs": min(asked, ABLATION_EPOCHS)}
+        changes = {"epochs": ABLATION_EPOCHS, **changes}
     for own_seed in range(seed, seed + max(section.random_seeds, 1)):
-        splitter = Splitter(corpus.dataset, corpus.groups.index, _method(section), None, own_seed)
+        splitter = Splitter(corpus.dataset, corpus.groups, _method(section), None, own_seed)
         plan = section.protocol(splitter)
         for row in section.rows:
             spec, own = find_spec(row.model), {**changes, **row.changes}

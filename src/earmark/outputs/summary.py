@@ -8,8 +8,8 @@ from pathlib import Path
 
 from earmark.errors import EarmarkError
 from earmark.inference.contract import UNKNOWN
+from earmark.inference.recording_events import RecordingEvents
 from earmark.messages import count
-from earmark.workflows.batch.finding import Found
 
 COLUMNS = ("folder", "day", "label", "events", "event_seconds", "hours")
 
@@ -23,13 +23,13 @@ class Summary:
     _events: Counter[tuple[str, ...]] = field(default_factory=Counter)
     _event_seconds: dict[tuple[str, ...], float] = field(default_factory=dict)
 
-    def add(self, found: Found) -> None:
+    def add(self, result: RecordingEvents) -> None:
         self.recordings += 1
-        folder = str(Path(found.path).parent)
-        for day, seconds in _by_day(found):
+        folder = str(Path(result.path).parent)
+        for day, seconds in _by_day(result):
             self._seconds[folder, day] = self._seconds.get((folder, day), 0.0) + seconds
-        for event in found.events:
-            began = found.time_of(event)
+        for event in result.events:
+            began = result.time_of(event)
             key = (folder, began.date().isoformat() if began else "", event.label)
             self._events[key] += 1
             self._event_seconds[key] = self._event_seconds.get(key, 0.0) + event.end - event.start
@@ -51,11 +51,11 @@ class Summary:
         return f"{events} in {count(self.recordings, 'recording')}, {length}.{failed}"
 
 
-def _by_day(found: Found) -> Iterator[tuple[str, float]]:
-    if (now := found.began) is None:
-        yield "", found.duration_s
+def _by_day(result: RecordingEvents) -> Iterator[tuple[str, float]]:
+    if (now := result.began) is None:
+        yield "", result.duration_s
         return
-    end = now + timedelta(seconds=found.duration_s)
+    end = now + timedelta(seconds=result.duration_s)
     while now < end:
         until = min(datetime.combine(now.date() + timedelta(1), time(), now.tzinfo), end)
         yield now.date().isoformat(), (until - now).total_seconds()

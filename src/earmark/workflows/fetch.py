@@ -15,6 +15,7 @@ from earmark.data.catalogue import PUBLIC_SETS
 from earmark.errors import EarmarkError, UsageError
 from earmark.files import PathLike
 from earmark.messages import log
+from earmark.outputs.owner import OutputOwner
 
 MAX_UNPACKED_BYTES = 64 << 30
 
@@ -43,6 +44,14 @@ def fetch(name: str, folder: PathLike) -> Path:
         raise UsageError(f"{folder} is not empty. Give a new folder.")
     log.info(f"{public.credit}. Licence: {public.licence}. Download: {public.size}.")
     work = target.with_name(f".{target.name}.download")
+    with OutputOwner() as owner:
+        owner.claim_folder(work, name)
+        _fill(target, key, work)
+    return Path(folder)
+
+
+def _fill(target: Path, key: str, work: Path) -> None:
+    public = PUBLIC_SETS[key]
     archives = [_download(address, digest, work) for address, digest in public.archives.items()]
     unpacked = work / "unpacked"
     shutil.rmtree(unpacked, ignore_errors=True)
@@ -53,7 +62,9 @@ def fetch(name: str, folder: PathLike) -> Path:
             _check_esc50(unpacked, public.table_digest)
     except EarmarkError:
         if public.table_digest:
-            shutil.rmtree(work)  # With no checksum, a second try would take the same archive.
+            shutil.rmtree(
+                work, ignore_errors=True
+            )  # With no checksum, a second try would take the same archive.
         raise
     top = next(entry for entry in sorted(unpacked.iterdir()) if entry.is_dir())
     if key == "esc10":
@@ -61,8 +72,7 @@ def fetch(name: str, folder: PathLike) -> Path:
     target.mkdir(exist_ok=True)
     for entry in top.iterdir():
         entry.rename(target / entry.name)
-    shutil.rmtree(work)
-    return Path(folder)
+    shutil.rmtree(work, ignore_errors=True)
 
 
 def _download(address: str, digest: str | None, work: Path) -> Path:

@@ -1,12 +1,12 @@
 """Writing predictions, each as soon as it arrives."""
 
-import json
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import TextIO
 
 from earmark.inference.classifier import Prediction
 from earmark.messages import printable
-from earmark.tables.write import write_rows
+from earmark.tables.write import write_json_array, write_json_lines, write_rows
 
 _COLUMNS = ("path", "label", "confidence", "duration")
 Writer = Callable[[TextIO, Iterable[Prediction], Sequence[str]], None]
@@ -25,15 +25,20 @@ def write_table(file: TextIO, predictions: Iterable[Prediction], labels: Sequenc
         print(f"{label:{width}}  {one.confidence:10.2f}  {one.duration:8.2f}  {path}", file=file)
 
 
-def write_csv(file: TextIO, predictions: Iterable[Prediction], _: Sequence[str]) -> None:
-    write_rows(file, [_COLUMNS])
+def write_csv(
+    file: TextIO, predictions: Iterable[Prediction], _: Sequence[str], delimiter: str = ","
+) -> None:
+    write_rows(file, [_COLUMNS], delimiter)
     rows = ((p.path, _label(p), round(p.confidence, 4), round(p.duration, 6)) for p in predictions)
-    write_rows(file, rows)
+    write_rows(file, rows, delimiter)
 
 
 def write_jsonl(file: TextIO, predictions: Iterable[Prediction], _: Sequence[str]) -> None:
-    for prediction in predictions:
-        print(json.dumps(vars(prediction)), file=file)
+    write_json_lines(file, map(vars, predictions))
+
+
+def write_json(file: TextIO, predictions: Iterable[Prediction], _: Sequence[str]) -> None:
+    write_json_array(file, map(vars, predictions))
 
 
 def write_dcase(file: TextIO, predictions: Iterable[Prediction], labels: Sequence[str]) -> None:
@@ -54,6 +59,9 @@ def _submitted_name(path: str) -> str:
 WRITERS: dict[str, Writer] = {
     "table": write_table,
     "csv": write_csv,
+    "tsv": functools.partial(write_csv, delimiter="\t"),
     "jsonl": write_jsonl,
+    "json": write_json,
     "dcase": write_dcase,
 }
+PREDICTION_FORMAT_BY_SUFFIX = {f".{name}": name for name in ("csv", "tsv", "jsonl", "json")}

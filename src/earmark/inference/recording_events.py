@@ -1,0 +1,25 @@
+"""All that was detected in one recording."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from earmark.audio.editor_time import EditorTime
+from earmark.inference.detector import Event
+
+
+@dataclass(frozen=True)
+class RecordingEvents:
+    """A recording's events, with the facts that an output needs about the recording."""
+
+    path: str
+    duration_s: float
+    sample_rate: int
+    began: datetime | None
+    """The clock time of its start, if known."""
+    events: list[Event]
+    """Sorted by start."""
+    editor_time: EditorTime = field(default_factory=EditorTime)
+
+    def time_of(self, event: Event) -> datetime | None:
+        """Return the clock time at which an event began, if the recording has one."""
+        return self.began and self.began + timedelta(seconds=event.start)

@@ -1,0 +1,1 @@
+"""Every file that a command writes: its format, and the rules for replacing it."""

@@ -1,1 +1,0 @@
-"""Detection over many recordings: resumable, in order, and written as it comes."""

@@ -1,0 +1,196 @@
+"""`detect`: the events of files and folders."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from earmark.audio.clock import start_time
+from earmark.audio.decode import Recording
+from earmark.cluster import workers_at
+from earmark.errors import EarmarkError, UsageError
+from earmark.files import PathLike
+from earmark.inference.classifier import Classifier, as_classifier, list_files
+from earmark.inference.detector import DetectOptions, Detector, Event
+from earmark.inference.recording_events import RecordingEvents
+from earmark.messages import count, log, progress
+from earmark.outputs.event_extras import score_writer, stage_clips
+from earmark.outputs.event_outputs import EventOutputs, EventPaths
+from earmark.outputs.journal import Journal, stamp_of
+from earmark.outputs.owner import MARK, OutputConflict, OutputOwner, StagedFile, staged_in
+from earmark.outputs.summary import Summary
+from earmark.outputs.tree import OutputTree
+from earmark.parallel import Workers
+
+
+def detect(
+    model: PathLike | Classifier,
+    paths: PathLike | Iterable[PathLike],
+    out: PathLike | None = None,
+    *,
+    format: str | None = None,
+    options: DetectOptions | None = None,
+    scores: PathLike | None = None,
+    clips: PathLike | None = None,
+    summary: PathLike | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+) -> Summary:
+    """Write the events of `paths` to `out`: a table, a folder for one each, or standard output.
+
+    With `out`, the same call goes on after an interruption, and takes up new files. `scores` and
+    `clips` are folders for each step's scores and each event's audio; `summary` is a CSV file.
+    """
+    classifier, options = as_classifier(model), options or DetectOptions()
+    options.thresholds(classifier.info)
+    inputs = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not inputs:
+        raise UsageError("No audio was given. Name a file or a folder.")
+    # A cluster's workers write these, from a current folder of their own.
+    scores, clips = (None if path is None else Path(path).absolute() for path in (scores, clips))
+    out, summary = (None if path is None else Path(path) for path in (out, summary))
+    listed = _each_once(list_files(inputs), clips)
+    files = [file for file in listed if isinstance(file, Path)]
+    totals = Summary(classifier.labels)
+    with (
+        OutputOwner([classifier.name, *files], overwrite) as owner,
+        workers_at(scheduler) as workers,
+    ):
+        targets = EventPaths(out, scores, clips, summary)
+        outputs = EventOutputs(owner, targets, format, classifier, options, inputs)
+        if outputs.format == "audacity" and outputs.is_one_table and len(files) > 1:
+            raise UsageError("An Audacity label track is for one recording. Give a folder with -o.")
+        alone, journal = len(files) == 1 and workers is None, outputs.journal
+        task = DetectionTask(options, alone, outputs.tree, scores, clips)
+        redo = overwrite and journal is not None and journal.is_finished
+        results = resumed(classifier, task, listed, journal, workers, outputs.save, redo)
+        if len(files) > 1:
+            results = progress(results, "Detecting", len(listed))
+        succeeded = _noting_failures(results, totals)
+        if journal is None:
+            outputs.write_events(sys.stdout, files, _counted(succeeded, totals))
+        else:
+            _write_resumable(succeeded, outputs, journal, files)
+            for result in outputs.finished_results():
+                totals.add(result)
+        outputs.write_summary(totals)
+    return totals
+
+
+@dataclass(frozen=True)
+class DetectionTask:
+    """The work on one recording, the same on this machine and on a cluster."""
+
+    options: DetectOptions
+    alone: bool
+    tree: OutputTree | None = None
+    scores: Path | None = None
+    clips: Path | None = None
+
+    def __call__(
+        self, classifier: Classifier, recording: Recording
+    ) -> tuple[RecordingEvents, list[StagedFile]]:
+        """Return the events, and the files of scores and clips that wait to be put in place."""
+        assert recording.path is not None
+        detector, events = Detector(classifier.engine, self.options), list[Event]()
+        parts = classifier.scan(recording, detector, self.options.channel, self.alone)
+        staged = []
+        with ExitStack() as stack:
+            if self.scores and self.tree:
+                target = self.tree.output(self.scores, recording.path, ".scores.csv")
+                staged.append(staged_in(self.scores, target))
+                append_scores = stack.enter_context(score_writer(staged[0], classifier.labels))
+            for part in progress(parts, "Detecting", None) if self.alone and self.tree else parts:
+                events += part
+                if staged:
+                    append_scores(detector)
+        events.sort(key=lambda event: (event.start, event.label))
+        if self.clips and self.tree and events:
+            staged += stage_clips(recording.path, events, self.clips, self.tree)
+        facts = recording.name, recording.duration_s, recording.sample_rate
+        return RecordingEvents(
+            *facts, start_time(recording.path), events, recording.editor_time
+        ), staged
+
+
+def resumed(
+    classifier: Classifier,
+    task: DetectionTask,
+    files: Sequence[Path | EarmarkError],
+    journal: Journal | None,
+    workers: Workers | None = None,
+    save: Callable[[RecordingEvents, list[StagedFile]], None] = lambda *_: None,
+    redo: bool = False,
+) -> Iterator[RecordingEvents | EarmarkError]:
+    """Yield a result for each file in order: from the journal, or else found, saved and noted."""
+    paths = [file for file in files if isinstance(file, Path)]
+    # Taken before the work, so that a file that grows meanwhile is read again the next time.
+    stamps = {p: stamp_of(p) for p in paths if redo or not (journal and journal.is_current(p))}
+    if done := len(paths) - len(stamps):
+        log.info(f"{count(done, 'recording')} finished earlier.")
+    fresh = classifier.map_files(task, stamps, workers)
+    for file in files:
+        if isinstance(file, EarmarkError):
+            yield file
+        elif journal and file not in stamps:
+            yield journal.result(file)
+        elif isinstance(outcome := next(fresh), EarmarkError):
+            yield outcome
+        else:
+            try:
+                save(*outcome)
+            except OutputConflict as error:
+                yield error
+                continue
+            if journal:
+                journal.add(outcome[0], stamps[file])
+            yield outcome[0]
+
+
+def _write_resumable(
+    results: Iterable[RecordingEvents], outputs: EventOutputs, journal: Journal, files: list[Path]
+) -> None:
+    try:
+        for result in results:
+            outputs.restore(result)
+            outputs.refresh_table(only_if_due=True)
+    except KeyboardInterrupt:
+        outputs.refresh_table()
+        raise
+    journal.finish(files)
+    outputs.refresh_table()
+    if gone := sum(not path.exists() for path in journal.recordings):
+        log.info(f"Kept the results of {count(gone, 'recording')} that can no longer be found.")
+
+
+def _each_once(
+    files: Sequence[Path | EarmarkError], clips: Path | None
+) -> list[Path | EarmarkError]:
+    """Also leaves out the clips that an earlier run cut into a folder among the inputs."""
+    unique: dict[object, Path | EarmarkError] = {}
+    for file in files:
+        key = Path(os.path.abspath(file)) if isinstance(file, Path) else file
+        is_cut = isinstance(key, Path) and clips in key.parents and f"{MARK}." in key.name
+        if not is_cut:
+            unique.setdefault(key, file)
+    return list(unique.values())
+
+
+def _noting_failures(
+    results: Iterable[RecordingEvents | EarmarkError], totals: Summary
+) -> Iterator[RecordingEvents]:
+    for result in results:
+        if isinstance(result, EarmarkError):
+            log.error(result)
+            totals.failures.append(result)
+        else:
+            yield result
+
+
+def _counted(results: Iterable[RecordingEvents], totals: Summary) -> Iterator[RecordingEvents]:
+    for result in results:
+        totals.add(result)
+        yield result
+        sys.stdout.flush()
