@@ -12,7 +12,7 @@ import numpy as np
 import soundfile
 from common import clips_of, few_shot, options_of, scored
 
-from earmark.metrics.clips import calibration_error
+from earmark.evaluation.clip_metrics import calibration_error
 
 SETS = ("esc50", "urbansound8k", "tut2017", "esc10", "esc10-quiet")
 

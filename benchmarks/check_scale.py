@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from common import EARMARK, process_seconds
 
-from earmark.data.synthetic import SOUNDS, write_clip
+from earmark.datasets.synthetic import SOUNDS, write_clip
 
 
 def growing_set():

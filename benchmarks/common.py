@@ -14,7 +14,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 
 import earmark
-from earmark.data.load import load_data
+from earmark.datasets.load import load_data
 
 EARMARK = [sys.executable, "-m", "earmark"]
 

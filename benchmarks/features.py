@@ -11,9 +11,9 @@ import librosa
 import numpy as np
 from common import report, seconds
 
-from earmark.data.corpus import read_corpus
+from earmark.datasets.corpus import read_corpus
 from earmark.models import compact
-from earmark.models.spec import Sounds
+from earmark.models.spec import AudioStats
 from earmark.training.features import load_features
 
 
@@ -28,11 +28,11 @@ def with_librosa(path, front):
 
 def main(data, sample_rate="16000"):
     corpus = read_corpus(data, None)
-    front = compact.front_end(Sounds(int(sample_rate)))
+    front = compact.front_end(AudioStats(int(sample_rate)))
 
     def ours():
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as os.environ["EARMARK_CACHE"]:
-            return load_features(corpus.clips, corpus.facts, front)
+            return load_features(corpus.clips, corpus.stats, front)
 
     def theirs():
         return [with_librosa(clip.path, front) for clip in corpus.clips]

@@ -24,8 +24,8 @@ def main(esc50, run):
     truth = [models["float"].labels.index(clip.labels[0]) for clip in clips]
     for name, model in models.items():
         for gain in (1, 0.01):
-            (logits,) = model.engine.run(audio * np.float32(gain), ["logits"])
-            (alone,) = model.engine.run(audio[:1] * np.float32(gain), ["logits"])
+            (logits,) = model.session.run(audio * np.float32(gain), ["logits"])
+            (alone,) = model.session.run(audio[:1] * np.float32(gain), ["logits"])
             print(
                 f"{name}, gain {gain}: {np.mean(logits.argmax(1) == truth):.2%}; "
                 f"alone and in a batch differ by {np.abs(alone - logits[:1]).max():.1g}"

@@ -13,7 +13,7 @@ from pathlib import Path
 import common
 
 from earmark import DataOptions
-from earmark.data.load import load_data
+from earmark.datasets.load import load_data
 
 
 def class_folders(data, target, rename):

@@ -20,7 +20,7 @@ from common import EARMARK, process_seconds, seconds, served
 from detect_time import mp3_bytes
 
 import earmark
-from earmark.data.synthetic import SOUNDS, write_clip
+from earmark.datasets.synthetic import SOUNDS, write_clip
 
 FAMILIES = {
     "compact": {"epochs": 10},

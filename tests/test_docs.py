@@ -9,7 +9,7 @@ import pytest
 from sounds import class_folders, recording, sound, write
 
 from earmark.cli.main import main
-from earmark.models import compact, own, registry
+from earmark.models import compact, custom, registry
 from earmark.models.settings import changed
 
 ROOT = Path(__file__).parent.parent
@@ -23,8 +23,8 @@ def project(tmp_path, monkeypatch, clips):
     short = changed(compact.RECIPE, {"epochs": 1, "min_steps": 0, "crop_frames": 0})
     spec = registry.SPECS["compact"]
     monkeypatch.setitem(registry.SPECS, "compact", type(spec)(**{**vars(spec), "recipe": short}))
-    monkeypatch.setattr(own, "_RECIPE", short)
-    monkeypatch.setattr("earmark.data.splits.FOLDS", 2)
+    monkeypatch.setattr(custom, "_RECIPE", short)
+    monkeypatch.setattr("earmark.datasets.splits.FOLDS", 2)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(clips, "clips")
     class_folders(tmp_path / "new-clips", clips=2, seed=1)

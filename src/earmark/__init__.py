@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 from earmark.errors import EarmarkError, UsageError, needs_extra
 
 if TYPE_CHECKING:
-    from earmark.data.options import DataOptions as DataOptions
+    from earmark.datasets.options import DataOptions as DataOptions
     from earmark.inference.classifier import Classifier as Classifier
     from earmark.inference.classifier import Prediction as Prediction
     from earmark.inference.classifier import load as load
     from earmark.inference.detector import DetectOptions as DetectOptions
     from earmark.inference.detector import Event as Event
     from earmark.models.registry import create_model as create_model
+    from earmark.outputs.run_folder import Run as Run
     from earmark.workflows.check import check as check
     from earmark.workflows.crossval import crossval as crossval
     from earmark.workflows.detect import detect as detect
@@ -24,19 +25,18 @@ if TYPE_CHECKING:
     from earmark.workflows.explain import explain as explain
     from earmark.workflows.export import export as export
     from earmark.workflows.fetch import fetch as fetch
-    from earmark.workflows.run_folder import Run as Run
-    from earmark.workflows.studies.reproduce import reproduce as reproduce
+    from earmark.workflows.reproduce import reproduce as reproduce
     from earmark.workflows.train import train as train
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "Classifier": "inference.classifier",
-    "DataOptions": "data.options",
+    "DataOptions": "datasets.options",
     "DetectOptions": "inference.detector",
     "Event": "inference.detector",
     "Prediction": "inference.classifier",
-    "Run": "workflows.run_folder",
+    "Run": "outputs.run_folder",
     "check": "workflows.check",
     "create_model": "models.registry",
     "crossval": "workflows.crossval",
@@ -47,7 +47,7 @@ _HOMES = {
     "export": "workflows.export",
     "fetch": "workflows.fetch",
     "load": "inference.classifier",
-    "reproduce": "workflows.studies.reproduce",
+    "reproduce": "workflows.reproduce",
     "train": "workflows.train",
 }
 __all__ = ["EarmarkError", "UsageError"]

@@ -4,7 +4,7 @@ import pytest
 from sounds import noise, write
 
 from earmark import DataOptions, EarmarkError
-from earmark.data.load import load_data
+from earmark.datasets.load import load_data
 
 TIMES = "Begin Time (s)\tEnd Time (s)\tSpecies"
 

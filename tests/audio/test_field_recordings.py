@@ -13,7 +13,7 @@ import earmark
 from earmark.annotations import read_annotations
 from earmark.audio import decode
 from earmark.audio.bandwidth import upsampled_from_hz
-from earmark.data.load import load_data
+from earmark.datasets.load import load_data
 
 
 def read(path):

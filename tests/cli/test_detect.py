@@ -156,9 +156,9 @@ def test_an_eight_bit_model_is_smaller_and_answers_the_same(cli, run, model, cli
     small = earmark.load(tmp_path / "small.onnx")
     assert len(small.content) < 0.8 * len(model.content)
     batch = np.stack([gain * recording(0.5, [(0, 0.5, "mid")]) for gain in (1, 0.01)])[:, None]
-    (together,), (alone,) = (small.engine.run(audio, ["logits"]) for audio in (batch, batch[1:]))
+    (together,), (alone,) = (small.session.run(audio, ["logits"]) for audio in (batch, batch[1:]))
     np.testing.assert_allclose(together[1:], alone, atol=1e-5)
-    np.testing.assert_allclose(together, model.engine.run(batch, ["logits"])[0], atol=0.1)
+    np.testing.assert_allclose(together, model.session.run(batch, ["logits"])[0], atol=0.1)
     fresh = earmark.export(
         run, tmp_path / "b.onnx", int8=True, data=class_folders(tmp_path / "new", 2, 3)
     )

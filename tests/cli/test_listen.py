@@ -99,7 +99,7 @@ def test_a_backlog_is_bounded_and_counted(driver, monkeypatch):
     items = microphone.items(threading.Event())
     assert [len(next(items)) for _ in range(2)] == [800, 800]
     microphone._take(noise(0.05)[:, None], 800, None, SimpleNamespace(input_overflow=False))
-    assert next(items) == live.Dropped(2400)
+    assert next(items) == live.DroppedAudio(2400)
 
 
 @pytest.fixture

@@ -14,18 +14,18 @@ from sounds import PITCHES, RATE, TINY, noise, sound, write
 
 import earmark
 from earmark.inference import chunks as chunking
-from earmark.inference.windows import score_chunk
+from earmark.inference.chunk_scores import score_chunk
 
 
 @pytest.fixture(scope="module")
 def unshared(clips, tmp_path_factory):
     out, settings = tmp_path_factory.mktemp("unshared"), {"sample_rate": RATE}
     run = earmark.train(clips, out, model="cnn-lstm", epochs=1, folds=2, settings=settings)
-    return earmark.load(run).engine
+    return earmark.load(run).session
 
 
-def scan(engine, blocks):
-    return [score_chunk(engine, c, True) for c in chunking.chunks_of(blocks, engine.slide)]
+def scan(session, blocks):
+    return [score_chunk(session, c, True) for c in chunking.chunks_of(blocks, session.window_spec)]
 
 
 def scores(prediction):
@@ -89,10 +89,10 @@ def test_silence_is_no_confident_class(model, audio):
 @given(st.lists(st.integers(1, 30_000), max_size=5), st.integers(0, 639))
 def test_chunked_windows_equal_one_pass_over_everything(model, sizes, extra):
     audio = np.concatenate([sound(label, 1, 2) for label in PITCHES] + [noise(1)[:extra]])
-    expected, steps = model.engine.run(audio[None, None], ["window_logits", "step_logits"])
+    expected, steps = model.session.run(audio[None, None], ["window_logits", "step_logits"])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(chunking, "_CHUNK_SAMPLES", 1)
-        chunks = list(scan(model.engine, np.split(audio[:, None], np.cumsum(sizes))))
+        chunks = list(scan(model.session, np.split(audio[:, None], np.cumsum(sizes))))
     assert len(chunks) > 2
     whole_windows = expected[0, : 1 + (len(audio) - model.info.window) // model.info.hop]
     np.testing.assert_allclose(np.concatenate([c.logits for c in chunks]), whole_windows, atol=1e-4)

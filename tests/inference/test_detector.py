@@ -26,10 +26,10 @@ def assert_finds(events, placed, within_s=0.2):
 def test_spans_equal_a_closing_of_the_whole_track_however_it_is_cut(seed, gap, sizes):
     scores = np.random.default_rng(seed).random((80, 2))
 
-    def turns(blocks):
+    def edges(blocks):
         finder = SpanFinder(np.array([0.9, 0.9]), gap)
         return [
-            turn for block in blocks for turn in finder.push(block, block >= 0.6)
+            edge for block in blocks for edge in finder.push(block, block >= 0.6)
         ] + finder.finish()
 
     expected = set()
@@ -38,11 +38,11 @@ def test_spans_equal_a_closing_of_the_whole_track_however_it_is_cut(seed, gap, s
         for (part,) in ndimage.find_objects(ndimage.label(closed)[0]):
             if own[part].max() >= 0.9:
                 expected.add((column, part.start, part.stop, own[part].max()))
-    whole = turns([scores])
+    whole = edges([scores])
     assert {
         (t.span.column, t.span.start, t.span.stop, t.span.peak) for t in whole if not t.opens
     } == expected
-    assert turns(np.split(scores, np.cumsum(sizes, dtype=int))) == whole
+    assert edges(np.split(scores, np.cumsum(sizes, dtype=int))) == whole
 
 
 def test_events_have_edges_finer_than_the_window(model):
@@ -164,5 +164,5 @@ def test_embeddings_are_those_of_each_window(model):
     audio = recording(1.2, [(0, 0.4, "low")])
     found = model.embed(audio, RATE)
     assert (found.starts.tolist(), found.ends.tolist()) == ([0, 0.5, 0.7], [0.5, 1, 1.2])
-    (last,) = model.engine.run(audio[None, None, -8000:], ["embedding"])
+    (last,) = model.session.run(audio[None, None, -8000:], ["embedding"])
     np.testing.assert_allclose(found.vectors[-1], last[0], atol=1e-4)

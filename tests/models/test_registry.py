@@ -7,12 +7,12 @@ from sounds import PITCHES, RATE, class_folders, noise, sound, write
 
 import earmark
 from earmark.models.catalogue import SUMMARIES
-from earmark.models.registry import SPECS, default_design
-from earmark.models.spec import Sounds
+from earmark.models.registry import SPECS, default_config
+from earmark.models.spec import AudioStats
 from earmark.training import trainer
 from earmark.training.features import Features
 from earmark.training.hardware import Hardware
-from earmark.training.lesson import Lesson
+from earmark.training.training_set import TrainingSet
 
 
 def test_the_catalogue_lists_the_registry():
@@ -47,12 +47,14 @@ def test_a_step_stays_on_its_device_and_reads_nothing_back(name, monkeypatch):
     monkeypatch.setattr(trainer, "_seed_dropout", lambda *_: None)
     monkeypatch.setattr(trainer, "_optimizers", lambda *_: [])
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
-    design = default_design(name, {"window_s": 0.1})
-    front, targets = design.front_end, np.eye(3, 2, dtype="i1")
+    config = default_config(name, {"window_s": 0.1})
+    front, targets = config.front_end, np.eye(3, 2, dtype="i1")
     frames = noise(1)[: 30 * front.channels * front.bands].reshape(30, front.channels, -1)
-    lesson = Lesson(Features(frames, np.arange(4) * 10), np.arange(3), targets, True, 0)
+    training_set = TrainingSet(Features(frames, np.arange(4) * 10), np.arange(3), targets, True, 0)
     assert (
-        trainer.Trainer(design, lesson, Hardware(torch.device("meta"), torch.float)).step(0).is_meta
+        trainer.Trainer(config, training_set, Hardware(torch.device("meta"), torch.float))
+        .step(0)
+        .is_meta
     )
 
 
@@ -133,7 +135,7 @@ def test_a_network_that_cannot_be_exported_fails_before_training(tmp_path, capsy
 @pytest.mark.parametrize("name", SPECS)
 def test_effort_orders_the_schedules_and_yields_to_settings(name):
     specs = [SPECS[name].at_effort(effort) for effort in ("quick", "normal", "high")]
-    quick, normal, high = (spec.design(Sounds(), {}).recipe.epochs for spec in specs)
+    quick, normal, high = (spec.config(AudioStats(), {}).recipe.epochs for spec in specs)
     assert quick < normal < high
     assert specs[1] == SPECS[name]
-    assert specs[2].design(Sounds(), {"epochs": 2}).recipe.epochs == 2
+    assert specs[2].config(AudioStats(), {"epochs": 2}).recipe.epochs == 2

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from sounds import PITCHES, class_folders, noise, recording, sound, with_chunk, write
 
 import earmark
-from earmark.data.load import load_data
+from earmark.datasets.load import load_data
 from earmark.outputs.owner import OutputOwner
 from earmark.server.decisions import Decisions
 
@@ -33,7 +33,7 @@ def test_the_weights_load_whole_and_answer_as_the_model_file(name):
     network = earmark.create_model("compact", 3, stored["front_end"] | stored["architecture"])
     network.load_state_dict(load_file(STORED / name / "weights.safetensors"))
     audio = np.stack([*(sound(label, 77) for label in PITCHES), noise(0.5)])[:, None]
-    (expected,) = earmark.load(STORED / name).engine.run(audio, ["logits"])
+    (expected,) = earmark.load(STORED / name).session.run(audio, ["logits"])
     np.testing.assert_allclose(
         network.eval()(torch.from_numpy(audio)).detach(), expected, atol=1e-4
     )

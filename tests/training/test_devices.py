@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from earmark import UsageError
-from earmark.data.corpus import read_corpus
+from earmark.datasets.corpus import read_corpus
 from earmark.models.spec import FrontEnd
 from earmark.nn.logmel import LogMel
 from earmark.training.features import load_features
@@ -17,7 +17,7 @@ def test_the_threads_that_compute_features_stay_off_mps(clips, tmp_path, monkeyp
     monkeypatch.setenv("EARMARK_CACHE", str(tmp_path))
     monkeypatch.setattr(LogMel, "to", lambda self, device: devices.append(device) or self)
     corpus = read_corpus(clips, None)
-    load_features(corpus.clips, corpus.facts, FrontEnd(), torch.device(asked))
+    load_features(corpus.clips, corpus.stats, FrontEnd(), torch.device(asked))
     assert [torch.device(device).type for device in devices] == [used]
 
 

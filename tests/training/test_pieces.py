@@ -9,21 +9,21 @@ from scipy.special import softmax
 from sounds import class_folders, noise, sound, tone, write
 from torch.nn import functional
 
-from earmark.data.clips import PRESENT
-from earmark.data.corpus import read_corpus
+from earmark.datasets.clips import PRESENT
+from earmark.datasets.corpus import read_corpus
+from earmark.evaluation.calibration import calibrate
 from earmark.models import compact
-from earmark.models.registry import default_design
+from earmark.models.registry import default_config
 from earmark.models.spec import FrontEnd, Recipe
 from earmark.nn import LogMel
 from earmark.training import cache, features
 from earmark.training.activity import activity_of
-from earmark.training.batches import Batches
-from earmark.training.calibrate import calibrate
 from earmark.training.features import Features, load_features, stream_features
-from earmark.training.lesson import Lesson
-from earmark.training.losses import many_label_loss, one_label_loss
+from earmark.training.losses import multi_label_loss, single_label_loss
 from earmark.training.muon import orthogonalise
-from earmark.training.sounds import demands_of
+from earmark.training.requirements import requirements_of
+from earmark.training.sampler import CropSampler
+from earmark.training.training_set import TrainingSet
 
 
 @given(st.lists(st.integers(1, 200_000), max_size=4), st.integers(0, 3000))
@@ -42,7 +42,7 @@ def test_the_cache_follows_content_and_settings(tmp_path, monkeypatch):
 
     def times_computed(folder, bands=8):
         corpus = read_corpus(folder, None)
-        load_features(corpus.clips, corpus.facts, FrontEnd(bands=bands))
+        load_features(corpus.clips, corpus.stats, FrontEnd(bands=bands))
         return len(computed)
 
     assert times_computed(class_folders(tmp_path / "a", clips=1)) == 1
@@ -62,15 +62,15 @@ def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
     for age, name in enumerate(["new.features", "old.features", "users.txt"]):
         (tmp_path / name).write_bytes(bytes(10))
         os.utime(tmp_path / name, (1000 - age, 1000 - age))
-    cache.make_room(tmp_path, 10)
+    cache.evict(tmp_path, 10)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["new.features", "users.txt"]
 
 
 def batches(frames, targets, recipe):
     bounds = np.arange(len(targets) + 1) * (len(frames) // len(targets))
     data = Features(frames.astype("f4").reshape(-1, 1, 1), bounds)
-    return Batches(
-        Lesson(data, np.arange(len(targets)), np.array(targets), False, 0), FrontEnd(), recipe
+    return CropSampler(
+        TrainingSet(data, np.arange(len(targets)), np.array(targets), False, 0), FrontEnd(), recipe
     )
 
 
@@ -103,7 +103,7 @@ def test_orthogonalising_keeps_the_singular_vectors():
 def test_the_multi_label_loss_is_binary_cross_entropy_for_one_known_class():
     logits = torch.randn(6, 2, requires_grad=True)
     truth = torch.tensor([0, 1, 0, 1, 1, 0])
-    found = many_label_loss(logits, torch.stack([truth, -torch.ones_like(truth)], dim=1))
+    found = multi_label_loss(logits, torch.stack([truth, -torch.ones_like(truth)], dim=1))
     expected = functional.binary_cross_entropy_with_logits(
         logits[:, 0], 1.0 * truth, reduction="none"
     )
@@ -116,7 +116,7 @@ def test_the_best_logits_for_a_common_class_do_not_favour_a_rare_one():
     optimizer = torch.optim.Rprop([logits])
     for _ in range(100):
         optimizer.zero_grad()
-        one_label_loss(logits, torch.tensor([[1, 0, 0]]), 0.05, log_shares).backward()
+        single_label_loss(logits, torch.tensor([[1, 0, 0]]), 0.05, log_shares).backward()
         optimizer.step()
     own, common, rare = logits[0].tolist()
     assert own > rare == pytest.approx(common, abs=0.01)
@@ -162,13 +162,13 @@ def test_the_sample_rate_keeps_the_band_of_the_sounds(tmp_path, rate, call_hz, l
         call = tone(call_hz * (1 if name[0] == "a" else 0.8), 0.3, rate, 0.002)
         write(tmp_path / f"{name}.wav", rumble + call, rate)
     corpus = read_corpus(tmp_path, None)
-    demands = demands_of(corpus.dataset, corpus.facts, corpus.targets)
-    assert lowest <= demands.sounds.sample_rate <= highest
-    assert (demands.needed_hz > 16000) == (call_hz > 16000)
-    assert (compact.front_end(demands.sounds).log_mel().filters.sum(1) > 0).all()
+    requirements = requirements_of(corpus.dataset, corpus.stats, corpus.targets)
+    assert lowest <= requirements.sounds.sample_rate <= highest
+    assert (requirements.needed_hz > 16000) == (call_hz > 16000)
+    assert (compact.front_end(requirements.sounds).log_mel().filters.sum(1) > 0).all()
 
 
 def test_a_steady_tone_sounds_throughout_though_its_cut_ends_click():
-    front = default_design("compact", {}).front_end
+    front = default_config("compact", {}).front_end
     frames = front.log_mel()(torch.from_numpy(sound("low", 0, seconds=1))[None]).permute(2, 0, 1)
     assert (activity_of(frames.numpy(), front.nats_per_db, ()).sounding == PRESENT).all()

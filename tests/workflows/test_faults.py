@@ -21,8 +21,8 @@ QUICK = {"epochs": 4, "folds": 2, "test_fold": 1}
 def stop_at_step(monkeypatch):
     """Makes the last model's training fail at a step, once, and lists the steps that are taken."""
     monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
-    monkeypatch.setattr("earmark.data.splits._ENOUGH_CLIPS", 0)
-    monkeypatch.setattr("earmark.data.splits._ENOUGH_IN_A_CLASS", 0)
+    monkeypatch.setattr("earmark.datasets.splits._ENOUGH_CLIPS", 0)
+    monkeypatch.setattr("earmark.datasets.splits._ENOUGH_IN_A_CLASS", 0)
     step, taken = Trainer.step, []
 
     def arm(number, error):
@@ -88,7 +88,7 @@ def test_a_run_that_stops_while_its_files_move_in_is_finished_by_the_same_call(
 RANKS = """
 import json, os, sys, earmark
 from earmark.training.checkpoint import tensor_bytes
-from earmark.workflows import from_scratch
+from earmark.estimators import from_scratch
 fit = from_scratch.fit_model
 def keep(*arguments):
     trained = fit(*arguments)

@@ -11,10 +11,10 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score
 from sounds import PITCHES, RATE, TINY, class_folders, encode, noise, recording, sound, write
 
 import earmark
-from earmark.data.corpus import read_corpus
-from earmark.data.seen import find_seen, seen_metadata
-from earmark.metrics.clips import Outcomes, score_clips
-from earmark.workflows import from_scratch
+from earmark.datasets.corpus import read_corpus
+from earmark.datasets.seen import find_seen, seen_metadata
+from earmark.estimators import from_scratch
+from earmark.evaluation.clip_metrics import ClipPredictions, score_clips
 
 QUICK = {"epochs": 1, "settings": TINY}
 
@@ -40,7 +40,7 @@ def test_seen_audio_is_recognised_through_encoding_and_cutting(tmp_path):
     write(tmp_path / "new/x/cut.wav", noise(10, 0)[3 * RATE + 17 : 7 * RATE])
     encode(tmp_path / "new/x/lossy.mp3", noise(10, 1), "mp3")
     write(tmp_path / "new/x/other.wav", noise(10, 9))
-    old, new = (read_corpus(tmp_path / name, None).facts for name in ("old", "new"))
+    old, new = (read_corpus(tmp_path / name, None).stats for name in ("old", "new"))
     assert find_seen(seen_metadata(old), new).tolist() == [True, True, False]
 
 
@@ -102,7 +102,7 @@ def test_the_trivial_answer_is_that_of_a_dummy_classifier():
     truth = np.repeat([0, 1, 2], [84, 10, 6])
     answers = np.where(np.arange(100) % 2, truth, (truth + 1) % 3)
     one_hot, each = np.eye(3), np.arange(100)
-    outcomes = Outcomes(
+    outcomes = ClipPredictions(
         one_hot[truth].astype("i1"), one_hot[answers], one_hot[answers] > 0, each, 0 * each
     )
     dummy = DummyClassifier().fit(each, truth).predict(each)

@@ -4,8 +4,8 @@ import pytest
 from sounds import class_folders
 
 import earmark
-from earmark.models.registry import default_design
-from earmark.workflows.studies import reproduce
+from earmark.models.registry import default_config
+from earmark.workflows import reproduce
 
 
 @pytest.fixture(scope="module")
@@ -21,9 +21,9 @@ def test_every_row_of_every_study_can_be_built():
     rows = [
         row for s in reproduce.STUDIES.values() for section in s.sections for row in section.rows
     ]
-    designs = {default_design(row.model, row.changes) for row in rows}
-    assert len(designs) == 20
-    assert all(list(design.build(10).parameters()) for design in designs)
+    configs = {default_config(row.model, row.changes) for row in rows}
+    assert len(configs) == 20
+    assert all(list(config.build(10).parameters()) for config in configs)
 
 
 def keep_only(monkeypatch, name, keys):

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score
 from sounds import PITCHES, RATE, TINY, class_folders, noise, sound, tone, write
 
 import earmark
-from earmark.workflows import from_scratch
+from earmark.estimators import from_scratch
 
 
 def quick(data, out, job=earmark.train, **options):

@@ -23,12 +23,12 @@ _MME_NAME_LENGTH = 31
 
 
 @dataclass(frozen=True)
-class Dropped:
+class DroppedAudio:
     samples: int | None
     """`None` where the driver lost them and did not say how many."""
 
 
-Item = np.ndarray | Dropped
+Item = np.ndarray | DroppedAudio
 
 
 class Pipe:
@@ -175,7 +175,7 @@ class Microphone:
             self._lost += len(block)
             return
         if self._lost or status.input_overflow:
-            self._arrived.put(Dropped(self._lost or None))
+            self._arrived.put(DroppedAudio(self._lost or None))
             self._lost = 0
         self._arrived.put(block.copy())
 
@@ -188,7 +188,7 @@ class Microphone:
                 if time.monotonic() - heard_at > STALLED_S:
                     raise EarmarkError(f"{self.name} stopped sending. Is it plugged in?") from None
                 continue
-            if not isinstance(item, Dropped):
+            if not isinstance(item, DroppedAudio):
                 flat = 0 if np.ptp(item) else flat + len(item)
                 if flat > MUTE_S * self.sample_rate:
                     raise EarmarkError(

@@ -9,8 +9,8 @@ from typer import Argument, Exit, Option
 
 import earmark
 from earmark.cli.options import Data, reads_data
-from earmark.data.catalogue import PUBLIC_SETS
-from earmark.data.options import DataOptions
+from earmark.datasets.catalogue import PUBLIC_SETS
+from earmark.datasets.options import DataOptions
 from earmark.messages import log
 
 

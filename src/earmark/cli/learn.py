@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 
 import earmark
 from earmark.cli.options import AllowNarrowBand, Data, Out, Overwrite, Scheduler, reads_data
-from earmark.data.options import DataOptions
+from earmark.datasets.options import DataOptions
 from earmark.errors import UsageError, needs_extra
 from earmark.messages import log
 from earmark.models.catalogue import BACKBONES, DEFAULT_MODEL, SUMMARIES, Effort
@@ -250,8 +250,8 @@ def models(
         print(f"\nPretrained, for --backbone: {', '.join(BACKBONES)}.")
         return
     with needs_extra():
-        from earmark.models.registry import default_design
-    parts = default_design(name, {}).as_dict()
+        from earmark.models.registry import default_config
+    parts = default_config(name, {}).as_dict()
     rows = [
         (key, str(value).lower(), part.replace("_", " "))
         for part in ("front_end", "architecture", "recipe")
@@ -269,9 +269,9 @@ def parse_settings(settings: list[str] | None) -> dict[str, object]:
 
 
 def _finish(run: "earmark.Run", closing: str | None) -> None:
-    from earmark.training import team
+    from earmark import distributed
 
-    if team.is_writer():
+    if distributed.is_writer():
         print(run, flush=True)
     if closing:
         log.info(closing)

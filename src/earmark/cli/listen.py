@@ -21,10 +21,10 @@ from earmark.messages import log, printable
 
 if TYPE_CHECKING:
     from earmark.audio.live import Microphone, Pipe
-    from earmark.inference.detector import Change
+    from earmark.inference.detector import EventChange
     from earmark.inference.stream import Stream
 
-_Show = Callable[[list["Change"]], None]
+_Show = Callable[[list["EventChange"]], None]
 _BARS, _BAR_WIDTH = 5, 30
 
 
@@ -121,7 +121,7 @@ def _stopped_by_signals() -> Iterator[threading.Event]:
 def _lines(stream: "Stream") -> Iterator[_Show]:
     began = datetime.now().astimezone()
 
-    def show(changes: list["Change"]) -> None:
+    def show(changes: list["EventChange"]) -> None:
         for change in changes:
             time = (began + timedelta(seconds=change.event.start)).isoformat(
                 timespec="milliseconds"
@@ -139,7 +139,7 @@ def _display(stream: "Stream") -> Iterator[_Show]:
 
     began = datetime.now()
 
-    def show(changes: list["Change"]) -> None:
+    def show(changes: list["EventChange"]) -> None:
         for event in (change.event for change in changes if change.state == "close"):
             live.console.print(
                 Text(

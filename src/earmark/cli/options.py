@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import earmark
-from earmark.data.options import DataOptions
+from earmark.datasets.options import DataOptions
 from earmark.errors import UsageError
 from earmark.messages import log
 

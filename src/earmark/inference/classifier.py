@@ -20,13 +20,13 @@ from earmark.audio.decode import Recording, Samples, open_recording
 from earmark.audio.find import audio_files
 from earmark.errors import EarmarkError, UsageError, file_failure
 from earmark.files import PathLike
-from earmark.inference.chunks import Chunk, Slide, chunks_of
-from earmark.inference.contract import EMBEDDING, UNKNOWN, Floats, ModelInfo
+from earmark.inference.chunk_scores import ChunkScores, score_chunk, separate_windows
+from earmark.inference.chunks import Chunk, WindowSpec, chunks_of
 from earmark.inference.detector import DetectOptions, Detector, Event
-from earmark.inference.engine import Engine
+from earmark.inference.model_info import EMBEDDING, UNKNOWN, Floats, ModelInfo
 from earmark.inference.pooling import clip_logits
+from earmark.inference.session import ModelSession
 from earmark.inference.stream import Stream, closed
-from earmark.inference.windows import Windows, score_chunk, separate_windows
 from earmark.parallel import Threads, Workers, ordered_map, usable_cores
 
 MODEL_FILE = "model.onnx"
@@ -73,21 +73,21 @@ class Classifier:
         threads: int,
         allow_narrow_band: bool,
         device: str = "cpu",
-        engine: Engine | None = None,
+        session: ModelSession | None = None,
     ) -> None:
         self.content, self.name, self.threads = model, name, threads
         self._allow_narrow_band, self._device = allow_narrow_band, device
-        self.engine = engine or Engine(model, name, 1, device)
+        self.session = session or ModelSession(model, name, 1, device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a worker of a cluster, which spreads files over its own threads."""
         return Classifier, (self.content, self.name, 1, self._allow_narrow_band, self._device)
 
     @functools.cached_property
-    def _wide_engine(self) -> Engine:
+    def _multithreaded_session(self) -> ModelSession:
         """For a lone clip. Many files or chunks, and small models, go faster on a thread each."""
         pays_off = self.threads > 1 and self._device == "cpu" and len(self.content) > _LARGE_BYTES
-        return Engine(self.content, self.name, self.threads) if pays_off else self.engine
+        return ModelSession(self.content, self.name, self.threads) if pays_off else self.session
 
     @functools.cached_property
     def digest(self) -> str:
@@ -95,7 +95,7 @@ class Classifier:
 
     @property
     def info(self) -> ModelInfo:
-        return self.engine.info
+        return self.session.info
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -130,7 +130,7 @@ class Classifier:
         options: DetectOptions | None = None,
     ) -> Iterator[Event]:
         """The events in a file or in samples of any length, lazily, in the order that they end."""
-        detector = Detector(self.engine, options := _with(options, threshold, channel))
+        detector = Detector(self.session, options := _with(options, threshold, channel))
         opened = _opened(audio, sample_rate, options.channel)
 
         def events() -> Iterator[Event]:
@@ -156,7 +156,7 @@ class Classifier:
         rate = array_recording(np.zeros(1), sample_rate).sample_rate
         self.check_band("The stream", rate / 2)
         check = functools.partial(self._check_content, "The stream")
-        return Stream(self.engine, rate, channels or 0, _with(options, threshold, channel), check)
+        return Stream(self.session, rate, channels or 0, _with(options, threshold, channel), check)
 
     def embed(
         self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None
@@ -219,25 +219,27 @@ class Classifier:
             yield closed(detector.push(windows))
         yield closed(detector.finish(recording.duration_s))
 
-    def scored(self, recording: Recording, channel: int | None, alone: bool) -> Iterator[Windows]:
+    def scored(
+        self, recording: Recording, channel: int | None, alone: bool
+    ) -> Iterator[ChunkScores]:
         score = functools.partial(score_chunk, with_steps=True)
         return self._each(score, self.chunks(recording, channel), alone)
 
     def embed_recording(self, recording: Recording, channel: int | None, alone: bool) -> Embeddings:
         info = self.info
-        slide = Slide(info.window, info.window, 0, info.channels)
+        window_spec = WindowSpec(info.window, info.window, 0, info.channels)
 
-        def embedded(engine: Engine, chunk: Chunk) -> tuple[Samples, Floats]:
-            starts = (chunk.start + slide.hop * np.arange(chunk.windows)) / info.sample_rate
-            return engine.run(separate_windows(chunk, slide), [EMBEDDING])[0], starts
+        def embedded(session: ModelSession, chunk: Chunk) -> tuple[Samples, Floats]:
+            starts = (chunk.start + window_spec.hop * np.arange(chunk.windows)) / info.sample_rate
+            return session.run(separate_windows(chunk, window_spec), [EMBEDDING])[0], starts
 
-        parts = self._each(embedded, self.chunks(recording, channel, slide), alone)
+        parts = self._each(embedded, self.chunks(recording, channel, window_spec), alone)
         vectors, starts = map(np.concatenate, zip(*parts, strict=True))
         ends = np.minimum(starts + info.window / info.sample_rate, recording.duration_s)
         return Embeddings(vectors, starts, ends)
 
     def chunks(
-        self, recording: Recording, channel: int | None, slide: Slide | None = None
+        self, recording: Recording, channel: int | None, window_spec: WindowSpec | None = None
     ) -> Iterator[Chunk]:
         stored_rate = recording.sample_rate // recording.editor_time.time_expansion
         if self.info.format_version == 1 and self.info.sample_rate <= stored_rate:
@@ -247,15 +249,15 @@ class Classifier:
         self.check_band(recording.name, recording.sample_rate / 2)
         blocks = pick_channel(recording.blocks(), recording, channel)
         audio = convert(blocks, recording.sample_rate, self.info.sample_rate, self.info.channels)
-        chunks = chunks_of(audio, slide or self.engine.slide)
+        chunks = chunks_of(audio, window_spec or self.session.window_spec)
         return (self._check_content(recording.name, chunk) for chunk in chunks)
 
     def _each(
-        self, score: Callable[[Engine, Chunk], Result], chunks: Iterator[Chunk], alone: bool
+        self, score: Callable[[ModelSession, Chunk], Result], chunks: Iterator[Chunk], alone: bool
     ) -> Iterator[Result]:
-        first, work = next(chunks), functools.partial(score, self.engine)
+        first, work = next(chunks), functools.partial(score, self.session)
         if alone and first.is_last:
-            yield score(self._wide_engine, first)
+            yield score(self._multithreaded_session, first)
         elif alone and self.threads > 1:
             yield from ordered_map(work, chain([first], chunks), self.threads, ahead=1)
         else:

@@ -9,11 +9,11 @@ from typing import Literal
 import numpy as np
 
 from earmark.errors import UsageError
-from earmark.inference.contract import UNKNOWN, Floats, ModelInfo
-from earmark.inference.engine import Engine
-from earmark.inference.spans import Span, SpanFinder, Turn, holding_level
-from earmark.inference.tracks import Steps, Track
-from earmark.inference.windows import Windows
+from earmark.inference.chunk_scores import ChunkScores
+from earmark.inference.model_info import UNKNOWN, Floats, ModelInfo
+from earmark.inference.score_track import ScoreTrack, StepScores
+from earmark.inference.session import ModelSession
+from earmark.inference.spans import Span, SpanEdge, SpanFinder, release_threshold
 from earmark.messages import some
 
 _GAP_STEPS = 3
@@ -31,7 +31,7 @@ class Event:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class EventChange:
     state: Literal["open", "close"]
     event: Event
 
@@ -94,11 +94,11 @@ def parse_thresholds(entries: Iterable[str]) -> tuple[float | None, dict[str, fl
 class Detector:
     """Takes the scores of one stream's chunks, in order."""
 
-    def __init__(self, engine: Engine, options: DetectOptions) -> None:
-        info, self._options = engine.info, options
+    def __init__(self, session: ModelSession, options: DetectOptions) -> None:
+        info, self._options = session.info, options
         self._timeline, self._labels = options.is_timeline(info), (*info.labels, UNKNOWN)
         self._thresholds = options.thresholds(info)
-        self.track = Track(engine, self._timeline)
+        self.track = ScoreTrack(session, self._timeline)
         self.scores: Floats = np.zeros((0, len(info.labels)))
         """Of the steps that the last call brought."""
         self._audible = np.zeros(0, bool)
@@ -109,15 +109,15 @@ class Detector:
         sustain = np.zeros_like(high)
         sustain[-1] = max(math.ceil((options.unknown_after_s or 0) / self.track.step_s) - 1, 0)
         high = np.zeros_like(high) if self._timeline else high
-        self._finder, self._low = SpanFinder(high, gap, sustain), holding_level(high)
+        self._finder, self._low = SpanFinder(high, gap, sustain), release_threshold(high)
 
-    def push(self, windows: Windows) -> list[Change]:
+    def push(self, windows: ChunkScores) -> list[EventChange]:
         self._audible = windows.audible
         if self.track.by_steps and windows.step_audible is not None:
             self._audible = windows.step_audible
         return self._changes(self._find(self.track.push(windows)))
 
-    def finish(self, duration_s: float) -> list[Change]:
+    def finish(self, duration_s: float) -> list[EventChange]:
         steps = self.track.finish()
         self._audible = np.full(len(steps.scores), self._audible[-1:].any())
         return self._changes(self._find(steps) + self._finder.finish(), duration_s)
@@ -125,7 +125,7 @@ class Detector:
     def open_events(self) -> list[Event]:
         return [self._event(span, math.inf) for span in self._finder.open_spans]
 
-    def _find(self, steps: Steps) -> list[Turn]:
+    def _find(self, steps: StepScores) -> list[SpanEdge]:
         """Adds the column of `unknown`. A negative value keeps a column out of any event."""
         self.scores = scores = steps.scores
         holding = steps.holding
@@ -140,10 +140,10 @@ class Detector:
         held = np.column_stack([holding >= self._low[:-1], is_unknown])
         return self._finder.push(np.column_stack([scores, 1 - best]), held)
 
-    def _changes(self, turns: list[Turn], duration_s: float = math.inf) -> list[Change]:
-        events = ((turn.opens, self._event(turn.span, duration_s)) for turn in turns)
+    def _changes(self, edges: list[SpanEdge], duration_s: float = math.inf) -> list[EventChange]:
+        events = ((edge.opens, self._event(edge.span, duration_s)) for edge in edges)
         return [
-            Change("open" if opens else "close", event)
+            EventChange("open" if opens else "close", event)
             for opens, event in events
             if event.start < event.end
         ]

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from earmark.inference.contract import Calibration, Floats, ModelInfo
-from earmark.inference.windows import ABSENT_LOGIT, Windows
+from earmark.inference.chunk_scores import ABSENT_LOGIT, ChunkScores
+from earmark.inference.model_info import Calibration, Floats, ModelInfo
 
 
-def clip_logits(info: ModelInfo, parts: Iterable[Windows]) -> tuple[Floats, bool]:
+def clip_logits(info: ModelInfo, parts: Iterable[ChunkScores]) -> tuple[Floats, bool]:
     """The pooled logits, and whether anything was audible. Every window counts.
 
     With several labels, a class is as present as in its best window. With one, windows are

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from earmark.inference.contract import Floats
+from earmark.inference.model_info import Floats
 
 _HYSTERESIS = np.exp(-1.0)
 
@@ -21,7 +21,7 @@ class Span:
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class SpanEdge:
     """At step `at`, a span was known to be an event, or to be over."""
 
     at: int
@@ -29,7 +29,7 @@ class Turn:
     span: Span
 
 
-def holding_level(thresholds: Floats) -> Floats:
+def release_threshold(thresholds: Floats) -> Floats:
     """An event lasts while its odds are above about a third of those that opened it."""
     return _HYSTERESIS * thresholds / (1 - thresholds + _HYSTERESIS * thresholds)
 
@@ -55,40 +55,40 @@ class SpanFinder:
     def open_spans(self) -> list[Span]:
         return [span for span in self._current.values() if span.opened_at is not None]
 
-    def push(self, scores: Floats, held: NDArray[np.bool_]) -> list[Turn]:
-        first, turns = self._position, list[Turn]()
+    def push(self, scores: Floats, held: NDArray[np.bool_]) -> list[SpanEdge]:
+        first, edges = self._position, list[SpanEdge]()
         self._position += len(scores)
         for column in np.flatnonzero(held.any(0)).tolist():
             steps = np.flatnonzero(held[:, column])
             for group in np.split(steps, np.flatnonzero(np.diff(steps) > self._gap + 1) + 1):
-                turns += self._close(column, before=first + int(group[0]))
-                turns += self._extend(column, first + group, scores[group, column])
+                edges += self._close(column, before=first + int(group[0]))
+                edges += self._extend(column, first + group, scores[group, column])
         for column in list(self._current):
-            turns += self._close(column, before=self._position)
-        return sorted(turns, key=lambda turn: (turn.at, turn.opens, turn.span.column))
+            edges += self._close(column, before=self._position)
+        return sorted(edges, key=lambda edge: (edge.at, edge.opens, edge.span.column))
 
-    def finish(self) -> list[Turn]:
+    def finish(self) -> list[SpanEdge]:
         spans = sorted(self.open_spans, key=lambda span: (span.stop, span.column))
         self._current = {}
-        return [Turn(self._position, False, span) for span in spans]
+        return [SpanEdge(self._position, False, span) for span in spans]
 
-    def _close(self, column: int, before: int) -> list[Turn]:
+    def _close(self, column: int, before: int) -> list[SpanEdge]:
         span = self._current.get(column)
         if span is None or span.stop + self._gap >= before:
             return []
         del self._current[column]
-        return [] if span.opened_at is None else [Turn(span.stop + self._gap, False, span)]
+        return [] if span.opened_at is None else [SpanEdge(span.stop + self._gap, False, span)]
 
-    def _extend(self, column: int, steps: np.ndarray, scores: Floats) -> list[Turn]:
+    def _extend(self, column: int, steps: np.ndarray, scores: Floats) -> list[SpanEdge]:
         span = self._current.get(column) or Span(column, int(steps[0]), 0, 0.0, None)
-        turns = []
+        edges = []
         if span.opened_at is None:
             opening = (scores >= self._high[column]) & (steps - span.start >= self._sustain[column])
             if opening.any():
                 index = opening.argmax()
                 at, peak = int(steps[index]), max(span.peak, float(scores[: index + 1].max()))
                 span = Span(column, span.start, at + 1, peak, at)
-                turns.append(Turn(at, True, span))
+                edges.append(SpanEdge(at, True, span))
         peak = max(span.peak, float(scores.max()))
         self._current[column] = replace(span, stop=int(steps[-1]) + 1, peak=peak)
-        return turns
+        return edges

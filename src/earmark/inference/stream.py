@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from earmark.audio.arrays import array_recording
 from earmark.audio.convert import Converter, pick_channel
 from earmark.errors import UsageError
+from earmark.inference.chunk_scores import score_chunk
 from earmark.inference.chunks import Chunk, Chunker
-from earmark.inference.detector import Change, DetectOptions, Detector, Event
-from earmark.inference.engine import Engine
-from earmark.inference.windows import score_chunk
+from earmark.inference.detector import DetectOptions, Detector, Event, EventChange
+from earmark.inference.session import ModelSession
 
 _EAGER_S = 0.3
 
@@ -21,17 +21,17 @@ class Stream:
 
     def __init__(
         self,
-        engine: Engine,
+        session: ModelSession,
         sample_rate: int,
         channels: int,
         options: DetectOptions,
         check: Callable[[Chunk], Chunk],
     ) -> None:
-        info, self._check = engine.info, check
-        self._engine, self._rate, self._channel = engine, sample_rate, options.channel
+        info, self._check = session.info, check
+        self._session, self._rate, self._channel = session, sample_rate, options.channel
         self._converter = Converter(sample_rate, info.sample_rate, info.channels)
-        self._chunker = Chunker(engine.slide, round(_EAGER_S * info.sample_rate))
-        self._detector = Detector(engine, options)
+        self._chunker = Chunker(session.window_spec, round(_EAGER_S * info.sample_rate))
+        self._detector = Detector(session, options)
         self._samples, self._channels, self._is_over = 0, channels, False
 
     @property
@@ -48,7 +48,7 @@ class Stream:
     def scores(self) -> dict[str, float]:
         """Each class's latest confidence."""
         latest = self._detector.scores[-1:].ravel().tolist()
-        return dict(zip(self._engine.info.labels, latest, strict=False))
+        return dict(zip(self._session.info.labels, latest, strict=False))
 
     def push(self, block: ArrayLike) -> list[Event]:
         """Take samples as `predict` does, and give the events that have ended."""
@@ -58,7 +58,7 @@ class Stream:
         """End the stream, and with it the events that are still open."""
         return closed(self.last_changes())
 
-    def changes(self, block: ArrayLike) -> list[Change]:
+    def changes(self, block: ArrayLike) -> list[EventChange]:
         """Like `push`, and also tells when an event opens."""
         if self._is_over:
             raise UsageError("The stream is finished. Start a new one.")
@@ -72,7 +72,7 @@ class Stream:
         converted = map(self._converter.push, parts)
         return self._detect(chunk for part in converted for chunk in self._chunker.push(part))
 
-    def last_changes(self) -> list[Change]:
+    def last_changes(self) -> list[EventChange]:
         """Like `finish`, and also tells when an event opens."""
         was_over, self._is_over = self._is_over, True
         if was_over or not self._samples:
@@ -80,12 +80,12 @@ class Stream:
         chunks = [*self._chunker.push(self._converter.finish()), *self._chunker.finish()]
         return self._detect(chunks) + self._detector.finish(self.position)
 
-    def _detect(self, chunks: Iterable[Chunk]) -> list[Change]:
+    def _detect(self, chunks: Iterable[Chunk]) -> list[EventChange]:
         scored = (
-            score_chunk(self._engine, chunk, with_steps=True) for chunk in map(self._check, chunks)
+            score_chunk(self._session, chunk, with_steps=True) for chunk in map(self._check, chunks)
         )
         return [change for windows in scored for change in self._detector.push(windows)]
 
 
-def closed(changes: Iterable[Change]) -> list[Event]:
+def closed(changes: Iterable[EventChange]) -> list[Event]:
     return [change.event for change in changes if change.state == "close"]

@@ -8,7 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from earmark.models.settings import one_of, within
-from earmark.models.spec import Architecture, FrontEnd, ModelSpec, Network, Recipe, Shape, Sounds
+from earmark.models.spec import (
+    Architecture,
+    AudioStats,
+    FrontEnd,
+    InputShape,
+    ModelSpec,
+    Network,
+    Recipe,
+)
 from earmark.nn import DynamicRouting, GMMRouting
 from earmark.nn.dynamic_routing import Capsules
 from earmark.nn.gmm_routing import Activation
@@ -20,7 +28,7 @@ _UNIT_DB, _DEPTH_DB = 20.0, 70.0
 _ROUTED_GAIN = 0.3
 
 
-def front_end(sounds: Sounds) -> FrontEnd:
+def front_end(sounds: AudioStats) -> FrontEnd:
     window_s = sounds.window_s if sounds.window_is_given else min(sounds.window_s, 4.0)
     return FrontEnd(32000, window_s, frame_length=1000, hop_length=500, bands=128, unit_db=_UNIT_DB)
 
@@ -33,7 +41,7 @@ class _Recurrent(Architecture):
 
 @dataclass(frozen=True)
 class CnnLstm(_Recurrent):
-    def build(self, shape: Shape) -> Network:
+    def build(self, shape: InputShape) -> Network:
         return _LstmClassifier(_Convolutions(shape), self, shape.classes)
 
 
@@ -46,7 +54,7 @@ class CapsuleLstm(_Recurrent):
     shortcuts: bool = True
     """Whether the upper two routings add to their input, instead of replacing it."""
 
-    def build(self, shape: Shape) -> Network:
+    def build(self, shape: InputShape) -> Network:
         return _CapsuleClassifier(_CapsuleStack(self, shape), self, shape.classes)
 
     def layer(self, in_width: int, capsules: int) -> nn.Module:
@@ -70,7 +78,7 @@ class CapsuleGmmLstm(CapsuleLstm):
 class _Convolutions(nn.Module):
     """Features to a sequence `(batch, steps, width)`."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: InputShape) -> None:
         super().__init__()
         layers: list[nn.Module] = []
         bands, frames = shape.bands, shape.frames
@@ -84,7 +92,7 @@ class _Convolutions(nn.Module):
         return self.layers(features).permute(0, 3, 2, 1).flatten(2)
 
 
-def _primary_capsules(shape: Shape) -> nn.Sequential:
+def _primary_capsules(shape: InputShape) -> nn.Sequential:
     """One capsule for each frame, from the 0.14 s around it."""
     convolutions = (
         nn.Conv2d(shape.channels, 8, 5, (2, 1), 2, bias=False),
@@ -99,7 +107,7 @@ def _primary_capsules(shape: Shape) -> nn.Sequential:
 class _CapsuleStack(nn.Module):
     """Each frame is a capsule. The last layer's capsules come out as a short sequence."""
 
-    def __init__(self, settings: CapsuleLstm, shape: Shape) -> None:
+    def __init__(self, settings: CapsuleLstm, shape: InputShape) -> None:
         super().__init__()
         plain, width = settings.primary == "frames", settings.capsule_width
         self.primary = nn.Identity() if plain else _primary_capsules(shape)

@@ -10,14 +10,14 @@ from torch.nn import functional
 from earmark.models.settings import within
 from earmark.models.spec import (
     Architecture,
-    Design,
-    Exertion,
+    AudioStats,
+    EffortPreset,
     FrontEnd,
+    InputShape,
+    ModelConfig,
     ModelSpec,
     Network,
     Recipe,
-    Shape,
-    Sounds,
 )
 
 _MAX_FRAME, _ORDINARY_RATE, _BANDS = 1024, 32000, 64
@@ -26,7 +26,7 @@ _OWN_STRIDE, _STEP_REACH = 8, 2
 _Settings = TypeVar("_Settings", FrontEnd, Recipe)
 
 
-def front_end(sounds: Sounds) -> FrontEnd:
+def front_end(sounds: AudioStats) -> FrontEnd:
     rate = sounds.sample_rate
     low_hz, high_hz = sounds.band_hz or (20.0, rate / 2)
     high_hz = min(high_hz, rate / 2)
@@ -62,12 +62,12 @@ class Compact(Architecture):
     level_channel: bool = False
     """Show the level to the first layer too. Only worth it where classes differ in level."""
 
-    def build(self, shape: Shape) -> Network:
+    def build(self, shape: InputShape) -> Network:
         return CompactNetwork(self, shape)
 
 
 class CompactNetwork(Network):
-    def __init__(self, settings: Compact, shape: Shape) -> None:
+    def __init__(self, settings: Compact, shape: InputShape) -> None:
         super().__init__()
         width, wide = settings.width, 12 * settings.width
         self.every = settings.step_stride
@@ -211,25 +211,25 @@ RECIPE = Recipe(
 KEEP_LEVEL = {"level_channel": True, "gain_db": 1, "tilt_db": 2, "ripple_db": 2, "contrast": 0}
 
 
-def _fine_in_time(design: Design) -> Design:
+def _fine_in_time(config: ModelConfig) -> ModelConfig:
     """Twice the frames, in steps and crops of the same duration."""
-    front, layers, recipe = design.front_end, design.architecture, design.recipe
+    front, layers, recipe = config.front_end, config.architecture, config.recipe
     assert isinstance(layers, Compact)
-    return Design(
-        design.name,
+    return ModelConfig(
+        config.name,
         replace(front, hop_length=front.hop_length // 2),
         replace(layers, step_stride=2 * layers.step_stride, reach=layers.reach + 1),
         _doubled(recipe, "crop_frames", "finish_frames"),
     )
 
 
-def _fine_in_frequency(design: Design) -> Design:
+def _fine_in_frequency(config: ModelConfig) -> ModelConfig:
     """Twice the bands. Its steps are those of `_fine_in_time`, to the sample."""
-    front = _doubled(design.front_end, "bands", "frame_length", "fft_length")
+    front = _doubled(config.front_end, "bands", "frame_length", "fft_length")
     return replace(
-        design,
+        config,
         front_end=replace(front, hop_length=front.hop_length // 2 * 2),
-        recipe=_doubled(design.recipe, "shift_bands", "mask_bands"),
+        recipe=_doubled(config.recipe, "shift_bands", "mask_bands"),
     )
 
 
@@ -238,5 +238,5 @@ def _doubled(settings: _Settings, *names: str) -> _Settings:
 
 
 # Two networks that hear differently gain far more than one of twice the size.
-_HIGH = Exertion(2.4, (_fine_in_frequency, _fine_in_time))
+_HIGH = EffortPreset(2.4, (_fine_in_frequency, _fine_in_time))
 SPECS = [ModelSpec("compact", front_end, Compact(), RECIPE, KEEP_LEVEL, high=_HIGH)]

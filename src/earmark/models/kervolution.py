@@ -10,7 +10,15 @@ from torch import Tensor, nn
 
 from earmark.errors import UsageError
 from earmark.models.settings import one_of, within
-from earmark.models.spec import Architecture, FrontEnd, ModelSpec, Network, Recipe, Shape, Sounds
+from earmark.models.spec import (
+    Architecture,
+    AudioStats,
+    FrontEnd,
+    InputShape,
+    ModelSpec,
+    Network,
+    Recipe,
+)
 from earmark.nn import Kerv2d, SubSpectral
 from earmark.nn.dropout import QuickDropout
 from earmark.nn.kervolution import Kernel
@@ -24,7 +32,7 @@ _KERNEL_SETTINGS = {
 }
 
 
-def stereo_front_end(sounds: Sounds) -> FrontEnd:
+def stereo_front_end(sounds: AudioStats) -> FrontEnd:
     return FrontEnd(
         48000,
         sounds.window_s,
@@ -38,7 +46,7 @@ def stereo_front_end(sounds: Sounds) -> FrontEnd:
     )
 
 
-def mono_front_end(sounds: Sounds) -> FrontEnd:
+def mono_front_end(sounds: AudioStats) -> FrontEnd:
     return replace(stereo_front_end(sounds), channels=1)
 
 
@@ -52,7 +60,7 @@ class Dcase2018(Architecture):
     learn_constants: bool = False
     dropout: float = within(0.3, 0, 0.9)
 
-    def build(self, shape: Shape) -> Network:
+    def build(self, shape: InputShape) -> Network:
         return _Classifier(self, shape, band_pool=5, hidden=100)
 
     def ignored_settings(self) -> dict[str, str]:
@@ -84,14 +92,14 @@ class SubSpectralNet(Dcase2018):
     head: str = one_of("code", "equation")
     """For under four bands, the original code has one hidden layer, and equation 8 none."""
 
-    def build(self, shape: Shape) -> Network:
+    def build(self, shape: InputShape) -> Network:
         if self.band_size > shape.bands:
             raise UsageError(f"band_size cannot exceed the {shape.bands} mel bands.")
         return _SubSpectralNetwork(self, shape)
 
 
 class _Classifier(Network):
-    def __init__(self, settings: Dcase2018, shape: Shape, band_pool: int, hidden: int) -> None:
+    def __init__(self, settings: Dcase2018, shape: InputShape, band_pool: int, hidden: int) -> None:
         super().__init__()
         # Centred framing gives one frame more than the papers use.
         self.frames = max(shape.frames - 1, 1)
@@ -116,7 +124,7 @@ class _Classifier(Network):
 
 
 class _SubSpectralNetwork(Network):
-    def __init__(self, settings: SubSpectralNet, shape: Shape) -> None:
+    def __init__(self, settings: SubSpectralNet, shape: InputShape) -> None:
         super().__init__()
         self.slicer = SubSpectral(settings.band_size, settings.band_hop)
         number, band = self.slicer.count(shape.bands), replace(shape, bands=settings.band_size)

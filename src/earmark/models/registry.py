@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from earmark.errors import UsageError
 from earmark.models import capsule, compact, kervolution
-from earmark.models.own import Factory, spec_from_factory, spec_from_file
-from earmark.models.spec import Design, ModelSpec, SoundModel, Sounds
+from earmark.models.custom import Factory, spec_from_factory, spec_from_file
+from earmark.models.spec import AudioStats, ModelConfig, ModelSpec, SoundModel
 
 SPECS = {spec.name: spec for family in (compact, capsule, kervolution) for spec in family.SPECS}
 Model = str | Factory
@@ -37,10 +37,10 @@ def create_model(
 
     Its `front_end` attribute gives the sample rate, channel count and window that it takes.
     """
-    return default_design(name, settings or {}).build(num_classes)
+    return default_config(name, settings or {}).build(num_classes)
 
 
-def default_design(name: str, changes: Mapping[str, object]) -> Design:
+def default_config(name: str, changes: Mapping[str, object]) -> ModelConfig:
     spec = find_spec(name)
     check_settings(spec.setting_names(), changes)
-    return spec.design(Sounds(window_s=10.0), changes)
+    return spec.config(AudioStats(window_s=10.0), changes)

@@ -9,14 +9,14 @@ from torch.nn import functional
 
 from earmark.errors import UsageError
 from earmark.models.catalogue import Effort
-from earmark.models.familiarity import Familiarity
+from earmark.models.open_set import OpenSetGate
 from earmark.models.settings import changed, names, one_of, parsed, within
 from earmark.nn.logmel import LogMel, mel_edges
 from earmark.nn.standardize import NATS_PER_DB, Standardize
 
 
 @dataclass(frozen=True)
-class Sounds:
+class AudioStats:
     """What the data asks of a front end."""
 
     sample_rate: int = 16000
@@ -133,7 +133,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Shape:
+class InputShape:
     """A network takes scaled log-mel features `(batch, channels, bands, frames)`."""
 
     channels: int
@@ -164,7 +164,7 @@ class Network(nn.Module):
 class Architecture:
     """Each family adds its settings as fields."""
 
-    def build(self, shape: Shape) -> Network:
+    def build(self, shape: InputShape) -> Network:
         raise NotImplementedError
 
     def ignored_settings(self) -> dict[str, str]:
@@ -183,7 +183,7 @@ class SoundModel(nn.Module):
         self.standardize = Standardize(
             front_end.bands, front_end.range_db * nats, front_end.unit_db * nats or None
         )
-        self.network, self.familiarity = network, Familiarity()
+        self.network, self.familiarity = network, OpenSetGate()
 
     def forward(self, audio: Tensor) -> Tensor:
         outputs = self.network.forward(self.standardize(self.log_mel(audio)))
@@ -205,7 +205,7 @@ class SoundModel(nn.Module):
 
 
 @dataclass(frozen=True)
-class Design:
+class ModelConfig:
     """A model with every setting resolved."""
 
     name: str
@@ -215,18 +215,18 @@ class Design:
 
     def build(self, classes: int) -> SoundModel:
         front = self.front_end
-        shape = Shape(front.channels, front.bands, front.window_frames, classes)
+        shape = InputShape(front.channels, front.bands, front.window_frames, classes)
         return SoundModel(front, self.architecture.build(shape))
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 
 
-Variant = Callable[[Design], Design]
+Variant = Callable[[ModelConfig], ModelConfig]
 
 
 @dataclass(frozen=True)
-class Exertion:
+class EffortPreset:
     """What an effort means for a model."""
 
     length: float
@@ -238,18 +238,20 @@ class Exertion:
 @dataclass(frozen=True)
 class ModelSpec:
     name: str
-    front_end: Callable[[Sounds], FrontEnd]
+    front_end: Callable[[AudioStats], FrontEnd]
     architecture: Architecture
     recipe: Recipe
     where_level_separates: Mapping[str, object] = field(default_factory=dict)
     """Other defaults, for data whose classes differ in level."""
     revision: str = ""
     """Changes whenever code outside earmark that the model depends on does."""
-    high: Exertion = Exertion(3.0)
+    high: EffortPreset = EffortPreset(3.0)
     members: tuple[Variant, ...] = ()
 
     def at_effort(self, effort: Effort) -> "ModelSpec":
-        chosen = {"quick": Exertion(0.3), "normal": Exertion(1.0), "high": self.high}[effort]
+        chosen = {"quick": EffortPreset(0.3), "normal": EffortPreset(1.0), "high": self.high}[
+            effort
+        ]
         epochs, min_steps = (
             round(chosen.length * number) for number in (self.recipe.epochs, self.recipe.min_steps)
         )
@@ -266,13 +268,13 @@ class ModelSpec:
     def ignored_options(self, changes: Mapping[str, object]) -> dict[str, str]:
         """Return the settings and options that cannot act beside `changes`, with the reasons."""
         reasons = changed(self.architecture, changes).ignored_settings()
-        if self.front_end(Sounds(band_hz=(100, 1000))) == self.front_end(Sounds()):
+        if self.front_end(AudioStats(band_hz=(100, 1000))) == self.front_end(AudioStats()):
             reasons["--band"] = f"{self.name} keeps its paper's band; use --set low_hz and high_hz"
         if "epochs" in changes and not self.members:
             reasons["--effort"] = "it only sets the number of epochs, which was given too"
         return reasons
 
-    def design(self, sounds: Sounds, changes: Mapping[str, object]) -> Design:
+    def config(self, sounds: AudioStats, changes: Mapping[str, object]) -> ModelConfig:
         # A new rate or window also moves the frame and hop that follow from them.
         leading = {key: changes[key] for key in ("sample_rate", "window_s") if key in changes}
         asked = changed(FrontEnd(sounds.sample_rate, sounds.window_s), leading)
@@ -280,7 +282,7 @@ class ModelSpec:
         if sounds.level_separates:
             changes = {**self.where_level_separates, **changes}
         fixed_length = {"min_steps": 0} if "epochs" in changes else {}
-        return Design(
+        return ModelConfig(
             self.name,
             changed(self.front_end(sounds), changes),
             changed(self.architecture, changes),

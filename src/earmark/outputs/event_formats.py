@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, TextIO
 
 from earmark.annotations import Box, audacity, dcase, raven
-from earmark.inference.contract import UNKNOWN, ModelInfo
 from earmark.inference.detector import Event
+from earmark.inference.model_info import UNKNOWN, ModelInfo
 from earmark.inference.recording_events import RecordingEvents
 from earmark.messages import printable
 from earmark.tables.write import write_json_array, write_json_lines, write_rows

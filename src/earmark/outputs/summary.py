@@ -7,7 +7,7 @@ from datetime import datetime, time, timedelta
 from pathlib import Path
 
 from earmark.errors import EarmarkError
-from earmark.inference.contract import UNKNOWN
+from earmark.inference.model_info import UNKNOWN
 from earmark.inference.recording_events import RecordingEvents
 from earmark.messages import count
 

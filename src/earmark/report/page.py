@@ -36,7 +36,7 @@ class Matrix:
 
 
 @dataclass(frozen=True)
-class Details:
+class ReportDetails:
     """What a report shows beyond the metrics."""
 
     matrix: Matrix | None = None
@@ -53,7 +53,7 @@ class Details:
         return any(one.sound for examples in self.examples.values() for one in examples)
 
 
-def render(metrics: Mapping[str, Any], details: Details) -> bytes:
+def render(metrics: Mapping[str, Any], details: ReportDetails) -> bytes:
     template = _templates().get_template("study.html" if "study" in metrics else "run.html")
     page = template.render(m=metrics, d=details, version=__version__)
     return page.encode(errors="backslashreplace")

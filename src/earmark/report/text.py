@@ -190,7 +190,7 @@ def audit_text(summary: Mapping[str, Any], findings: Sequence[Any]) -> str:
     if summary["background"]["clips"]:
         classes["(background)"] = summary["background"]
     rows = [[name, c["clips"], f"{c['hours']:.3f}", c["groups"]] for name, c in classes.items()]
-    facts = {
+    stats = {
         "Clips": f"{summary['clips']}, {summary['hours']:.2f} hours",
         "Lengths": "{min:.2f} to {max:.2f} s, median {median:.2f}".format(**summary["duration_s"]),
         "Sample rates": _tally(summary["sample_rates"]),
@@ -199,7 +199,7 @@ def audit_text(summary: Mapping[str, Any], findings: Sequence[Any]) -> str:
         "Splits": _tally(summary["splits"]),
         "Sources": summary["groups"],
     }
-    lines = [f"{name:14}{value}" for name, value in facts.items() if value] + [""]
+    lines = [f"{name:14}{value}" for name, value in stats.items() if value] + [""]
     for finding in findings:
         lines.append(f"{'SERIOUS' if finding.serious else 'Note'}: {finding.summary}")
         lines += [f"    {item}" for item in finding.items[:5]]

@@ -16,7 +16,7 @@ from earmark.audio.decode import open_recording
 from earmark.inference.classifier import Classifier, Prediction
 from earmark.inference.detector import DetectOptions, parse_thresholds
 from earmark.outputs.event_formats import event_row
-from earmark.server.tapes import Tapes
+from earmark.server.playback import PlaybackCache
 from earmark.server.uploads import OPENAPI_BODY, Upload, uploaded
 from earmark.workflows.detect import DetectionTask
 
@@ -41,7 +41,7 @@ class Detections:
     events: list[EventRow]
 
 
-class _Cores:
+class _JobPool:
     """Jobs wait in the pool's own queue, so a free thread never waits for the event loop."""
 
     def __init__(self, threads: int) -> None:
@@ -56,9 +56,9 @@ class _Cores:
 
 
 def api_routes(
-    classifier: Classifier, options: DetectOptions, scratch: Path, tapes: Tapes
+    classifier: Classifier, options: DetectOptions, scratch: Path, playback: PlaybackCache
 ) -> APIRouter:
-    router, cores = APIRouter(), _Cores(classifier.threads)
+    router, cores = APIRouter(), _JobPool(classifier.threads)
 
     def predicted(upload: Upload, channel: int | None) -> dict[str, Any]:
         with open_recording(upload.path) as recording:
@@ -110,7 +110,7 @@ def api_routes(
         def looked(upload: Upload) -> dict[str, Any]:
             found = detected(upload, options)
             answer = predicted(upload, None) if found["duration"] <= 60 else None
-            return {**found, "answer": answer, "tape": tapes.keep(upload.path)}
+            return {**found, "answer": answer, "tape": playback.keep(upload.path)}
 
         async with uploaded(request, scratch, name) as upload:
             return await cores.answer(lambda: looked(upload))

@@ -22,9 +22,9 @@ from earmark.outputs.owner import OutputConflict
 from earmark.server.api import api_routes
 from earmark.server.decisions import Detection, Verdict
 from earmark.server.guard import Guard, is_loopback
+from earmark.server.playback import PlaybackCache
 from earmark.server.review import Review
 from earmark.server.static_files import PageFiles
-from earmark.server.tapes import Tapes
 
 _STATIC = Path(__file__).with_name("static")
 Seconds = Annotated[float, Query(ge=0, le=1e8)]
@@ -63,7 +63,7 @@ def create_app(
     if folder is not None:
         review = Review(classifier, folder, reviews or folder / "reviews.csv", options)
     scratch = tempfile.TemporaryDirectory(prefix="earmark-")
-    tapes = Tapes(Path(scratch.name), classifier.info, options.channel)
+    playback = PlaybackCache(Path(scratch.name), classifier.info, options.channel)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -88,8 +88,8 @@ def create_app(
         (OSError, 507),
     ):
         app.add_exception_handler(kind, _answer_with(status))
-    app.include_router(api_routes(classifier, options, Path(scratch.name), tapes))
-    app.include_router(_page_routes(review, tapes), include_in_schema=False)
+    app.include_router(api_routes(classifier, options, Path(scratch.name), playback))
+    app.include_router(_page_routes(review, playback), include_in_schema=False)
     app.mount("/static", PageFiles(directory=_STATIC))
     return app
 
@@ -101,7 +101,7 @@ def _answer_with(status: int) -> Any:
     return answer
 
 
-def _page_routes(review: Review | None, tapes: Tapes) -> APIRouter:
+def _page_routes(review: Review | None, playback: PlaybackCache) -> APIRouter:
     router = APIRouter()
 
     def reviewing() -> Review:
@@ -125,11 +125,11 @@ def _page_routes(review: Review | None, tapes: Tapes) -> APIRouter:
         part: Annotated[tuple[Path | str, float, float], Depends(stretch)],
         columns: Annotated[int, Query(ge=1, le=2000)] = 1000,
     ) -> Response:
-        return Response(tapes.spectrogram(*part, columns), media_type="image/png")
+        return Response(playback.spectrogram(*part, columns), media_type="image/png")
 
     @router.get("/sound")
     def sound(part: Annotated[tuple[Path | str, float, float], Depends(stretch)]) -> Response:
-        return Response(tapes.sound(*part), media_type="audio/wav")
+        return Response(playback.sound(*part), media_type="audio/wav")
 
     @router.get("/review")
     def waiting(

@@ -11,8 +11,8 @@ from earmark.audio.find import audio_files
 from earmark.errors import EarmarkError, UsageError
 from earmark.files import cache_folder
 from earmark.inference.classifier import Classifier
-from earmark.inference.contract import UNKNOWN
 from earmark.inference.detector import DetectOptions, Event
+from earmark.inference.model_info import UNKNOWN
 from earmark.inference.recording_events import RecordingEvents
 from earmark.messages import log, printable
 from earmark.outputs.journal import Journal

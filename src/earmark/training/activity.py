@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from earmark.audio.decode import Samples
-from earmark.data.clips import ABSENT, MASKED, PRESENT
+from earmark.datasets.clips import ABSENT, MASKED, PRESENT
 
 Stretches = Sequence[tuple[float, float]]
 
@@ -18,7 +18,7 @@ _SAMPLED_FRAMES, _BLOCK_FRAMES, _EDGE_FRAMES = 64, 1 << 15, 3
 @dataclass(frozen=True)
 class Activity:
     peak: float
-    swing_db: float
+    crest_db: float
     """From the clip's median level to its peak."""
     weights: Samples
     """How much each frame attracts a crop."""
@@ -31,7 +31,7 @@ def activity_of(frames: Samples, nats_per_db: float, boxes: Stretches) -> Activi
     levels = frames.max(axis=(1, 2))
     under_db = (levels.max() - levels) / nats_per_db
     weights = 10 ** (-under_db / 40) * (under_db < _QUIET_DB)
-    swing_db = float(np.median(under_db))
+    crest_db = float(np.median(under_db))
     sounding = np.full(len(frames), ABSENT, np.int8)
     if boxes:
         for start, end in boxes:
@@ -39,7 +39,7 @@ def activity_of(frames: Samples, nats_per_db: float, boxes: Stretches) -> Activi
         weights = weights * 1e-3 + (sounding == PRESENT)
     else:
         sure = under_db < _SOUNDING_DB
-        if swing_db < _SOUNDING_DB:
+        if crest_db < _SOUNDING_DB:
             # The clip may be a short sound in a loud background, which is not its class.
             salience_db = _salience(frames, levels.max() - 2 * _SOUNDING_DB * nats_per_db)
             # Where a clip was cut, its first and last frames hold a click that is no part of it.
@@ -47,7 +47,7 @@ def activity_of(frames: Samples, nats_per_db: float, boxes: Stretches) -> Activi
             sure &= salience_db >= inner.max(initial=0) - _SALIENT_DB * nats_per_db
         sounding[under_db < _QUIET_DB] = MASKED
         sounding[sure] = PRESENT
-    return Activity(float(levels.max()), swing_db, weights, sounding)
+    return Activity(float(levels.max()), crest_db, weights, sounding)
 
 
 def _salience(frames: Samples, floor: float) -> Samples:

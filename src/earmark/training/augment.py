@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from earmark.models.spec import Recipe
-from earmark.training.hardware import moved
+from earmark.training.hardware import to_device
 
 _RIPPLE_KNOTS = 8
 
@@ -23,7 +23,7 @@ class Augmenter:
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         """One value for each clip, or a column of them."""
-        return moved(values.reshape(self._size, 1, -1, 1), self._device)
+        return to_device(values.reshape(self._size, 1, -1, 1), self._device)
 
     def _uniform(self, low: float, high: float) -> Tensor:
         return self._tensor(self._rng.uniform(low, high, self._size))

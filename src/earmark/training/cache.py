@@ -19,12 +19,12 @@ def entry(key: str) -> Path:
     return cache_folder() / f"{key}{_SUFFIX}"
 
 
-def seal(path: Path) -> None:
+def append_checksum(path: Path) -> None:
     with path.open("rb+") as file:
         file.write(_checksum(_blocks(file, path.stat().st_size)))
 
 
-def is_sound(path: Path, size: int) -> bool:
+def is_intact(path: Path, size: int) -> bool:
     """Whether `path` holds `size` bytes and their seal. It then counts as just used."""
     try:
         with path.open("rb") as file:
@@ -70,7 +70,7 @@ def _limit_bytes() -> float:
         raise UsageError(f"EARMARK_CACHE_GB is a number of gigabytes, not '{written}'.") from None
 
 
-def make_room(folder: Path, needed_bytes: int) -> None:
+def evict(folder: Path, needed_bytes: int) -> None:
     """Remove the entries that were used longest ago, and what killed runs left behind."""
     limit = _limit_bytes()
     # Another run may be removing or, on Windows, holding the same entries.

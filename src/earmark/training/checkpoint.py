@@ -10,8 +10,8 @@ from safetensors.torch import load, save
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from earmark import distributed
 from earmark.files import whole_file
-from earmark.training import team
 
 
 @dataclass(frozen=True)
@@ -22,19 +22,19 @@ class Checkpoint:
 
     def read(self) -> dict[str, Tensor]:
         """Empty if there is none, or it is damaged."""
-        content = self.path.read_bytes() if team.is_writer() and self.path.exists() else b""
+        content = self.path.read_bytes() if distributed.is_writer() and self.path.exists() else b""
         try:
-            return load(team.from_writer(content))
+            return load(distributed.from_writer(content))
         except SafetensorError:
             return {}
 
     def write(self, tensors: Mapping[str, Tensor]) -> None:
-        if team.is_writer():
+        if distributed.is_writer():
             with whole_file(self.path) as scratch:
                 scratch.write_bytes(tensor_bytes(tensors))
 
     def remove(self) -> None:
-        if team.is_writer():
+        if distributed.is_writer():
             self.path.unlink(missing_ok=True)
 
 

@@ -14,9 +14,9 @@ import torch
 from earmark.audio.convert import convert
 from earmark.audio.decode import Recording, Samples
 from earmark.audio.frames import Framer
-from earmark.data.clips import Clip, Indices
-from earmark.data.reading import visit_readable_clips
-from earmark.data.survey import ClipFacts
+from earmark.datasets.clip_stats import ClipStats
+from earmark.datasets.clips import Clip, Indices
+from earmark.datasets.reading import visit_readable_clips
 from earmark.files import whole_file
 from earmark.models.spec import FrontEnd
 from earmark.nn.logmel import LogMel
@@ -35,7 +35,7 @@ class Features:
 
 def load_features(
     clips: Sequence[Clip],
-    facts: Sequence[ClipFacts],
+    stats: Sequence[ClipStats],
     front: FrontEnd,
     device: torch.device | str = "cpu",
 ) -> Features:
@@ -53,18 +53,21 @@ def load_features(
     Raises:
         EarmarkError: A clip can no longer be read.
     """
-    lengths = (round(fact.samples * front.sample_rate / fact.sample_rate) for fact in facts)
+    lengths = (
+        round(clip_stats.samples * front.sample_rate / clip_stats.sample_rate)
+        for clip_stats in stats
+    )
     bounds = np.cumsum([0, *(max(n, front.window) // front.hop_length + 1 for n in lengths)])
     shape = (int(bounds[-1]), front.channels, front.bands)
     size = 4 * int(np.prod(shape))
-    identity = repr((_LAYOUT_VERSION, front, [fact.digest for fact in facts]))
+    identity = repr((_LAYOUT_VERSION, front, [clip_stats.digest for clip_stats in stats]))
     path = cache.entry(hashlib.sha256(identity.encode()).hexdigest())
     while True:
-        if not cache.is_sound(path, size):
-            cache.make_room(path.parent, size)
+        if not cache.is_intact(path, size):
+            cache.evict(path.parent, size)
             with whole_file(path, synced=False) as scratch:
                 _write(scratch, clips, bounds, front, device)
-                cache.seal(scratch)
+                cache.append_checksum(scratch)
         # Another run may have made room in the meantime. Once mapped, the features stay.
         with suppress(FileNotFoundError):
             return Features(np.asarray(np.memmap(path, np.float32, "r", shape=shape)), bounds)

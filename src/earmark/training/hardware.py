@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from earmark import distributed
 from earmark.errors import UsageError
-from earmark.training import team
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Hardware:
         return f"{self.device} in {str(self.dtype).removeprefix('torch.')}"
 
 
-def moved(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+def to_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """Without waiting for the device, and with floats in single precision."""
     tensor = torch.as_tensor(values)
     tensor = tensor.float() if tensor.is_floating_point() else tensor
@@ -45,7 +45,7 @@ def choose_hardware(device: str | None, precision: str) -> Hardware:
         UsageError: The device cannot be used.
     """
     # No backend of torch.distributed can exchange tensors that are on MPS.
-    usable = ("cuda", "mps") if team.size() == 1 else ("cuda",)
+    usable = ("cuda", "mps") if distributed.size() == 1 else ("cuda",)
     if device is None:
         accelerator = torch.accelerator.current_accelerator(check_available=True)
         device = accelerator.type if accelerator and accelerator.type in usable else "cpu"

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from earmark.errors import EarmarkError
 from earmark.messages import log, progress
-from earmark.models.spec import Design, SoundModel
+from earmark.models.spec import ModelConfig, SoundModel
 from earmark.training.checkpoint import Checkpoint, restore, state_of
 from earmark.training.hardware import Hardware
-from earmark.training.lesson import Lesson
 from earmark.training.trainer import Trainer
+from earmark.training.training_set import TrainingSet
 
 CHECKPOINT_EVERY_S = 15.0
 Model = TypeVar("Model", bound=nn.Module)
@@ -33,38 +33,38 @@ class Learner(Protocol[Model]):
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedNetwork:
     model: SoundModel
     """On the CPU, in evaluation mode."""
     losses: list[float]
     curve: list[float]
     """One value for each epoch; `curve` only if something watched."""
-    swing_db: float
+    crest_db: float
     """How far a typical clip's peak lies over its median level."""
 
 
 def fit_model(
-    design: Design,
-    lesson: Lesson,
+    config: ModelConfig,
+    training_set: TrainingSet,
     hardware: Hardware,
     description: str,
     watch: Callable[[SoundModel], float] | None = None,
     checkpoint: Checkpoint | None = None,
-) -> Trained:
+) -> TrainedNetwork:
     devices = [] if hardware.device.type == "cpu" else [hardware.device]
     with (
         torch.random.fork_rng(devices, device_type=hardware.device.type if devices else "cuda"),
         torch.backends.cudnn.flags(enabled=True, deterministic=True),
     ):
-        torch.manual_seed(lesson.seed)
-        trainer = Trainer(design, lesson, hardware)
+        torch.manual_seed(training_set.seed)
+        trainer = Trainer(config, training_set, hardware)
         losses, curve = run_steps(trainer, description, watch, checkpoint)
-        trainer.settle_norms()
-        trainer.learn_what_is_familiar()
+        trainer.reestimate_batch_norm()
+        trainer.fit_open_set_gate()
     model = trainer.model.cpu().eval()
     if not all(tensor.isfinite().all() for tensor in model.state_dict().values()):
-        raise _diverged(design.name, len(losses))
-    return Trained(model, losses, curve, trainer.batches.typical_swing_db)
+        raise _diverged(config.name, len(losses))
+    return TrainedNetwork(model, losses, curve, trainer.batches.typical_crest_db)
 
 
 def run_steps(

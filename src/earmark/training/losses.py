@@ -4,10 +4,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from earmark.data.clips import ABSENT, MASKED, PRESENT
+from earmark.datasets.clips import ABSENT, MASKED, PRESENT
 
 
-def one_label_loss(logits: Tensor, targets: Tensor, smoothing: float, log_shares: Tensor) -> Tensor:
+def single_label_loss(
+    logits: Tensor, targets: Tensor, smoothing: float, log_shares: Tensor
+) -> Tensor:
     """Cross-entropy that explains away how often each class is drawn, so no class is favoured.
 
     Smoothing follows the shares too: spread evenly, it would lift a rare class above the truth.
@@ -19,7 +21,7 @@ def one_label_loss(logits: Tensor, targets: Tensor, smoothing: float, log_shares
     return functional.cross_entropy(logits + log_shares, wanted, reduction="none")
 
 
-def many_label_loss(logits: Tensor, targets: Tensor) -> Tensor:
+def multi_label_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """Pushes present classes above 0 and absent ones below it, the worst offender first.
 
     For one class this is binary cross-entropy. For many, the absent ones do not swamp the few
@@ -40,4 +42,4 @@ def step_loss(logits: Tensor, targets: Tensor, sounding: Tensor, stride: int) ->
     sure, unsure = functional.max_pool1d(flags, stride + 1, stride, stride // 2).unbind(1)
     state = torch.where(sure > 0, PRESENT, torch.where(unsure > 0, MASKED, ABSENT))
     wanted = torch.where(targets[:, None] == PRESENT, state[..., None], targets[:, None])
-    return many_label_loss(logits, wanted).mean(1)
+    return multi_label_loss(logits, wanted).mean(1)

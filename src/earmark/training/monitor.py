@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from earmark.data.clips import PRESENT, Indices, Targets
+from earmark.datasets.clips import PRESENT, Indices, Targets
 from earmark.models.spec import SoundModel
 from earmark.training.features import Features
 

@@ -3,10 +3,10 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from earmark.data.audit import Finding, audit, describe
-from earmark.data.corpus import read_corpus
-from earmark.data.load import Data
-from earmark.data.options import DataOptions
+from earmark.datasets.audit import Finding, audit, describe
+from earmark.datasets.corpus import read_corpus
+from earmark.datasets.load import Data
+from earmark.datasets.options import DataOptions
 from earmark.report import text
 
 

@@ -7,27 +7,27 @@ from typing import Any
 
 from earmark import __version__
 from earmark.cluster import workers_at
-from earmark.data.load import Data
-from earmark.data.options import DataOptions
-from earmark.data.splits import Method, Plan, Round, Splitter
+from earmark.datasets.load import Data
+from earmark.datasets.options import DataOptions
+from earmark.datasets.splits import Method, Partition, SplitPlan, Splitter
 from earmark.errors import UsageError
+from earmark.estimators.base import Estimator
+from earmark.estimators.choose import checked_changes, chosen_specs, estimator_for, training_corpus
+from earmark.evaluation.clip_metrics import paired_difference
+from earmark.evaluation.clip_scoring import PREDICTION_COLUMNS
+from earmark.evaluation.cross_validation import Evaluation, score_partitions, split_summary
+from earmark.evaluation.held_out import HeldOutScores
 from earmark.files import PathLike
 from earmark.messages import progress
-from earmark.metrics.clips import paired_difference
 from earmark.models.catalogue import Effort
 from earmark.models.registry import Model
+from earmark.outputs import run_folder
+from earmark.outputs.run_folder import Run, RunFolder, csv_bytes, json_bytes
 from earmark.parallel import Threads, Workers
-from earmark.workflows import run_folder
-from earmark.workflows.candidate import Candidate
-from earmark.workflows.held import Held
-from earmark.workflows.prepare import candidate_for, checked_changes, chosen_specs, training_corpus
-from earmark.workflows.reporting import report
-from earmark.workflows.results import Scored, data_facts, score_rounds
-from earmark.workflows.run_folder import Run, RunFolder, csv_bytes, json_bytes
-from earmark.workflows.scoring import PREDICTION_COLUMNS
+from earmark.report.details import report
 
 MAX_SEEDS = 100
-_Contenders = Mapping[str, Sequence[Candidate]]
+_Estimators = Mapping[str, Sequence[Estimator]]
 
 
 def crossval(
@@ -67,9 +67,9 @@ def crossval(
         plan = Splitter(corpus.dataset, corpus.groups, split, folds, seed).for_crossval()
         if test_fold is not None:
             plan = plan.only(str(test_fold))
-        contenders = {
+        estimators = {
             spec.name: [
-                candidate_for(
+                estimator_for(
                     spec,
                     corpus=corpus,
                     changes=changes,
@@ -81,26 +81,26 @@ def crossval(
             ]
             for spec in specs
         }
-        for first, *_ in contenders.values():
-            first.try_out(plan.rounds[0])
+        for first, *_ in estimators.values():
+            first.dry_run(plan.partitions[0])
         resolved = {
             "earmark": __version__,
             "seeds": list(range(seed, seed + seeds)),
             "split": plan.description,
             "data_options": asdict(options or DataOptions()),
-            "models": [first.settings(plan.rounds[0]) for first, *_ in contenders.values()],
+            "models": [first.settings(plan.partitions[0]) for first, *_ in estimators.values()],
         }
         with workers_at(scheduler) as workers:
             folder.begin(corpus, resolved)
-            held = _hold_out(contenders, plan, folder.unfinished, workers)
+            held = _hold_out(estimators, plan, folder.unfinished, workers)
         results = {
-            name: score_rounds(corpus, repeats, by_fold=True) for name, repeats in held.items()
+            name: score_partitions(corpus, repeats, by_fold=True) for name, repeats in held.items()
         }
         first_name = specs[0].name
         metrics = {
             "model": first_name,
             **results[first_name].metrics,
-            **data_facts(corpus, plan, split),
+            **split_summary(corpus, plan, split),
         }
         if len(specs) > 1:
             metrics["models"] = compared(results, baseline=first_name)
@@ -116,33 +116,35 @@ def crossval(
 
 
 def _hold_out(
-    contenders: _Contenders, plan: Plan, store: Path, workers: Workers | None
-) -> dict[str, list[list[Held]]]:
+    estimators: _Estimators, plan: SplitPlan, store: Path, workers: Workers | None
+) -> dict[str, list[list[HeldOutScores]]]:
     """For each model and each of its seeds, the rounds of the plan."""
     if workers is not None:
-        corpus = next(iter(contenders.values()))[0].corpus.anywhere()
-        contenders = {n: [replace(c, corpus=corpus) for c in own] for n, own in contenders.items()}
+        corpus = next(iter(estimators.values()))[0].corpus.with_absolute_paths()
+        estimators = {n: [replace(c, corpus=corpus) for c in own] for n, own in estimators.items()}
     tasks = [
         (n, seed, r)
-        for n, own in contenders.items()
+        for n, own in estimators.items()
         for seed in range(len(own))
-        for r in plan.rounds
+        for r in plan.partitions
     ]
-    done = (workers or Threads(1)).map(_one_fold, (contenders, store.absolute()), tasks)
+    done = (workers or Threads(1)).map(_one_fold, (estimators, store.absolute()), tasks)
     if workers is not None:
         done = progress(done, "Folds on the cluster", len(tasks))
     results = iter(list(done))
-    return {n: [[next(results) for _ in plan.rounds] for _ in own] for n, own in contenders.items()}
+    return {
+        n: [[next(results) for _ in plan.partitions] for _ in own] for n, own in estimators.items()
+    }
 
 
-def _one_fold(shared: tuple[_Contenders, Path], task: tuple[str, int, Round]) -> Held:
-    (contenders, store), (name, repeat, round_) = shared, task
-    candidate = contenders[name][repeat]
-    seed = f", seed {candidate.seed}" if len(contenders[name]) > 1 else ""
-    return candidate.held(round_, f"{name}, fold {round_.name}{seed}", store)
+def _one_fold(shared: tuple[_Estimators, Path], task: tuple[str, int, Partition]) -> HeldOutScores:
+    (estimators, store), (name, repeat, partition) = shared, task
+    estimator = estimators[name][repeat]
+    seed = f", seed {estimator.seed}" if len(estimators[name]) > 1 else ""
+    return estimator.held(partition, f"{name}, fold {partition.name}{seed}", store)
 
 
-def compared(results: Mapping[str, Scored], baseline: str) -> dict[str, Any]:
+def compared(results: Mapping[str, Evaluation], baseline: str) -> dict[str, Any]:
     """Each model's metrics, with its paired difference from `baseline`."""
     reference = results[baseline].outcomes
     table = {name: dict(scored.metrics) for name, scored in results.items()}

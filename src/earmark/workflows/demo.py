@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from earmark.data.synthetic import CLIP_S, SOUNDS, write_clip, write_recording
+from earmark.datasets.synthetic import CLIP_S, SOUNDS, write_clip, write_recording
 from earmark.errors import UsageError
 from earmark.inference.classifier import Prediction, load
 from earmark.inference.detector import Event
 from earmark.messages import log
+from earmark.outputs.run_folder import Run
 from earmark.report.text import table
-from earmark.workflows.run_folder import Run
 from earmark.workflows.train import train
 
 _CLIPS_A_CLASS, _EPOCHS, _FOLDS = 30, 25, 3

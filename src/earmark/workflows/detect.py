@@ -94,7 +94,7 @@ class DetectionTask:
     ) -> tuple[RecordingEvents, list[StagedFile]]:
         """Return the events, and the files of scores and clips that wait to be put in place."""
         assert recording.path is not None
-        detector, events = Detector(classifier.engine, self.options), list[Event]()
+        detector, events = Detector(classifier.session, self.options), list[Event]()
         parts = classifier.scan(recording, detector, self.options.channel, self.alone)
         staged = []
         with ExitStack() as stack:
@@ -109,9 +109,9 @@ class DetectionTask:
         events.sort(key=lambda event: (event.start, event.label))
         if self.clips and self.tree and events:
             staged += stage_clips(recording.path, events, self.clips, self.tree)
-        facts = recording.name, recording.duration_s, recording.sample_rate
+        stats = recording.name, recording.duration_s, recording.sample_rate
         return RecordingEvents(
-            *facts, start_time(recording.path), events, recording.editor_time
+            *stats, start_time(recording.path), events, recording.editor_time
         ), staged
 
 

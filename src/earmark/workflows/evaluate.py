@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from earmark.data.clips import Indices, targets_of
-from earmark.data.corpus import Corpus, read_corpus
-from earmark.data.load import Data
-from earmark.data.options import MAX_WINDOW_S, DataOptions
-from earmark.data.seen import find_seen
+from earmark.datasets.clips import Indices, targets_of
+from earmark.datasets.corpus import Corpus, read_corpus
+from earmark.datasets.load import Data
+from earmark.datasets.options import MAX_WINDOW_S, DataOptions
+from earmark.datasets.seen import find_seen
 from earmark.errors import EarmarkError, UsageError
+from earmark.evaluation.clip_metrics import ClipPredictions, score_clips
+from earmark.evaluation.clip_scoring import PREDICTION_COLUMNS, logits_of_clips, prediction_rows
+from earmark.evaluation.cross_validation import NO_SCORE, Evaluation
+from earmark.evaluation.event_metrics import score_events
+from earmark.evaluation.threshold_sweep import annotated_files, sweep
 from earmark.files import PathLike
 from earmark.inference.classifier import Classifier, as_classifier
 from earmark.messages import count, log, some
-from earmark.metrics.clips import Outcomes, score_clips
-from earmark.metrics.events import score_events
-from earmark.workflows import run_folder
-from earmark.workflows.reporting import report
-from earmark.workflows.results import NO_SCORE, Scored
-from earmark.workflows.run_folder import Run, RunFolder, csv_bytes
-from earmark.workflows.scoring import PREDICTION_COLUMNS, answer_clips, prediction_rows
-from earmark.workflows.sweep import annotated_files, sweep
+from earmark.outputs import run_folder
+from earmark.outputs.run_folder import Run, RunFolder, csv_bytes
+from earmark.report.details import report
 
 _PRECISION = 0.9
 
@@ -98,19 +98,19 @@ def corpus_for(classifier: Classifier, data: Data, options: DataOptions | None) 
     return corpus
 
 
-def score_model(classifier: Classifier, corpus: Corpus, chosen: Indices) -> Scored:
+def score_model(classifier: Classifier, corpus: Corpus, chosen: Indices) -> Evaluation:
     if not len(chosen):
-        return Scored(dict(NO_SCORE), [], None)
+        return Evaluation(dict(NO_SCORE), [], None)
     info, clips = classifier.info, [corpus.clips[index] for index in chosen]
-    answers = answer_clips(classifier.engine, clips).decided(info.calibration, info.multi_label)
+    answers = logits_of_clips(classifier.session, clips).decided(info.calibration, info.multi_label)
     targets, groups = targets_of(clips, info.labels), corpus.groups.index[chosen]
-    outcomes = Outcomes(targets, *answers, groups, np.zeros_like(groups))
+    outcomes = ClipPredictions(targets, *answers, groups, np.zeros_like(groups))
     metrics = score_clips(outcomes, info.labels, info.multi_label, by_fold=False)
     rows = prediction_rows(clips, [clip.fold or "" for clip in clips], outcomes, info.labels)
-    return Scored({**metrics, "test_clips": len(clips)}, rows, outcomes, chosen)
+    return Evaluation({**metrics, "test_clips": len(clips)}, rows, outcomes, chosen)
 
 
-def of_its_classes(classifier: Classifier, corpus: Corpus) -> np.ndarray:
+def has_model_class(classifier: Classifier, corpus: Corpus) -> np.ndarray:
     """For a multi-label model other clips are fair tests too: it should answer none."""
     known, any_will_do = set(classifier.labels), classifier.info.multi_label
     return np.array([any_will_do or not known.isdisjoint(clip.labels) for clip in corpus.clips])
@@ -119,7 +119,7 @@ def of_its_classes(classifier: Classifier, corpus: Corpus) -> np.ndarray:
 def seen_clips(classifier: Classifier, corpus: Corpus) -> np.ndarray:
     """Mark the clips whose audio, or whose group, the model was fitted or calibrated on."""
     groups = corpus.groups.index
-    return np.isin(groups, groups[find_seen(classifier.engine.metadata, corpus.facts)])
+    return np.isin(groups, groups[find_seen(classifier.session.metadata, corpus.stats)])
 
 
 def _choose(
@@ -130,9 +130,9 @@ def _choose(
     groups = corpus.groups.index
     failures = list(corpus.failures)
     narrow = np.zeros(len(groups), bool)
-    for index, (clip, fact) in enumerate(zip(corpus.clips, corpus.facts, strict=True)):
+    for index, (clip, clip_stats) in enumerate(zip(corpus.clips, corpus.stats, strict=True)):
         try:
-            classifier.check_band(str(clip.path), fact.top_hz)
+            classifier.check_band(str(clip.path), clip_stats.top_hz)
         except EarmarkError as error:
             narrow[index] = True
             failures.append(str(error))
@@ -143,7 +143,7 @@ def _choose(
         "outside the test split": ~tested & tested.any(),
         "the model was fitted on them or on their source": seen_clips(classifier, corpus),
         "too low a sample rate": narrow,
-        "not of the model's classes": ~of_its_classes(classifier, corpus),
+        "not of the model's classes": ~has_model_class(classifier, corpus),
     }
     kept, left_out = np.ones(len(groups), bool), {}
     for reason, applies in reasons.items():

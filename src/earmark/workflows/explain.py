@@ -12,9 +12,9 @@ from scipy import ndimage, signal
 from earmark.audio.decode import Samples, open_recording
 from earmark.errors import UsageError
 from earmark.files import PathLike
+from earmark.inference.chunk_scores import ABSENT_LOGIT, score_chunk
 from earmark.inference.classifier import Classifier, as_classifier
-from earmark.inference.contract import ACTIVATIONS, BAND_LOGITS, LOGITS, ROUTING, Calibration
-from earmark.inference.windows import ABSENT_LOGIT, score_chunk
+from earmark.inference.model_info import ACTIVATIONS, BAND_LOGITS, LOGITS, ROUTING, Calibration
 from earmark.messages import printable, some
 from earmark.outputs.owner import OutputOwner
 from earmark.parallel import ordered_map
@@ -59,9 +59,9 @@ def _explanation(
     column = labels.index(label or prediction.best_class)
     start, window = _best_window(classifier, file, channel, column)
     wanted = [
-        name for name in (BAND_LOGITS, ROUTING, ACTIVATIONS) if name in classifier.engine.outputs
+        name for name in (BAND_LOGITS, ROUTING, ACTIVATIONS) if name in classifier.session.outputs
     ]
-    results = classifier.engine.run(window[None], wanted) if wanted else []
+    results = classifier.session.run(window[None], wanted) if wanted else []
     inner = {name: result[0] for name, result in zip(wanted, results, strict=True)}
     votes = Calibration().probabilities(inner.get(BAND_LOGITS, np.zeros((0, 1))), info.multi_label)
     top_hz = info.sample_rate / 2
@@ -89,11 +89,11 @@ def _best_window(
     info, candidates = classifier.info, list[tuple[float, int, Samples]]()
     with open_recording(file) as recording:
         for chunk in classifier.chunks(recording, channel):
-            scored = score_chunk(classifier.engine, chunk)
+            scored = score_chunk(classifier.session, chunk)
             evidence = _evidence(classifier, scored.logits, column) + ABSENT_LOGIT * ~scored.audible
             start = chunk.start + info.hop * int(evidence.argmax())
             candidates.append((evidence.max(), start, chunk.samples[start - chunk.origin :]))
-            candidates = [max(candidates, key=lambda candidate: candidate[0])]
+            candidates = [max(candidates, key=lambda estimator: estimator[0])]
     _, start, samples = candidates[0]
     return start, np.ascontiguousarray(samples[: info.window].T)
 
@@ -113,7 +113,7 @@ def _importance(classifier: Classifier, window: Samples, column: int) -> Samples
         masks = _masks(np.random.default_rng(seed))
         gains = np.where(masks[:, columns][:, :, rows].transpose(0, 2, 1), np.float32(1), hidden)
         audio = signal.istft(spectrum * gains[:, None], nperseg=length)[1][..., : window.shape[1]]
-        (logits,) = classifier.engine.run(np.ascontiguousarray(audio, np.float32), [LOGITS])
+        (logits,) = classifier.session.run(np.ascontiguousarray(audio, np.float32), [LOGITS])
         return masks, _evidence(classifier, logits, column)
 
     trials = ordered_map(tried, range(_TRIALS // _BATCH), classifier.threads)

@@ -6,20 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from earmark.data.load import Data
-from earmark.data.options import DataOptions
+from earmark.datasets.load import Data
+from earmark.datasets.options import DataOptions
 from earmark.errors import UsageError
 from earmark.files import PathLike
 from earmark.inference.classifier import Classifier, as_classifier
 from earmark.messages import count
+from earmark.onnx_export.quantize import quantize
 from earmark.outputs.owner import OutputOwner
-from earmark.training.quantize import quantize
-from earmark.workflows.evaluate import corpus_for, of_its_classes, score_model, seen_clips
-from earmark.workflows.run_folder import SETTINGS
+from earmark.outputs.run_folder import SETTINGS
+from earmark.workflows.evaluate import corpus_for, has_model_class, score_model, seen_clips
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportResult:
     path: Path
     bytes_before: int
     bytes_after: int
@@ -53,7 +53,7 @@ def export(
     data: Data | None = None,
     options: DataOptions | None = None,
     overwrite: bool = False,
-) -> Exported:
+) -> ExportResult:
     """With `int8`, both models answer `data`, or else the data that the run was trained on."""
     classifier, out = as_classifier(model), Path(out)
     if out.suffix.lower() != ".onnx":
@@ -63,7 +63,7 @@ def export(
     with OutputOwner([classifier.name], overwrite) as owner:
         owner.claim_file(out)
         content = quantize(classifier.content) if int8 else classifier.content
-        exported = Exported(out, len(classifier.content), len(content))
+        exported = ExportResult(out, len(classifier.content), len(content))
         if int8:
             smaller = Classifier(content, str(out), classifier.threads, allow_narrow_band=True)
             if not data:
@@ -83,15 +83,19 @@ def _training_data(settings: Path) -> tuple[Data, DataOptions]:
 
 
 def _compared(
-    sizes: Exported, full: Classifier, smaller: Classifier, data: Data, options: DataOptions | None
-) -> Exported:
+    sizes: ExportResult,
+    full: Classifier,
+    smaller: Classifier,
+    data: Data,
+    options: DataOptions | None,
+) -> ExportResult:
     corpus = corpus_for(full, data, options)
-    usable, seen = of_its_classes(full, corpus), seen_clips(full, corpus)
+    usable, seen = has_model_class(full, corpus), seen_clips(full, corpus)
     chosen = np.flatnonzero(usable & ~seen if (usable & ~seen).any() else usable)
     before, after = (score_model(one, corpus, chosen) for one in (full, smaller))
     if before.outcomes is None or after.outcomes is None:
         raise UsageError("The data has no clip of the model's classes.")
-    return Exported(
+    return ExportResult(
         sizes.path,
         sizes.bytes_before,
         sizes.bytes_after,

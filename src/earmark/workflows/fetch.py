@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pooch
 
-from earmark.data.catalogue import PUBLIC_SETS
+from earmark.datasets.catalogue import PUBLIC_SETS
 from earmark.errors import EarmarkError, UsageError
 from earmark.files import PathLike
 from earmark.messages import log

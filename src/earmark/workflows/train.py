@@ -4,29 +4,34 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 
 from earmark import __version__
-from earmark.data.load import Data, data_paths
-from earmark.data.options import DataOptions
-from earmark.data.seen import seen_metadata
-from earmark.data.splits import Method, Splitter
+from earmark.datasets.load import Data, data_paths
+from earmark.datasets.options import DataOptions
+from earmark.datasets.seen import seen_metadata
+from earmark.datasets.splits import Method, Splitter
 from earmark.errors import UsageError
+from earmark.estimators.choose import (
+    backbone_files,
+    checked_changes,
+    chosen_specs,
+    estimator_for,
+    training_corpus,
+)
+from earmark.evaluation.clip_scoring import PREDICTION_COLUMNS
+from earmark.evaluation.cross_validation import (
+    advice,
+    calibration_for,
+    score_partitions,
+    split_summary,
+)
 from earmark.files import PathLike
 from earmark.inference.classifier import MODEL_FILE
 from earmark.models.catalogue import Effort
 from earmark.models.registry import Model
+from earmark.onnx_export.convert import with_metadata
+from earmark.outputs import run_folder
+from earmark.outputs.run_folder import Run, RunFolder, csv_bytes, json_bytes
+from earmark.report.details import report
 from earmark.training.checkpoint import tensor_bytes
-from earmark.training.export import with_metadata
-from earmark.workflows import run_folder
-from earmark.workflows.prepare import (
-    backbone_files,
-    candidate_for,
-    checked_changes,
-    chosen_specs,
-    training_corpus,
-)
-from earmark.workflows.reporting import report
-from earmark.workflows.results import advice, calibration_for, data_facts, score_rounds
-from earmark.workflows.run_folder import Run, RunFolder, csv_bytes, json_bytes
-from earmark.workflows.scoring import PREDICTION_COLUMNS
 
 
 def train(
@@ -67,8 +72,8 @@ def train(
         corpus = training_corpus(data, options)
         splitter = Splitter(corpus.dataset, corpus.groups, split, folds, seed)
         plan = splitter.for_training(None if test_fold is None else str(test_fold), fit_all)
-        *scoring, shipped = plan.rounds
-        candidate = candidate_for(
+        *scoring, shipped = plan.partitions
+        estimator = estimator_for(
             spec,
             corpus=corpus,
             changes=changes,
@@ -76,7 +81,7 @@ def train(
             device=device,
             allow_narrow_band=allow_narrow_band,
         )
-        candidate.try_out(shipped)
+        estimator.dry_run(shipped)
         resolved = {
             "earmark": __version__,
             "seed": seed,
@@ -84,37 +89,39 @@ def train(
             "labels": corpus.labels,
             "data": [str(path.absolute()) for path in data_paths(data)],
             "data_options": asdict(options or DataOptions()),
-            **candidate.settings(shipped),
+            **estimator.settings(shipped),
         }
         folder.begin(corpus, resolved)
-        rounds = [
-            candidate.held(round_, f"Round {number} of {len(plan.rounds)}", folder.unfinished)
-            for number, round_ in enumerate(scoring, 1)
+        partitions = [
+            estimator.held(
+                partition, f"Round {number} of {len(plan.partitions)}", folder.unfinished
+            )
+            for number, partition in enumerate(scoring, 1)
         ]
-        learned, held = candidate.fit(shipped, "Final model", folder.unfinished)
-        rounds.append(held)
-        scored = score_rounds(corpus, [rounds], by_fold=False)
-        calibration = calibration_for(held, rounds, corpus)
-        info = replace(learned.engine.info, calibration=calibration, credit=credit)
-        seen = seen_metadata([corpus.facts[i] for i in (*shipped.fit, *shipped.calibration)])
+        fitted, held = estimator.fit(shipped, "Final model", folder.unfinished)
+        partitions.append(held)
+        scored = score_partitions(corpus, [partitions], by_fold=False)
+        calibration = calibration_for(held, partitions, corpus)
+        info = replace(fitted.session.info, calibration=calibration, credit=credit)
+        seen = seen_metadata([corpus.stats[i] for i in (*shipped.fit, *shipped.calibration)])
         metrics = {
             "model": spec.name,
             **scored.metrics,
-            **data_facts(corpus, plan, split),
+            **split_summary(corpus, plan, split),
             "model_saw": {
                 "fit_clips": len(shipped.fit),
                 "calibration_clips": len(shipped.calibration),
                 "of_clips": len(corpus.clips),
-                "scored_out_of_fold": any(len(round_.test) for round_ in scoring),
+                "scored_out_of_fold": any(len(partition.test) for partition in scoring),
             },
             "advice": advice(corpus, is_pretrained=bool(backbone)),
             "losses": held.losses,
         }
         files = {
-            MODEL_FILE: with_metadata(learned.graph(), info, seen),
-            run_folder.WEIGHTS: tensor_bytes(learned.weights),
+            MODEL_FILE: with_metadata(fitted.graph(), info, seen),
+            run_folder.WEIGHTS: tensor_bytes(fitted.weights),
             run_folder.SETTINGS: json_bytes(resolved),
             run_folder.PREDICTIONS: csv_bytes(scored.rows, PREDICTION_COLUMNS),
-            run_folder.REPORT: report(metrics, corpus, scored, rounds, report_audio),
+            run_folder.REPORT: report(metrics, corpus, scored, partitions, report_audio),
         }
         return folder.write(metrics, files)

@@ -1,0 +1,188 @@
+"""What is in a data set, and what is wrong with it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from earmark.datasets.clips import PRESENT, Indices, strata_of
+from earmark.datasets.corpus import Corpus
+from earmark.datasets.groups import Pair, sources_per_class
+from earmark.messages import count, some
+
+_TINY_CLASS = 10
+_SILENT_PEAK = 1e-4
+_CLIPPED_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    serious: bool
+    """Whether it can make a model wrong or a score untrue."""
+    summary: str
+    items: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.summary}: {some(self.items, 3)}"
+
+
+def describe(corpus: Corpus) -> dict[str, Any]:
+    durations_s = np.array([clip_stats.duration_s for clip_stats in corpus.stats])
+    present = corpus.targets == PRESENT
+    members = np.column_stack([present, ~present.any(1)])
+    sources = sources_per_class(members, corpus.groups.index)
+    rows = [
+        {"clips": int(own.sum()), "hours": float(durations_s[own].sum() / 3600), "groups": int(n)}
+        for own, n in zip(members.T, sources, strict=True)
+    ]
+    return {
+        "clips": len(durations_s),
+        "hours": float(durations_s.sum() / 3600),
+        "multi_label": corpus.multi_label,
+        "classes": dict(zip(corpus.labels, rows, strict=False)),
+        "background": rows[-1],
+        "sample_rates": _tally([clip_stats.sample_rate for clip_stats in corpus.stats]),
+        "channels": _tally([clip_stats.channels for clip_stats in corpus.stats]),
+        "duration_s": dict(
+            zip(
+                ("min", "median", "max"),
+                np.quantile(durations_s, [0, 0.5, 1]).tolist(),
+                strict=True,
+            )
+        ),
+        "folds": _tally([clip.fold for clip in corpus.clips if clip.fold]),
+        "splits": _tally([clip.split for clip in corpus.clips if clip.split]),
+        "groups": corpus.groups.description,
+    }
+
+
+def _tally(values: Sequence[object]) -> dict[str, int]:
+    return dict(Counter(map(str, values)).most_common())
+
+
+def audit(corpus: Corpus, without_folders: bool = False) -> list[Finding]:
+    """List what is wrong with the data, the serious findings first.
+
+    With `without_folders`, no finding says where a file is, so the list can be passed on.
+    """
+    if without_folders:
+        clips = tuple(replace(clip, path=Path(clip.path.name)) for clip in corpus.clips)
+        failures = (f"{count(len(corpus.failures), 'input')}; see `earmark check`",)
+        dataset = replace(corpus.dataset, clips=clips)
+        corpus = replace(corpus, dataset=dataset, failures=failures if corpus.failures else ())
+    checks = (_files, _classes, _parts, _sample_rates, _repeats)
+    found = (finding for check in checks for finding in check(corpus) if finding.items)
+    return sorted(found, key=lambda finding: not finding.serious)
+
+
+def _files(corpus: Corpus) -> Iterator[Finding]:
+    yield Finding("unreadable", True, "Missing or unreadable, so left out", corpus.failures)
+    pairs = list(zip(corpus.clips, corpus.stats, strict=True))
+    # Relative to the set's own level, so that a quiet recorder is not taken for a dead one.
+    quiet = min(_SILENT_PEAK, np.median([clip_stats.peak for clip_stats in corpus.stats]) / 100)
+    silent = tuple(
+        str(clip) for clip, clip_stats in pairs if clip_stats.peak <= quiet and clip.labels
+    )
+    yield Finding("silent", True, "Labelled, but silent", silent)
+    truncated = dict.fromkeys(
+        str(clip.path) for clip, clip_stats in pairs if clip_stats.is_truncated
+    )
+    yield Finding("truncated", False, "Shorter than their headers state", tuple(truncated))
+    clipped = tuple(
+        str(clip) for clip, clip_stats in pairs if clip_stats.clipped_share > _CLIPPED_SHARE
+    )
+    yield Finding("clipped", False, f"Over {_CLIPPED_SHARE:.0%} of samples are clipped", clipped)
+
+
+def _classes(corpus: Corpus) -> Iterator[Finding]:
+    sizes = (corpus.targets == PRESENT).sum(0)
+    tiny = (
+        f"{name} ({n})" for name, n in zip(corpus.labels, sizes, strict=True) if n < _TINY_CLASS
+    )
+    yield Finding("tiny_class", True, f"Classes with under {_TINY_CLASS} clips", tuple(tiny))
+    yield Finding(
+        "single_source",
+        True,
+        "No independent score exists for a class with a single source",
+        tuple(corpus.single_source_classes),
+    )
+    yield Finding(
+        "shared_source",
+        True,
+        "Too few sources to split by, so the score holds only for these and not for a new one",
+        tuple(corpus.groups.shared_sources),
+    )
+    yield Finding(
+        "similar_labels",
+        True,
+        "Labels that differ only in case or spaces were merged (--classes keeps them apart)",
+        tuple(" = ".join(map(repr, spellings)) for spellings in corpus.merged_labels),
+    )
+
+
+def _parts(corpus: Corpus) -> Iterator[Finding]:
+    present = corpus.targets == PRESENT
+    for kind in ("fold", "split"):
+        rows: dict[str, list[int]] = defaultdict(list)
+        parts_of: dict[int, dict[str, int]] = defaultdict(dict)
+        for index, (clip, group) in enumerate(zip(corpus.clips, corpus.groups.index, strict=True)):
+            if part := getattr(clip, kind):
+                rows[part].append(index)
+                parts_of[group].setdefault(part, index)
+        lacking = (
+            f"{corpus.labels[label]} in {kind} {part}"
+            for part, members in rows.items()
+            for label in np.flatnonzero(~present[members].any(0))
+        )
+        yield Finding(f"missing_from_{kind}", True, f"A {kind} lacks a class", tuple(lacking))
+        crossing = (
+            " and ".join(
+                f"{corpus.clips[i].path.name} ({kind} {part})" for part, i in parts.items()
+            )
+            for parts in parts_of.values()
+            if len(parts) > 1
+        )
+        summary = f"Clips of one source are in different {kind}s"
+        yield Finding(f"group_crosses_{kind}s", True, summary, tuple(crossing))
+
+
+def _sample_rates(corpus: Corpus) -> Iterator[Finding]:
+    rates, column = np.unique(
+        [clip_stats.sample_rate for clip_stats in corpus.stats], return_inverse=True
+    )
+    strata = strata_of(corpus.targets)
+    names = [*corpus.labels, "background"]
+    counts: Indices = np.zeros((len(names), len(rates)), np.intp)
+    np.add.at(counts, (strata, column), 1)
+    told_apart = []
+    for name, own in zip(names, counts, strict=True):
+        others = counts.sum(0) - own
+        if own.any() and others.any():
+            rivals = counts[counts.any(1)]
+            overlap = np.minimum(own / own.sum(), rivals / rivals.sum(1, keepdims=True)).sum(1)
+            if overlap.min() <= 0.1:
+                told_apart.append(f"{name} ({rates[own.argmax()]} Hz)")
+    summary = "Sample rate alone separates classes, so a model may learn the recorder"
+    yield Finding("sample_rate_separates", True, summary, tuple(told_apart))
+
+
+def _repeats(corpus: Corpus) -> Iterator[Finding]:
+    def named(pairs: Sequence[Pair]) -> tuple[str, ...]:
+        return tuple(f"{corpus.clips[one]} and {corpus.clips[other]}" for one, other in pairs)
+
+    duplicates, overlaps = corpus.groups.duplicates, corpus.groups.overlaps
+    at_odds = [
+        (one, other)
+        for one, other in duplicates
+        if corpus.clips[one].labels != corpus.clips[other].labels
+        and corpus.stats[one].digest == corpus.stats[other].digest
+    ]
+    yield Finding("conflicting_labels", True, "The same audio has different labels", named(at_odds))
+    summary = f"{count(len(duplicates), 'duplicate')}, kept in one group"
+    yield Finding("duplicate", False, summary, named(duplicates))
+    summary = f"Shared audio in {count(len(overlaps), 'pair')} of clips, kept in one group"
+    yield Finding("overlap", False, summary, named(overlaps))

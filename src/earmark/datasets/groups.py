@@ -1,0 +1,133 @@
+"""Which clips must stay on one side of every split."""
+
+import os
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from earmark.datasets.clip_stats import ClipStats
+from earmark.datasets.clips import PRESENT, Clip, Indices, Targets
+from earmark.datasets.fingerprint import shared_audio
+from earmark.datasets.name_groups import sources_by_name
+from earmark.messages import count
+
+Pair = tuple[int, int]
+# Codes are 16 ms apart. An encoder's delay and padding stay within this many.
+_COPY_TOLERANCE = 8
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Three ever finer ways to group the clips. Each holds a number for each clip, from 0."""
+
+    index: Indices
+    """By every sign of a common source, which includes file names and columns such as `site`."""
+    certain: Indices
+    """By shared audio, a shared file, or the groups that the user gave."""
+    copies: Indices
+    """By being the same clip, at any rate, gain or encoding."""
+    duplicates: list[Pair]
+    overlaps: list[Pair]
+    shared_sources: list[str]
+    """Columns such as `site` with too few values to split by."""
+    description: str
+
+
+def find_groups(clips: Sequence[Clip], stats: Sequence[ClipStats], targets: Targets) -> Groups:
+    """Group clips by their audio, their names and what their tables say."""
+    files = [os.path.abspath(clip.path) for clip in clips]
+
+    def across_files(pairs: Iterable[Pair]) -> list[Pair]:
+        return [(one, other) for one, other in pairs if files[one] != files[other]]
+
+    same_file = _alike(files)
+    # Stretches of digital silence are equal without having a source in common.
+    same_samples = _alike([clip_stats.digest if clip_stats.peak else None for clip_stats in stats])
+    same_bytes = _alike(
+        [clip_stats.file_digest if clip_stats.peak else None for clip_stats in stats]
+    )
+    duplicates = across_files(same_samples + same_bytes)
+    prints = [clip_stats.fingerprint for clip_stats in stats]
+    shifts = {(one, other): shift for one, other, shift in shared_audio(prints)}
+    overlaps = [(a, b) for a, b in across_files(shifts) if stats[a].digest != stats[b].digest]
+    copies = same_samples + [
+        (a, b)
+        for a, b in overlaps
+        if max(abs(shifts[a, b]), abs(len(prints[a]) - len(prints[b]))) <= _COPY_TOLERANCE
+    ]
+    certain = _alike([clip.group for clip in clips]) + same_file + duplicates + overlaps
+    names = sources_by_name(clips)
+    by_name = across_files(
+        _alike([None if clip.group else name for clip, name in zip(clips, names, strict=True)])
+    )
+    index, used, shared = _with_source_columns(clips, targets, certain + by_name)
+    reasons = ["the groups you gave"] if any(clip.group for clip in clips) else []
+    reasons += [f"the {name} column" for name in used]
+    if same_file:
+        reasons.append("clips of one recording")
+    if duplicates or overlaps:
+        reasons.append(f"shared audio ({count(_involved(duplicates + overlaps), 'clip')})")
+    if by_name:
+        example = " and ".join(clips[one].path.name for one in by_name[0])
+        reasons.append(f"file names ({count(_involved(by_name), 'clip')}, such as {example})")
+    description = (
+        f"{count(int(index.max(initial=-1)) + 1, 'group')}, from {', '.join(reasons)}"
+        if reasons
+        else "each clip is its own group: none share audio or a name"
+    )
+    return Groups(
+        index,
+        _components(len(clips), certain),
+        _components(len(clips), copies),
+        list(dict.fromkeys(duplicates)),
+        overlaps,
+        shared,
+        description,
+    )
+
+
+def _with_source_columns(
+    clips: Sequence[Clip], targets: Targets, links: list[Pair]
+) -> tuple[Indices, list[str], list[str]]:
+    """The groups, with the columns that were used and those that would have left no split.
+
+    A column is used if most of the classes that had two groups or more still have.
+    """
+    index, used, unused = _components(len(clips), links), [], []
+    testable = sources_per_class(targets == PRESENT, index) > 1
+    for name in dict.fromkeys(name for clip in clips for name, _ in clip.sources):
+        extended = links + _alike([dict(clip.sources).get(name) for clip in clips])
+        merged = _components(len(clips), extended)
+        still = sources_per_class(targets == PRESENT, merged) > 1
+        if 2 * still.sum() > testable.sum() or not testable.any():
+            index, links = merged, extended
+            used.append(name)
+        else:
+            unused.append(name)
+    return index, used, unused
+
+
+def _alike(keys: Sequence[Hashable | None]) -> list[Pair]:
+    first: dict[Hashable, int] = {}
+    pairs = ((first.setdefault(key, index), index) for index, key in enumerate(keys) if key)
+    return [(earlier, index) for earlier, index in pairs if earlier != index]
+
+
+def _involved(pairs: list[Pair]) -> int:
+    return len({index for pair in pairs for index in pair})
+
+
+def _components(size: int, pairs: list[Pair]) -> Indices:
+    ends = np.array(pairs, np.intp).reshape(-1, 2).T
+    links = coo_array((np.ones(len(pairs), bool), tuple(ends)), shape=(size, size))
+    return np.asarray(connected_components(links, directed=False)[1], np.intp)
+
+
+def sources_per_class(present: np.ndarray, groups: Indices) -> Indices:
+    """For a `(clips, classes)` mask, the number of groups in which each class occurs."""
+    rows, classes = np.nonzero(present)
+    pairs = np.unique(np.stack([classes, groups[rows]]), axis=1)
+    return np.bincount(pairs[0], minlength=present.shape[1])

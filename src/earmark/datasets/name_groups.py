@@ -1,0 +1,57 @@
+"""Guessing from file names which clips were cut from one recording."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from earmark.datasets.clips import Clip
+
+_TIME_STAMP = re.compile(
+    r"(?<!\d)(?:19|20)\d\d([-_.]?)[01]\d\1[0-3]\d[t_ -]?\d\d([-_.:]?)\d\d\2\d\d"
+)
+_PIECE = re.compile(
+    r"[-_ .]+(?:(?:seg(?:ment)?|chunk|part|slice|cut|crop|win(?:dow)?|aug)[-_ .]?\d+|copy)\b.*"
+)
+_TOKEN = re.compile(r"[^-_ .]+")
+_LONG_ID = re.compile(r"\d{5}(?!\d*hz)")
+
+
+def sources_by_name(clips: Sequence[Clip]) -> list[str | None]:
+    """For each clip, the start of its name that it shares with others from its source."""
+    stems = [clip.path.stem.casefold() for clip in clips]
+    # A token in every name, such as a project's year, tells no sources apart.
+    everywhere = set.intersection(*(set(_TOKEN.findall(stem)) for stem in stems or [""]))
+    keys = [_source(stem, clip, everywhere) for stem, clip in zip(stems, clips, strict=True)]
+    members = defaultdict(list)
+    for index, key in enumerate(keys):
+        members[key].append(index)
+    class_sizes = Counter(clip.labels for clip in clips)
+
+    def is_source(key: str, indices: list[int]) -> bool:
+        if len({stems[index] for index in indices}) < 2:
+            return False
+        sizes = Counter(clips[index].labels for index in indices)
+        # In `tone440_1`, `tone440_2`, ... the start names a whole class and not a recording.
+        names_classes = all(class_sizes[labels] == size for labels, size in sizes.items())
+        return not names_classes or bool(_LONG_ID.search(key))
+
+    accepted = {key for key, indices in members.items() if key and is_source(key, indices)}
+    return [key if key in accepted else None for key in keys]
+
+
+def _source(stem: str, clip: Clip, everywhere: set[str]) -> str:
+    if stamp := _TIME_STAMP.search(stem):
+        return stem[: stamp.end()]
+    if piece := _PIECE.search(stem):
+        return stem[: piece.start()]
+    own = {word for label in clip.labels for word in _TOKEN.findall(label.casefold())}
+    tokens = list(_TOKEN.finditer(stem))
+    telling = [t for t in tokens if t[0] not in everywhere and t[0] not in own]
+    for token in telling:
+        if re.search(r"\d{3}", token[0]):
+            return stem[: token.end()]
+    # With short numbers, as in `rec1_07`, the source is whatever comes before the last counter.
+    numbered = [token for token in telling if re.search(r"\d", token[0])]
+    if len(numbered) > 1 or (numbered and numbered[0] is not tokens[-1]):
+        return stem[: numbered[0].end()]
+    return stem

@@ -1,0 +1,154 @@
+"""Cutting annotated recordings into clips. All clips of one recording stay in one group."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from earmark.audio.decode import open_recording
+from earmark.datasets.clips import Clip
+from earmark.errors import file_failure
+from earmark.messages import progress
+from earmark.parallel import ordered_map
+
+_SHORTEST_S, _LONGEST_S, _FOR_POINTS_S = 0.5, 10.0, 1.0
+_WINDOWS_IN_A_STRETCH, _MARGIN_WINDOWS = 8, 0.25
+
+
+def window_for(boxes: Sequence[Clip]) -> float:
+    """A window that holds most events whole."""
+    lengths = [length for box in boxes if box.labels and (length := _end(box) - box.start_s) > 0]
+    typical = np.quantile(lengths, 0.9) if lengths else _FOR_POINTS_S
+    return round(float(np.clip(typical, _SHORTEST_S, _LONGEST_S)), 2)
+
+
+def band_for(bands_hz: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """Nearly every box, and a margin that shows what a call stands out from."""
+    lows, highs = np.transpose(bands_hz)
+    return round(0.7 * np.quantile(lows, 0.02)), round(1.3 * np.quantile(highs, 0.98)) + 10
+
+
+def cut_windows(
+    boxes: Sequence[Clip], complete: Sequence[Clip], labels: Sequence[str], window_s: float
+) -> tuple[list[Clip], list[str]]:
+    """A clip around each box and, in `complete` recordings, background clips between the boxes.
+
+    Also gives what could not be read.
+    """
+    by_file: dict[Path, list[Clip]] = defaultdict(list)
+    for box in boxes:
+        by_file[box.path].append(box)
+    whole = {recording.path: recording for recording in complete}
+
+    def cut_file(path: Path) -> tuple[list[Clip], list[str]]:
+        try:
+            duration_s, channels = _measure(path)
+        except Exception as error:
+            return [], [str(file_failure(path, error))]
+        listed = sorted(by_file.get(path, []), key=lambda box: box.start_s)
+        late = [
+            f"{box}: starts after the end of the audio."
+            for box in listed
+            if box.start_s >= duration_s
+        ]
+        inside = [
+            replace(
+                box, end_s=min(_end(box), duration_s), channel=box.channel if channels > 1 else None
+            )
+            for box in listed
+            if box.start_s < duration_s
+        ]
+        clips = list(_around_boxes(inside, labels, window_s, duration_s))
+        if path in whole:
+            clips += _between_boxes(inside, whole[path], window_s, duration_s)
+        return sorted(dict.fromkeys(clips), key=lambda clip: clip.start_s), late
+
+    paths = list(dict.fromkeys([*by_file, *whole]))
+    results = list(progress(ordered_map(cut_file, paths), "Cutting windows", len(paths)))
+    return [c for clips, _ in results for c in clips], [f for _, found in results for f in found]
+
+
+def _end(box: Clip) -> float:
+    return box.start_s if box.end_s is None else box.end_s
+
+
+def _measure(path: Path) -> tuple[float, int]:
+    with open_recording(path) as recording:
+        samples = recording.pcm.frames if recording.pcm else sum(map(len, recording.blocks()))
+        return samples / recording.sample_rate, recording.channels
+
+
+def _around_boxes(
+    boxes: list[Clip], labels: Sequence[str], window_s: float, duration_s: float
+) -> Iterator[Clip]:
+    starts, ends = np.array([(box.start_s, _end(box)) for box in boxes]).reshape(-1, 2).T.copy()
+    reach = np.maximum.accumulate(ends)
+    for box in boxes:
+        if box.negatives == () and not box.labels:
+            continue
+        length_s = min(max(window_s, _end(box) - box.start_s), duration_s)
+        start_s = min(max((box.start_s + _end(box) - length_s) / 2, 0.0), duration_s - length_s)
+        end_s = start_s + length_s
+        present, unsure = set(box.labels), set(labels) - set(_absent(box, labels))
+        own = [box]
+        first, last = reach.searchsorted(start_s), starts.searchsorted(end_s)
+        for other in (boxes[first + n] for n in np.flatnonzero(ends[first:last] >= start_s)):
+            shared_s = min(end_s, _end(other)) - max(start_s, other.start_s)
+            other_s = _end(other) - other.start_s
+            if other is box or (shared_s < 1e-3 and other_s > 0):
+                continue
+            # A long clip is learned from in crops, most of which would miss a short neighbour.
+            fills = shared_s >= 0.5 * (length_s if length_s > window_s else min(other_s, length_s))
+            if fills and other.channel == box.channel:
+                present.update(other.labels)
+            own += [other] if other.labels and other.channel == box.channel else []
+            unsure.update(labels if other.negatives == () else other.labels)
+        negatives = tuple(sorted(set(labels) - present - unsure)) if unsure - present else None
+        yield replace(
+            box,
+            labels=tuple(sorted(present)),
+            negatives=negatives,
+            start_s=round(start_s, 6),
+            end_s=round(end_s, 6),
+            boxes_s=_within(own, start_s) if present else (),
+        )
+
+
+def _within(boxes: list[Clip], start_s: float) -> tuple[tuple[float, float], ...]:
+    """None at all if one is a point, which does not say how long its sound lasts."""
+    times = {(round(box.start_s - start_s, 6), round(_end(box) - start_s, 6)) for box in boxes}
+    return tuple(sorted(times)) if all(start < end for start, end in times) else ()
+
+
+def _absent(box: Clip, labels: Sequence[str]) -> Sequence[str]:
+    return labels if box.negatives is None else box.negatives
+
+
+def _between_boxes(
+    boxes: list[Clip], recording: Clip, window_s: float, duration_s: float
+) -> Iterator[Clip]:
+    channels = sorted({box.channel for box in boxes}, key=lambda channel: channel or 0)
+    # The end of the recording needs no margin.
+    last_s = duration_s + _MARGIN_WINDOWS * window_s
+    taken = [*((box.start_s, _end(box)) for box in boxes), (last_s, last_s)]
+    for start_s, end_s in free_stretches(taken, window_s, min(window_s, duration_s) - 1e-9):
+        for channel in channels or [recording.channel]:
+            yield replace(recording, labels=(), start_s=start_s, end_s=end_s, channel=channel)
+
+
+def free_stretches(
+    taken: Sequence[tuple[float, float]], window_s: float, shortest_s: float
+) -> Iterator[tuple[float, float]]:
+    """What lies before and between those `taken`, clear of their sounds' tails, in pieces."""
+    free_from, margin_s = 0.0, _MARGIN_WINDOWS * window_s
+    for start_s, end_s in sorted(taken):
+        if (gap_s := start_s - margin_s - free_from) >= shortest_s:
+            pieces = math.ceil(gap_s / (window_s * _WINDOWS_IN_A_STRETCH))
+            yield from pairwise(
+                np.linspace(free_from, free_from + gap_s, pieces + 1).round(6).tolist()
+            )
+        free_from = max(free_from, end_s + margin_s)

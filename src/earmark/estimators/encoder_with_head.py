@@ -1,0 +1,50 @@
+"""An encoder and its head together: through the cache for scoring, or as one file to keep."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+
+from earmark.audio.decode import Samples
+from earmark.embeddings.encoder import Encoder
+from earmark.estimators.ridge_head import RidgeHead
+from earmark.inference.model_info import AUDIO, EMBEDDING, LOGITS, ModelInfo
+from earmark.inference.session import ModelSession
+from earmark.onnx_export.convert import check_outputs_match, export_by_tracing, with_metadata
+from earmark.onnx_export.graphs import add_prefix, at_opset, opset_of
+from earmark.parallel import usable_cores
+
+_OUTPUTS = [LOGITS, EMBEDDING]
+
+
+class EncoderWithHead(ModelSession):
+    """Answers as the one file would."""
+
+    def __init__(self, encoder: Encoder, head: RidgeHead, info: ModelInfo) -> None:
+        self._head_graph = with_metadata(
+            export_by_tracing(head, head.mean.expand(2, -1), _OUTPUTS), info
+        )
+        super().__init__(self._head_graph, encoder.name, threads=1)
+        self._encoder, self._head = encoder, head
+
+    def run(self, audio: Samples, outputs: Sequence[str]) -> list[Any]:
+        return super().run(self._encoder.embed(audio), outputs)
+
+    def one_file(self, probe: Samples) -> bytes:
+        """`probe` holds a few windows to check it on."""
+        first = onnx.load_from_string(self._encoder.content)
+        second = at_opset(onnx.load_from_string(self._head_graph), opset_of(first))
+        add_prefix(first.graph, "encoder/", kept=(AUDIO,))
+        add_prefix(second.graph, "head/", kept=tuple(_OUTPUTS))
+        link = onnx.helper.make_node("Identity", [f"encoder/{EMBEDDING}"], [f"head/{AUDIO}"])
+        first.graph.node.extend([link, *second.graph.node])
+        first.graph.initializer.extend(second.graph.initializer)
+        del first.graph.output[:]
+        first.graph.output.extend(second.graph.output)
+        content = with_metadata(first.SerializeToString(), self.info)
+        expected = map(np.asarray, self._head(torch.from_numpy(self._encoder.embed(probe))))
+        found = ModelSession(content, self._name, usable_cores()).run(probe, _OUTPUTS)
+        check_outputs_match(self._name, dict(zip(_OUTPUTS, expected, strict=True)), found)
+        return content

@@ -1,0 +1,107 @@
+"""A round for a network that is trained from scratch."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from earmark.datasets.splits import Partition
+from earmark.estimators.base import RANDOM_STATE_LOCK, Estimator, FittedModel
+from earmark.inference.session import ModelSession
+from earmark.messages import count, log
+from earmark.models.spec import ModelConfig, ModelSpec, SoundModel, Variant
+from earmark.onnx_export.convert import export, window_spec_of
+from earmark.training.features import load_features
+from earmark.training.hardware import choose_hardware
+from earmark.training.loop import fit_model
+from earmark.training.monitor import quick_accuracy
+from earmark.training.training_set import TrainingSet
+
+
+@dataclass(kw_only=True)
+class FromScratch(Estimator):
+    spec: ModelSpec
+    with_curve: bool = False
+    variant: Variant | None = None
+    _announced: ModelConfig | None = None
+
+    def config(self, partition: Partition) -> ModelConfig:
+        requirements = self._requirements(partition)
+        config = self.spec.config(requirements.sounds, self.changes)
+        remedy = f"Use --set sample_rate={requirements.sounds.sample_rate}"
+        self._check_band(config.name, config.front_end.top_hz, requirements, remedy)
+        return self.variant(config) if self.variant else config
+
+    def settings(self, partition: Partition) -> dict[str, Any]:
+        return self.config(partition).as_dict()
+
+    def dry_run(self, partition: Partition) -> None:
+        with torch.random.fork_rng([]):
+            model = self.config(partition).build(len(self.corpus.labels)).eval()
+        self._export(model, partition)
+
+    def training_set(self, config: ModelConfig, partition: Partition) -> TrainingSet:
+        corpus = self.corpus
+        device = choose_hardware(self.device, config.recipe.precision).device
+        features = load_features(corpus.clips, corpus.stats, config.front_end, device)
+        targets = corpus.targets[partition.fit]
+        boxes_s = [corpus.clips[index].boxes_s for index in partition.fit]
+        return TrainingSet(features, partition.fit, targets, corpus.multi_label, self.seed, boxes_s)
+
+    def learn(self, partition: Partition, description: str, store: Path) -> FittedModel:
+        config = self.config(partition)
+        hardware = choose_hardware(self.device, config.recipe.precision)
+        if config != self._announced:
+            self._announced, front = config, config.front_end
+            log.info(
+                f"{config.name}: {front.sample_rate} Hz, {count(front.channels, 'channel')}, "
+                f"{front.low_hz:g} to {front.top_hz:g} Hz, a {front.window_s:g} s window, "
+                f"{hardware}."
+            )
+            if self._requirements(partition).sounds.level_separates:
+                log.info("Some classes differ in level, so keep the recorder's gain as it was.")
+        training_set, steps = self.training_set(config, partition), self._steps(partition, store)
+
+        def watch(model: SoundModel) -> float:
+            return quick_accuracy(model, training_set.features, partition.test, self.corpus.targets)
+
+        trained = fit_model(
+            config, training_set, hardware, description, watch if self.with_curve else None, steps
+        )
+        floor_db = trained.model.standardize.floor.item() / config.front_end.nats_per_db
+        log.info(
+            f"{description}: fitted on {count(len(partition.fit), 'clip')} "
+            f"for {count(len(trained.losses), 'epoch')}, level floor {floor_db:.0f} dB."
+        )
+        graph = self._export(trained.model, partition, trained.crest_db)
+        weights, session = trained.model.state_dict(), ModelSession(graph, config.name, threads=1)
+        return FittedModel(weights, lambda: graph, session, trained.losses, trained.curve)
+
+    def _identity(self, partition: Partition) -> object:
+        behaviour = self._behaviour(self.config(partition)) if self.spec.revision else ""
+        return self.settings(partition), self.spec.revision, behaviour, self.with_curve
+
+    def _behaviour(self, config: ModelConfig) -> str:
+        """A digest of one seeded training step, which changes with any code that the network runs.
+
+        The digest of the user's file alone would miss the modules that it imports.
+        """
+        with RANDOM_STATE_LOCK, torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            front, network = config.front_end, config.build(len(self.corpus.labels)).network
+            features = torch.randn(2, front.channels, front.bands, front.window_frames)
+            logits = network(features)["logits"]
+            logits.square().sum().backward()
+        gradients = [weight.grad for weight in network.parameters() if weight.grad is not None]
+        values = (one.detach().numpy().tobytes() for one in (logits, *gradients))
+        return hashlib.sha256(b"".join(values)).hexdigest()
+
+    def _export(self, model: SoundModel, partition: Partition, crest_db: float = math.inf) -> bytes:
+        front, window_spec = model.front_end, window_spec_of(model)
+        info = self._info(
+            self.spec.name, partition, front.sample_rate, window_spec, front.top_hz, crest_db
+        )
+        return export(model, info, self._probe(partition, info))

@@ -1,0 +1,179 @@
+"""A round for a head on a pretrained backbone."""
+
+import tempfile
+import threading
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from earmark.audio.decode import Samples
+from earmark.datasets.splits import Partition
+from earmark.embeddings.encoder import Encoder, open_encoder
+from earmark.embeddings.layer_pooling import LayerPooling
+from earmark.embeddings.spec import BackboneSpec, FineTuningSettings
+from earmark.estimators import training_windows
+from earmark.estimators.base import Estimator, FittedModel
+from earmark.estimators.encoder_with_head import EncoderWithHead
+from earmark.estimators.fine_tuning import FineTuner
+from earmark.estimators.ridge_head import RidgeHead, fit_head
+from earmark.files import cache_folder
+from earmark.inference.chunks import WindowSpec
+from earmark.messages import count, log
+from earmark.training import cache
+from earmark.training.hardware import choose_hardware
+from earmark.training.loop import run_steps
+
+Result = TypeVar("Result")
+
+
+@dataclass(kw_only=True)
+class OnEncoder(Estimator):
+    spec: BackboneSpec
+    _encoders: dict[float, Encoder] = field(default_factory=dict, init=False)
+    """The last one opened, by the window that was asked of it."""
+
+    def settings(self, partition: Partition) -> dict[str, Any]:
+        encoder, (transfer, tuning) = self._encoder(partition), self.spec.settings(self.changes)
+        return {
+            "name": self.spec.name,
+            "backbone": {
+                "source": str(self.spec.source),
+                "digest": encoder.digest,
+                "sample_rate": encoder.sample_rate,
+                "window": encoder.window,
+            },
+            "transfer": asdict(transfer),
+            "tuning": tuning and asdict(tuning),
+        }
+
+    def dry_run(self, partition: Partition) -> None:
+        encoder = self._encoder(partition)
+        size = encoder.embed(training_windows.plain_noises(encoder.window)).shape[1]
+        rate, window_s = encoder.sample_rate, encoder.window / encoder.sample_rate
+        log.info(f"{encoder.name}: {rate} Hz, a {window_s:g} s window, {count(size, 'feature')}.")
+
+    def learn(self, partition: Partition, description: str, store: Path) -> FittedModel:
+        encoder, (_, tuning) = self._encoder(partition), self.spec.settings(self.changes)
+        head, crest_db = self._head(encoder, partition, description)
+        weights, losses = {}, list[float]()
+        if tuning is not None:
+            pooled, losses = self._tuned(encoder, head, tuning, partition, description, store)
+            encoder = Encoder(encoder.name, pooled, encoder.sample_rate, encoder.window)
+            head, weights = self._head(encoder, partition, description)[0], pooled.state_dict()
+        log.info(f"{description}: fitted on {count(len(partition.fit), 'clip')}.")
+        rate, window_spec = (
+            encoder.sample_rate,
+            WindowSpec.half_overlapping(encoder.window, channels=1),
+        )
+        info = self._info(encoder.name, partition, rate, window_spec, rate / 2, crest_db)
+        joined = EncoderWithHead(encoder, head, info)
+        weights |= head.state_dict(prefix="head.")
+        return FittedModel(
+            weights, lambda: joined.one_file(self._probe(partition, info)), joined, losses
+        )
+
+    def _encoder(self, partition: Partition) -> Encoder:
+        requirements = self._requirements(partition)
+        if (window_s := requirements.sounds.window_s) not in self._encoders:
+            transfer, _ = self.spec.settings(self.changes)
+            self._encoders = {window_s: open_encoder(self.spec, transfer, window_s)}
+        encoder = self._encoders[window_s]
+        self._check_band(
+            encoder.name, encoder.sample_rate / 2, requirements, "Leave out --backbone"
+        )
+        return encoder
+
+    def _visit(
+        self,
+        encoder: Encoder,
+        partition: Partition,
+        visitor: Callable[[int, Samples], Result],
+        title: str,
+    ) -> list[Result]:
+        clips, stats = (
+            [own[i] for i in partition.fit] for own in (self.corpus.clips, self.corpus.stats)
+        )
+        return training_windows.visit_windows(encoder, clips, stats, visitor, title)
+
+    def _head(
+        self, encoder: Encoder, partition: Partition, description: str
+    ) -> tuple[RidgeHead, float]:
+        """Also gives how far a typical clip's peak lies over its median level."""
+        targets, (transfer, _) = (
+            self.corpus.targets[partition.fit],
+            self.spec.settings(self.changes),
+        )
+        copies = range(1 + training_windows.copies_for(targets, transfer.fill_to))
+
+        def embedded(_: int, windows: Samples) -> tuple[Samples, float]:
+            rows = np.concatenate([encoder.embed(windows, copy) for copy in copies])
+            return rows, training_windows.crest_db(windows, encoder.sample_rate)
+
+        noises = encoder.embed(training_windows.plain_noises(encoder.window))
+        by_clip, crests_db = zip(
+            *self._visit(encoder, partition, embedded, description), strict=True
+        )
+        cache.evict(cache_folder(), 0)
+        rows = np.array([len(own) for own in by_clip])
+        parts = (
+            encoder.model.parts()
+            if isinstance(encoder.model, LayerPooling)
+            else [(noises.shape[1], 1.0)]
+        )
+        head = fit_head(
+            torch.from_numpy(np.concatenate(by_clip)),
+            torch.from_numpy(targets.repeat(rows, 0)),
+            torch.from_numpy(training_windows.row_weights(targets, rows)),
+            parts,
+            torch.from_numpy(noises),
+            transfer.ridge,
+            self.corpus.multi_label,
+        )
+        return head, float(np.median(crests_db))
+
+    def _tuned(
+        self,
+        encoder: Encoder,
+        head: RidgeHead,
+        tuning: FineTuningSettings,
+        partition: Partition,
+        title: str,
+        store: Path,
+    ) -> tuple[LayerPooling, list[float]]:
+        assert isinstance(encoder.model, LayerPooling)
+        targets, lock = self.corpus.targets[partition.fit], threading.Lock()
+        # The audio may be larger than memory.
+        with tempfile.TemporaryFile(dir=cache_folder()) as file:
+
+            def stored(_: int, windows: Samples) -> range:
+                with lock:
+                    first = file.tell() // windows[0].nbytes
+                    file.write(windows.data)
+                return range(first, first + len(windows))
+
+            places = self._visit(encoder, partition, stored, "Reading audio")
+            file.flush()
+            audio = np.memmap(file, np.float32, "r").reshape(-1, encoder.window)
+            rows = np.array([len(own) for own in places])
+            tuner = FineTuner(
+                encoder.name,
+                encoder.model,
+                head,
+                (
+                    [audio[place] for own in places for place in own],
+                    targets.repeat(rows, 0),
+                    training_windows.row_weights(targets, rows),
+                ),
+                self.corpus.multi_label,
+                tuning,
+                self.seed,
+                choose_hardware(self.device, "auto"),
+            )
+            losses, _ = run_steps(
+                tuner, f"{title}, fine-tuning", None, self._steps(partition, store)
+            )
+        return tuner.pooled.cpu().requires_grad_(False), losses

@@ -1,0 +1,153 @@
+"""Scores of held-out clips."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import average_precision_score
+
+from earmark.datasets.clips import ABSENT, MASKED, PRESENT, Indices, Targets, strata_of
+from earmark.evaluation.intervals import Floats, difference_interval, share_interval
+
+
+@dataclass(frozen=True)
+class ClipPredictions:
+    """What a model said about test clips. A clip that was tested twice has two rows."""
+
+    targets: Targets
+    scores: Floats
+    answers: NDArray[np.bool_]
+    """`(clips, classes)`: the best class or, with several labels, all that pass their threshold."""
+    groups: Indices
+    folds: Indices
+
+    @property
+    def best(self) -> Indices:
+        """The best answered class, or -1."""
+        ranked = np.where(self.answers, self.scores, -1).argmax(1)
+        return np.where(self.answers.any(1), ranked, -1)
+
+    @property
+    def hits(self) -> Floats:
+        """1 if the best answer is among a clip's labels; without labels, if no answer is wrong."""
+        present = self.targets == PRESENT
+        named = (self.best >= 0) & present[np.arange(len(present)), self.best]
+        quiet = ~(self.answers & (self.targets == ABSENT)).any(1)
+        return np.where(present.any(1), named, quiet).astype(float)
+
+
+def score_clips(
+    outcomes: ClipPredictions, labels: Sequence[str], multi_label: bool, by_fold: bool
+) -> dict[str, Any]:
+    """With `by_fold`, the headline figures are means over folds; otherwise clips are pooled."""
+    hits = outcomes.hits
+    folds = outcomes.folds if by_fold else np.zeros_like(outcomes.folds)
+    plain, balanced = _equal_shares(folds), _balanced_weights(folds, strata_of(outcomes.targets))
+    classes = _per_class(outcomes.targets, outcomes.answers)
+    fold_f1 = [
+        np.nanmean(_per_class(outcomes.targets[rows], outcomes.answers[rows])["f1"])
+        for rows in (folds == fold for fold in np.unique(folds))
+        if (outcomes.targets[rows] == PRESENT).any()
+    ]
+    scores: dict[str, Any] = {
+        "accuracy": _mean(hits, plain),
+        "accuracy_interval": share_interval(hits, plain, outcomes.groups),
+        "balanced_accuracy": _mean(hits, balanced),
+        "balanced_accuracy_interval": share_interval(hits, balanced, outcomes.groups),
+        "macro_f1": float(np.mean(fold_f1)) if fold_f1 else None,
+    }
+    scores["trivial"] = _trivial_scores(outcomes.targets, plain, balanced, scores, multi_label)
+    if multi_label:
+        classes["average_precision"] = precisions = _average_precisions(outcomes)
+        known = precisions[~np.isnan(precisions)]
+        scores["mean_average_precision"] = float(known.mean()) if len(known) else None
+    else:
+        scores["calibration_error"] = calibration_error(outcomes.scores.max(1), hits)
+    scores["classes"] = {
+        label: {
+            name: None if np.isnan(v[index]) else v[index].item() for name, v in classes.items()
+        }
+        for index, label in enumerate(labels)
+    }
+    return scores
+
+
+def _trivial_scores(
+    targets: Targets, plain: Floats, balanced: Floats, scores: dict[str, Any], multi_label: bool
+) -> dict[str, Any]:
+    """The best that one answer for every clip would score, and where the model does no better."""
+    present = targets == PRESENT
+    unlabelled = ~present.any(1, keepdims=True)
+    hits = np.hstack([present | (unlabelled & (targets != ABSENT)), unlabelled & multi_label])
+    best = {
+        name: round(float((weights @ hits).max() / weights.sum()), 12)
+        for name, weights in (("balanced_accuracy", balanced), ("accuracy", plain))
+    }
+    # Chance alone lifts half of all useless models over the trivial balanced accuracy.
+    reached = {**scores, "balanced_accuracy": scores["balanced_accuracy_interval"][0]}
+    # Where every test clip has one answer, nothing could do better.
+    return {**best, "not_beaten_in": [name for name in best if reached[name] <= best[name] < 1]}
+
+
+def reliability(confidences: Floats, hits: Floats, bins: int = 10) -> Floats:
+    """Rows of mean confidence, accuracy and share of the clips, in bins of equal mass."""
+    parts = np.array_split(np.argsort(confidences, kind="stable"), min(bins, len(hits)))
+    return np.array([(confidences[p].mean(), hits[p].mean(), len(p) / len(hits)) for p in parts])
+
+
+def calibration_error(confidences: Floats, hits: Floats) -> float:
+    promised, kept, shares = reliability(confidences, hits).T
+    return float(np.abs(promised - kept) @ shares)
+
+
+def paired_difference(outcomes: ClipPredictions, baseline: ClipPredictions) -> dict[str, Any]:
+    """How much more accurate one model is than another that answered for the same clips."""
+    differences, weights = outcomes.hits - baseline.hits, _equal_shares(outcomes.folds)
+    return {
+        "difference": _mean(differences, weights),
+        "interval": difference_interval(differences, weights, outcomes.groups),
+    }
+
+
+def _mean(values: Floats, weights: Floats) -> float:
+    # Rounded, so that 95 of 100 is 0.95 and not a hair under it.
+    return round(float(np.average(values, weights=weights)), 12)
+
+
+def _equal_shares(keys: Indices) -> Floats:
+    """Weights that add up to 1 for each key."""
+    shares: Floats = 1 / np.bincount(keys)[keys]
+    return shares
+
+
+def _balanced_weights(folds: Indices, strata: Indices) -> Floats:
+    within = _equal_shares(folds * (strata.max() + 1) + strata)
+    weights: Floats = within / np.bincount(folds, within)[folds]
+    return weights
+
+
+def _per_class(targets: Targets, answers: NDArray[np.bool_]) -> dict[str, np.ndarray]:
+    """Counted here because scikit-learn's metrics have no mask. Untested classes get NaN."""
+    clips = (targets == PRESENT).sum(0)
+    right = (answers & (targets == PRESENT)).sum(0)
+    answered = (answers & (targets != MASKED)).sum(0)
+    tested = np.where(clips > 0, 1.0, np.nan)
+    return {
+        "clips": clips,
+        "precision": tested * right / np.maximum(answered, 1),
+        "recall": tested * right / np.maximum(clips, 1),
+        "f1": tested * 2 * right / np.maximum(clips + answered, 1),
+    }
+
+
+def _average_precisions(outcomes: ClipPredictions) -> np.ndarray:
+    return np.array(
+        [
+            average_precision_score(truth[truth != MASKED], scores[truth != MASKED])
+            if PRESENT in truth
+            else np.nan
+            for truth, scores in zip(outcomes.targets.T, outcomes.scores.T, strict=True)
+        ]
+    )

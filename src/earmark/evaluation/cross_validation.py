@@ -1,0 +1,148 @@
+"""From the rounds' answers to the figures of `metrics.json`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from earmark.datasets.clips import PRESENT, Indices
+from earmark.datasets.corpus import Corpus
+from earmark.datasets.splits import SplitPlan, leaking_groups
+from earmark.evaluation.calibration import calibrate
+from earmark.evaluation.clip_metrics import ClipPredictions, score_clips
+from earmark.evaluation.clip_scoring import prediction_rows
+from earmark.evaluation.event_metrics import score_events
+from earmark.evaluation.held_out import HeldOutScores
+from earmark.evaluation.threshold_sweep import empty_sweep
+from earmark.inference.model_info import Calibration
+from earmark.messages import count
+
+_FEW_SOURCES, _FEW_CLIPS = 10, 15
+NO_SCORE: dict[str, Any] = {
+    "accuracy": None,
+    "balanced_accuracy": None,
+    "macro_f1": None,
+    "classes": {},
+}
+
+
+def calibration_for(
+    held: HeldOutScores, partitions: Sequence[HeldOutScores], corpus: Corpus
+) -> Calibration:
+    """From the round's calibration clips, or else other rounds'; never from its test clips."""
+    sources = [(held, held.calibration)]
+    if not len(held.partition.calibration):
+        others = [other for other in partitions if other is not held]
+        sources += [(other, part) for other in others for part in (other.calibration, other.test)]
+    columns, events = [], empty_sweep(len(corpus.labels))
+    for source, part in sources:
+        fair, answers = (
+            ~np.isin(part.clips, np.union1d(held.partition.test, held.partition.purged)),
+            part.answers,
+        )
+        usable = fair & answers.audible & _learnable(corpus, source.partition.fit, part.clips)
+        columns.append(
+            (answers.logits[usable], answers.peaks[usable], corpus.targets[part.clips[usable]])
+        )
+        if fair.all():
+            events += part.events
+    logits, peaks, targets = map(np.concatenate, zip(*columns, strict=True))
+    has_background = corpus.has_background(held.partition.fit)
+    fitted = calibrate(logits, peaks, targets, corpus.multi_label, has_background)
+    if not corpus.dataset.annotated:
+        return fitted
+    return replace(fitted, event_thresholds=events.best_thresholds(fitted.event_thresholds))
+
+
+def _learnable(corpus: Corpus, fit: Indices, clips: Indices) -> np.ndarray:
+    """A clip of classes that the model was never shown says nothing about the model."""
+    present = corpus.targets[clips] == PRESENT
+    taught = (corpus.targets[fit] == PRESENT).any(0)
+    learnable: np.ndarray = (present & taught).any(1) | ~present.any(1)
+    return learnable
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    metrics: dict[str, Any]
+    rows: list[dict[str, object]]
+    outcomes: ClipPredictions | None
+    clips: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
+    """The clip of each row."""
+
+
+def score_partitions(
+    corpus: Corpus, repeats: Sequence[Sequence[HeldOutScores]], by_fold: bool
+) -> Evaluation:
+    """`repeats` holds the rounds of one plan, once for each seed."""
+    parts: list[tuple[np.ndarray, ...]] = []
+    folds: list[dict[str, Any]] = []
+    event_counts, hours = [], 0.0
+    for partitions in repeats:
+        for held in partitions:
+            kept = _learnable(corpus, held.partition.fit, held.partition.test)
+            if kept.any():
+                calibration = calibration_for(held, partitions, corpus)
+                scores, answers = held.test.answers.decided(calibration, corpus.multi_label)
+                event_counts.append(held.test.events.at(calibration.event_thresholds))
+                hours += held.test.events.hours
+                number = np.full(kept.sum(), len(parts))
+                parts.append((held.partition.test[kept], scores[kept], answers[kept], number))
+                folds.append({"fold": held.partition.name, "fit_clips": len(held.partition.fit)})
+    if not parts:
+        return Evaluation(dict(NO_SCORE), [], None)
+    clips, scores, answers, numbers = map(np.concatenate, zip(*parts, strict=True))
+    outcomes = ClipPredictions(
+        corpus.targets[clips], scores, answers, corpus.groups.index[clips], numbers
+    )
+    sizes, hits = np.bincount(numbers), np.bincount(numbers, outcomes.hits)
+    for fold, size, right in zip(folds, sizes.tolist(), hits.tolist(), strict=True):
+        fold.update(test_clips=size, accuracy=right / size)
+    metrics = score_clips(outcomes, corpus.labels, corpus.multi_label, by_fold)
+    metrics |= {"test_clips": len(np.unique(clips)), "folds": folds}
+    if hours:
+        metrics["events"] = score_events(np.sum(event_counts, axis=0), hours, corpus.labels)
+    if untaught := len(np.setdiff1d(np.concatenate([h.partition.test for h in repeats[0]]), clips)):
+        metrics["left_out"] = {"their class has no training clip": untaught}
+    names = [folds[number]["fold"] for number in numbers]
+    rows = prediction_rows([corpus.clips[i] for i in clips], names, outcomes, corpus.labels)
+    return Evaluation(metrics, rows, outcomes, clips)
+
+
+def advice(corpus: Corpus, is_pretrained: bool) -> list[str]:
+    """For a small set: what would help most."""
+    present = (corpus.targets == PRESENT).T
+    clips = np.median(present.sum(1))
+    sources = np.median([len(np.unique(corpus.groups.index[own])) for own in present])
+    found = []
+    if sources < _FEW_SOURCES:
+        found.append(
+            f"A typical class has {count(int(sources), 'source')}, so the score is rough. "
+            "New recordings help more than further cuts of these."
+        )
+    if clips < _FEW_CLIPS and not is_pretrained:
+        found.append(
+            f"With {count(int(clips), 'clip')} a class, try a pretrained model: "
+            "--backbone whisper-small."
+        )
+    return found
+
+
+def split_summary(corpus: Corpus, plan: SplitPlan, method: str) -> dict[str, Any]:
+    groups, clips = leaking_groups(plan.partitions, corpus.groups.index)
+    return {
+        "multi_label": corpus.multi_label,
+        "split": {
+            "method": method,
+            "scored_on": plan.description,
+            "groups": corpus.groups.description,
+            "leaky": method == "random" or groups > 0,
+            "leaking_groups": groups,
+            "leaking_test_clips": clips,
+            "purged_clips": len(np.unique(np.concatenate([one.purged for one in plan.partitions]))),
+            "shared_sources": corpus.groups.shared_sources,
+        },
+        "single_source_classes": corpus.single_source_classes,
+        "failures": list(corpus.failures),
+    }

@@ -1,0 +1,64 @@
+"""A round's answers for the clips and recordings that its model was not fitted on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from earmark.datasets.clips import Indices
+from earmark.datasets.corpus import Corpus
+from earmark.datasets.splits import Partition
+from earmark.evaluation.clip_scoring import ClipLogits, logits_of_clips
+from earmark.evaluation.threshold_sweep import ThresholdSweep, annotated_files, sweep
+from earmark.inference.classifier import Classifier
+
+_ROLES = ("calibration", "test")
+
+
+@dataclass(frozen=True)
+class SubsetScores:
+    clips: Indices
+    answers: ClipLogits
+    events: ThresholdSweep
+
+    @classmethod
+    def scored(
+        cls, classifier: Classifier, corpus: Corpus, clips: Indices, fit: Indices
+    ) -> "SubsetScores":
+        answers = logits_of_clips(classifier.session, [corpus.clips[index] for index in clips])
+        seen = set(annotated_files(corpus.dataset, fit))
+        files = [path for path in annotated_files(corpus.dataset, clips) if path not in seen]
+        return cls(clips, answers, sweep(classifier, corpus.dataset, files))
+
+
+@dataclass(frozen=True)
+class HeldOutScores:
+    partition: Partition
+    calibration: SubsetScores
+    test: SubsetScores
+    losses: list[float]
+    curve: list[float]
+    """Test accuracy after each epoch, where a study asks for it. Nothing is ever chosen by it."""
+
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        arrays = {"losses": self.losses, "curve": self.curve}
+        for role, part in zip(_ROLES, (self.calibration, self.test), strict=True):
+            fields = vars(part.answers) | vars(part.events)
+            arrays |= {f"{role}/{name}": values for name, values in fields.items()}
+        return {name: np.array(values) for name, values in arrays.items()}
+
+    @classmethod
+    def from_arrays(cls, partition: Partition, stored: dict[str, np.ndarray]) -> "HeldOutScores":
+        def part(role: str) -> SubsetScores:
+            logits, audible, peaks, counts, hours = (
+                stored[f"{role}/{name}"]
+                for name in ("logits", "audible", "peaks", "counts", "hours")
+            )
+            answers = ClipLogits(logits, audible, peaks)
+            return SubsetScores(
+                getattr(partition, role), answers, ThresholdSweep(counts, hours.item())
+            )
+
+        calibration, test = map(part, _ROLES)
+        return cls(
+            partition, calibration, test, stored["losses"].tolist(), stored["curve"].tolist()
+        )

@@ -1,0 +1,106 @@
+"""A model file, opened in ONNX Runtime."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from earmark.audio.decode import Samples
+from earmark.errors import EarmarkError, UsageError, first_line
+from earmark.inference.chunks import WindowSpec
+from earmark.inference.model_info import AUDIO, INFO_KEY, LOGITS, WINDOW_LOGITS, ModelInfo
+
+_LARGE_BLOCK_BYTES = 16 << 20
+_CPU = "CPUExecutionProvider"
+_PROVIDERS = {"cpu": _CPU, "cuda": "CUDAExecutionProvider", "mps": "CoreMLExecutionProvider"}
+_NOT_A_MODEL = ("INVALID_PROTOBUF", "No graph was found")
+
+
+def _providers(device: str) -> list[tuple[str, dict[str, str]]]:
+    kind, _, number = device.partition(":")
+    if _PROVIDERS.get(kind) not in onnxruntime.get_available_providers():
+        raise UsageError(
+            f"The device '{device}' is not available for prediction. "
+            "Use cpu, mps on a Mac, or cuda with onnxruntime-gpu in place of onnxruntime."
+        )
+    # TF32 would round the Fourier transform, and with it drown the quiet bands.
+    options = {"device_id": number or "0", "use_tf32": "0"} if kind == "cuda" else {}
+    return list({_PROVIDERS[kind]: options, _CPU: {}}.items())
+
+
+def _opening_error(name: str, device: str, error: Exception) -> EarmarkError:
+    cause = first_line(error)
+    if any(sign in cause for sign in _NOT_A_MODEL):
+        return EarmarkError(f"{name}: damaged, or not an ONNX model.")
+    remedy = (
+        "It may need a newer onnxruntime" if device == "cpu" else "Check its drivers, or use cpu"
+    )
+    return EarmarkError(f"{name}: ONNX Runtime cannot open it on {device} ({cause}). {remedy}.")
+
+
+class OnnxSession:
+    """An ONNX model's session. Safe to call from several threads.
+
+    Args:
+        model: The file's content.
+        name: What messages call it.
+        threads: How many one call may use.
+        device: `cpu`, `mps`, `cuda` or `cuda:N`.
+
+    Raises:
+        EarmarkError: The file is damaged, or cannot be opened on the device.
+    """
+
+    def __init__(self, model: bytes, name: str, threads: int, device: str = "cpu") -> None:
+        providers = _providers(device)
+        # Without this it misses the CUDA libraries that pip installed. It exists from 1.21 on.
+        if device.startswith("cuda") and hasattr(onnxruntime, "preload_dlls"):
+            with redirect_stdout(sys.stderr):  # It prints, and results may go to standard output.
+                onnxruntime.preload_dlls()
+        # Once glibc has freed a block this large, it reuses smaller ones. Otherwise every chunk's
+        # arrays come fresh from the system, which takes some 5% of `detect`'s time.
+        np.empty(_LARGE_BLOCK_BYTES, np.uint8)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4
+        # Spinning threads would take the cores from decoding.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            self._session = onnxruntime.InferenceSession(
+                model, options, providers, enable_fallback=False
+            )
+        except Exception as error:  # ONNX Runtime's errors share no other base class.
+            raise _opening_error(name, device, error) from error
+        if providers[0][0] not in self._session.get_providers():
+            raise UsageError(f"ONNX Runtime could not start on {device}. Check its drivers.")
+        self._name = name
+
+    def run(self, audio: Samples, outputs: Sequence[str]) -> list[Any]:
+        """`audio` is `(batch, channels, samples)`."""
+        try:
+            return list(self._session.run(list(outputs), {AUDIO: audio}))
+        except Exception as error:
+            cause = first_line(error)
+            raise EarmarkError(
+                f"{self._name}: fails on {audio.shape} samples ({cause})."
+            ) from error
+
+
+class ModelSession(OnnxSession):
+    """A graph that keeps to the contract."""
+
+    def __init__(self, model: bytes, name: str, threads: int, device: str = "cpu") -> None:
+        super().__init__(model, name, threads, device)
+        self.metadata = self._session.get_modelmeta().custom_metadata_map
+        shapes = {output.name: output.shape for output in self._session.get_outputs()}
+        if INFO_KEY not in self.metadata or LOGITS not in shapes:
+            raise EarmarkError(f"{name}: an ONNX model, but not one that earmark made.")
+        info = self.info = ModelInfo.from_json(self.metadata[INFO_KEY], name)
+        self.outputs = tuple(shapes)
+        context = max(info.context, info.hop) * (WINDOW_LOGITS in shapes)
+        self.window_spec = WindowSpec(info.window, info.hop, context, info.channels)
+        if isinstance(width := shapes[LOGITS][-1], int) and width != len(self.info.labels):
+            raise EarmarkError(f"{name}: its labels do not match its outputs.")

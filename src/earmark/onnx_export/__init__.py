@@ -1,0 +1,1 @@
+"""Making ONNX files: converting from torch, joining graphs and quantising them."""

@@ -1,0 +1,148 @@
+"""From a torch model to one ONNX file, which is reloaded and compared before anyone gets it."""
+
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+
+from earmark.audio.decode import Samples
+from earmark.errors import EarmarkError, first_line
+from earmark.inference.chunks import WindowSpec
+from earmark.inference.model_info import (
+    AUDIO,
+    INFO_KEY,
+    STEP_LOGITS,
+    WINDOW_LOGITS,
+    ModelInfo,
+)
+from earmark.inference.session import ModelSession
+from earmark.models.spec import SoundModel
+
+OPSET = 17
+_TOLERANCE = 0.01
+
+
+class _AllOutputs(nn.Module):
+    def __init__(self, model: SoundModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, audio: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.model.describe(audio).values())
+
+
+def window_spec_of(model: SoundModel) -> WindowSpec:
+    front, network = model.front_end, model.network
+    if not network.stride_frames:
+        return WindowSpec.half_overlapping(front.window, front.channels)
+    hop = network.stride_frames * front.hop_length
+    reach = network.context_frames * front.hop_length + model.log_mel.fft_length
+    return WindowSpec(front.window, hop, -(-reach // hop) * hop, front.channels)
+
+
+def export(model: SoundModel, info: ModelInfo, probe: Samples) -> bytes:
+    """`probe` holds a few windows `(batch, channels, samples)` to compare the two on."""
+    graph = with_metadata(_convert(model, info), info)
+    session = ModelSession(graph, info.name, threads=1)
+    # Tracing used two windows; other sizes show whether the graph took that for granted.
+    inputs = [probe, probe[:1]]
+    if WINDOW_LOGITS in session.outputs:
+        inputs.append(np.concatenate(list(probe), axis=1)[None])
+    for audio in inputs:
+        _compare(model, session, audio)
+    return graph
+
+
+def with_metadata(graph: bytes, info: ModelInfo, others: Mapping[str, str] | None = None) -> bytes:
+    proto = onnx.load_from_string(graph)
+    onnx.helper.set_model_props(proto, {INFO_KEY: info.to_json(), **(others or {})})
+    return bytes(proto.SerializeToString())
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporters warn of what might go wrong; the comparison afterwards finds what did."""
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def _convert(model: SoundModel, info: ModelInfo) -> bytes:
+    example = torch.zeros(2, info.channels, info.window)
+    converter = export_by_tracing if model.network.is_built_in else _by_torch_export
+    with _quietly():
+        try:
+            return converter(_AllOutputs(model).eval(), example, list(model.describe(example)))
+        except Exception as error:  # A user's network can fail in any way.
+            cause = first_line(error.__cause__ or error)
+            raise EarmarkError(f"{info.name} cannot be exported to ONNX: {cause}") from error
+
+
+@_quietly()
+def export_by_tracing(module: nn.Module, example: Tensor, outputs: list[str]) -> bytes:
+    """Several times faster than the newer exporter, which counts when every fold is exported."""
+    axes = {name: {0: "batch"} for name in (AUDIO, *outputs)}
+    if WINDOW_LOGITS in outputs:
+        axes[AUDIO][2], axes[WINDOW_LOGITS][1] = "samples", "windows"
+        axes[STEP_LOGITS][1] = "steps"
+    file = io.BytesIO()
+    torch.onnx.export(
+        module,
+        (example,),
+        file,  # type: ignore[arg-type]
+        dynamo=False,
+        opset_version=OPSET,
+        input_names=[AUDIO],
+        output_names=outputs,
+        dynamic_axes=axes,
+        do_constant_folding=False,  # It would store the Fourier basis.
+    )
+    return file.getvalue()
+
+
+def _by_torch_export(module: nn.Module, example: Tensor, outputs: list[str]) -> bytes:
+    """Knows far more operations than tracing does."""
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    program = torch.onnx.export(
+        module,
+        (example,),
+        input_names=[AUDIO],
+        output_names=outputs,
+        dynamic_shapes=({0: "batch"},),
+        optimize=False,
+        verbose=False,
+    )
+    assert program is not None
+    proto = program.model_proto
+    for node in proto.graph.node:
+        node.ClearField("metadata_props")  # Stack traces, with the user's file paths.
+    return bytes(proto.SerializeToString())
+
+
+def _compare(model: SoundModel, session: ModelSession, audio: Samples) -> None:
+    with torch.no_grad():
+        expected = model.describe(torch.from_numpy(audio))
+    try:
+        found = session.run(audio, list(expected))
+    except EarmarkError as error:
+        raise EarmarkError(f"The export of {error}") from error
+    check_outputs_match(
+        session.info.name, {key: value.numpy() for key, value in expected.items()}, found
+    )
+
+
+def check_outputs_match(
+    name: str, expected: Mapping[str, Samples], found: Sequence[Samples]
+) -> None:
+    for (output, wanted), got in zip(expected.items(), found, strict=True):
+        allowed = _TOLERANCE * (1 + np.abs(wanted).max())
+        if got.shape != wanted.shape or not np.abs(got - wanted).max() <= allowed:
+            raise EarmarkError(
+                f"{name}: the exported {output} differ from the network's, so no model was saved. "
+                "Avoid random draws and branches on values in its forward pass."
+            )
