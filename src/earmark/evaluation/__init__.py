@@ -1,1 +1,1 @@
-"""Scores, with intervals that respect groups."""
+"""Metrics, calibration, thresholds and cross-validation, with intervals that respect groups."""

@@ -14,18 +14,22 @@ from earmark.evaluation.intervals import Floats, difference_interval, share_inte
 
 @dataclass(frozen=True)
 class ClipPredictions:
-    """What a model said about test clips. A clip that was tested twice has two rows."""
+    """A model's predictions for test clips. A clip that was tested twice has two rows."""
 
     targets: Targets
+    """`(clips, classes)`: PRESENT, ABSENT or MASKED."""
     scores: Floats
+    """Calibrated probabilities, `(clips, classes)`."""
     answers: NDArray[np.bool_]
     """`(clips, classes)`: the best class or, with several labels, all that pass their threshold."""
     groups: Indices
+    """Each clip's source group."""
     folds: Indices
+    """The number of the fold in which each clip was tested."""
 
     @property
     def best(self) -> Indices:
-        """The best answered class, or -1."""
+        """For each clip, the predicted class with the highest score, or -1 if there is none."""
         ranked = np.where(self.answers, self.scores, -1).argmax(1)
         return np.where(self.answers.any(1), ranked, -1)
 
@@ -33,18 +37,28 @@ class ClipPredictions:
     def hits(self) -> Floats:
         """1 if the best answer is among a clip's labels; without labels, if no answer is wrong."""
         present = self.targets == PRESENT
-        named = (self.best >= 0) & present[np.arange(len(present)), self.best]
-        quiet = ~(self.answers & (self.targets == ABSENT)).any(1)
-        return np.where(present.any(1), named, quiet).astype(float)
+        is_correct = (self.best >= 0) & present[np.arange(len(present)), self.best]
+        has_no_false_alarm = ~(self.answers & (self.targets == ABSENT)).any(1)
+        return np.where(present.any(1), is_correct, has_no_false_alarm).astype(float)
 
 
 def score_clips(
     outcomes: ClipPredictions, labels: Sequence[str], multi_label: bool, by_fold: bool
 ) -> dict[str, Any]:
-    """With `by_fold`, the headline figures are means over folds; otherwise clips are pooled."""
+    """Compute the clip metrics of `metrics.json`, as shares from 0 to 1.
+
+    Args:
+        outcomes: The predictions.
+        labels: The classes' names.
+        multi_label: Whether to give average precision, in place of the calibration error.
+        by_fold: Whether the headline figures are means over folds. Otherwise clips are pooled.
+    """
     hits = outcomes.hits
     folds = outcomes.folds if by_fold else np.zeros_like(outcomes.folds)
-    plain, balanced = _equal_shares(folds), _balanced_weights(folds, strata_of(outcomes.targets))
+    clip_weights, balanced = (
+        _equal_shares(folds),
+        _balanced_weights(folds, strata_of(outcomes.targets)),
+    )
     classes = _per_class(outcomes.targets, outcomes.answers)
     fold_f1 = [
         np.nanmean(_per_class(outcomes.targets[rows], outcomes.answers[rows])["f1"])
@@ -52,13 +66,15 @@ def score_clips(
         if (outcomes.targets[rows] == PRESENT).any()
     ]
     scores: dict[str, Any] = {
-        "accuracy": _mean(hits, plain),
-        "accuracy_interval": share_interval(hits, plain, outcomes.groups),
+        "accuracy": _mean(hits, clip_weights),
+        "accuracy_interval": share_interval(hits, clip_weights, outcomes.groups),
         "balanced_accuracy": _mean(hits, balanced),
         "balanced_accuracy_interval": share_interval(hits, balanced, outcomes.groups),
         "macro_f1": float(np.mean(fold_f1)) if fold_f1 else None,
     }
-    scores["trivial"] = _trivial_scores(outcomes.targets, plain, balanced, scores, multi_label)
+    scores["trivial"] = _trivial_scores(
+        outcomes.targets, clip_weights, balanced, scores, multi_label
+    )
     if multi_label:
         classes["average_precision"] = precisions = _average_precisions(outcomes)
         known = precisions[~np.isnan(precisions)]
@@ -75,15 +91,19 @@ def score_clips(
 
 
 def _trivial_scores(
-    targets: Targets, plain: Floats, balanced: Floats, scores: dict[str, Any], multi_label: bool
+    targets: Targets,
+    clip_weights: Floats,
+    balanced: Floats,
+    scores: dict[str, Any],
+    multi_label: bool,
 ) -> dict[str, Any]:
-    """The best that one answer for every clip would score, and where the model does no better."""
+    """Score the best constant prediction, and list the metrics in which it is not beaten."""
     present = targets == PRESENT
     unlabelled = ~present.any(1, keepdims=True)
     hits = np.hstack([present | (unlabelled & (targets != ABSENT)), unlabelled & multi_label])
     best = {
         name: round(float((weights @ hits).max() / weights.sum()), 12)
-        for name, weights in (("balanced_accuracy", balanced), ("accuracy", plain))
+        for name, weights in (("balanced_accuracy", balanced), ("accuracy", clip_weights))
     }
     # Chance alone lifts half of all useless models over the trivial balanced accuracy.
     reached = {**scores, "balanced_accuracy": scores["balanced_accuracy_interval"][0]}
@@ -92,18 +112,22 @@ def _trivial_scores(
 
 
 def reliability(confidences: Floats, hits: Floats, bins: int = 10) -> Floats:
-    """Rows of mean confidence, accuracy and share of the clips, in bins of equal mass."""
+    """Return a reliability diagram of each clip's `confidences` and `hits` (1 or 0).
+
+    Each row is one of up to `bins` bins of equal mass: mean confidence, accuracy, share of clips.
+    """
     parts = np.array_split(np.argsort(confidences, kind="stable"), min(bins, len(hits)))
     return np.array([(confidences[p].mean(), hits[p].mean(), len(p) / len(hits)) for p in parts])
 
 
 def calibration_error(confidences: Floats, hits: Floats) -> float:
-    promised, kept, shares = reliability(confidences, hits).T
-    return float(np.abs(promised - kept) @ shares)
+    """Return the expected calibration error of `confidences` against `hits` (1 or 0)."""
+    confidence, accuracy, shares = reliability(confidences, hits).T
+    return float(np.abs(confidence - accuracy) @ shares)
 
 
 def paired_difference(outcomes: ClipPredictions, baseline: ClipPredictions) -> dict[str, Any]:
-    """How much more accurate one model is than another that answered for the same clips."""
+    """Return the accuracy of `outcomes` minus `baseline` on the same clips, with its interval."""
     differences, weights = outcomes.hits - baseline.hits, _equal_shares(outcomes.folds)
     return {
         "difference": _mean(differences, weights),

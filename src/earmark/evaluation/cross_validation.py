@@ -1,4 +1,4 @@
-"""From the rounds' answers to the figures of `metrics.json`."""
+"""From each partition's held-out predictions to the figures of `metrics.json`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,7 @@ from earmark.evaluation.threshold_sweep import empty_sweep
 from earmark.inference.model_info import Calibration
 from earmark.messages import count
 
-_FEW_SOURCES, _FEW_CLIPS = 10, 15
+_FEW_SOURCES, _FEW_CLIPS = 10, 15  # A median class with fewer than these prompts advice.
 NO_SCORE: dict[str, Any] = {
     "accuracy": None,
     "balanced_accuracy": None,
@@ -30,22 +30,28 @@ NO_SCORE: dict[str, Any] = {
 def calibration_for(
     held: HeldOutScores, partitions: Sequence[HeldOutScores], corpus: Corpus
 ) -> Calibration:
-    """From the round's calibration clips, or else other rounds'; never from its test clips."""
+    """Calibrate the model of one partition, `held`, without using its test clips.
+
+    Its own calibration clips are used or, if it has none, held-out clips of the other `partitions`
+    of `corpus`.
+    """
     sources = [(held, held.calibration)]
     if not len(held.partition.calibration):
         others = [other for other in partitions if other is not held]
         sources += [(other, part) for other in others for part in (other.calibration, other.test)]
     columns, events = [], empty_sweep(len(corpus.labels))
     for source, part in sources:
-        fair, answers = (
+        is_independent, answers = (
             ~np.isin(part.clips, np.union1d(held.partition.test, held.partition.purged)),
             part.answers,
         )
-        usable = fair & answers.audible & _learnable(corpus, source.partition.fit, part.clips)
+        usable = (
+            is_independent & answers.audible & _learnable(corpus, source.partition.fit, part.clips)
+        )
         columns.append(
             (answers.logits[usable], answers.peaks[usable], corpus.targets[part.clips[usable]])
         )
-        if fair.all():
+        if is_independent.all():
             events += part.events
     logits, peaks, targets = map(np.concatenate, zip(*columns, strict=True))
     has_background = corpus.has_background(held.partition.fit)
@@ -56,26 +62,37 @@ def calibration_for(
 
 
 def _learnable(corpus: Corpus, fit: Indices, clips: Indices) -> np.ndarray:
-    """A clip of classes that the model was never shown says nothing about the model."""
+    """Mask out the `clips` whose classes are all missing from `fit`, as they test nothing."""
     present = corpus.targets[clips] == PRESENT
-    taught = (corpus.targets[fit] == PRESENT).any(0)
-    learnable: np.ndarray = (present & taught).any(1) | ~present.any(1)
+    trained = (corpus.targets[fit] == PRESENT).any(0)
+    learnable: np.ndarray = (present & trained).any(1) | ~present.any(1)
     return learnable
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The result of scoring held-out clips."""
+
     metrics: dict[str, Any]
+    """The scores, as `metrics.json` holds them."""
     rows: list[dict[str, object]]
+    """The rows of `predictions.csv`."""
     outcomes: ClipPredictions | None
+    """`None` if no clip could be tested."""
     clips: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
-    """The clip of each row."""
+    """For each row, its clip's index in the corpus."""
 
 
 def score_partitions(
     corpus: Corpus, repeats: Sequence[Sequence[HeldOutScores]], by_fold: bool
 ) -> Evaluation:
-    """`repeats` holds the rounds of one plan, once for each seed."""
+    """Calibrate each partition's model, and score all of their test clips together.
+
+    Args:
+        corpus: The clips and their labels.
+        repeats: For each seed, the held-out scores of every partition of one plan.
+        by_fold: Whether the headline figures are means over folds. Otherwise clips are pooled.
+    """
     parts: list[tuple[np.ndarray, ...]] = []
     folds: list[dict[str, Any]] = []
     event_counts, hours = [], 0.0
@@ -103,15 +120,17 @@ def score_partitions(
     metrics |= {"test_clips": len(np.unique(clips)), "folds": folds}
     if hours:
         metrics["events"] = score_events(np.sum(event_counts, axis=0), hours, corpus.labels)
-    if untaught := len(np.setdiff1d(np.concatenate([h.partition.test for h in repeats[0]]), clips)):
-        metrics["left_out"] = {"their class has no training clip": untaught}
+    if untrained := len(
+        np.setdiff1d(np.concatenate([h.partition.test for h in repeats[0]]), clips)
+    ):
+        metrics["left_out"] = {"their class has no training clip": untrained}
     names = [folds[number]["fold"] for number in numbers]
     rows = prediction_rows([corpus.clips[i] for i in clips], names, outcomes, corpus.labels)
     return Evaluation(metrics, rows, outcomes, clips)
 
 
 def advice(corpus: Corpus, is_pretrained: bool) -> list[str]:
-    """For a small set: what would help most."""
+    """Return tips for a small `corpus`, suggesting a backbone unless the model `is_pretrained`."""
     present = (corpus.targets == PRESENT).T
     clips = np.median(present.sum(1))
     sources = np.median([len(np.unique(corpus.groups.index[own])) for own in present])
@@ -130,6 +149,7 @@ def advice(corpus: Corpus, is_pretrained: bool) -> list[str]:
 
 
 def split_summary(corpus: Corpus, plan: SplitPlan, method: str) -> dict[str, Any]:
+    """Describe for `metrics.json` how `plan` splits `corpus` by `method`, and whether it leaks."""
     groups, clips = leaking_groups(plan.partitions, corpus.groups.index)
     return {
         "multi_label": corpus.multi_label,

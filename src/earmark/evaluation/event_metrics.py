@@ -12,18 +12,19 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 Times = NDArray[np.float64]
 """`(events, 2)`: starts and ends in seconds, sorted by start."""
 Counts = NDArray[np.int64]
-"""The last axis holds the figures below."""
+"""The last axis has `KINDS` counts, at the indices below. Segments are 1 s long."""
 TRUE, FOUND, MATCHED, ONSETS_MATCHED, FALSE_ALARMS = range(5)
 TRUE_SEGMENTS, FOUND_SEGMENTS, SHARED_SEGMENTS = range(5, 8)
 KINDS = 8
 
-COLLAR_S, _OFFSET_SHARE = 0.2, 0.5
+COLLAR_S = 0.2  # The tolerance for onsets and offsets.
+_OFFSET_SHARE = 0.5  # An offset may also be wrong by this share of the true event's length.
 
 
 def count_events(true: Times, found: Times) -> Counts:
-    """For one class in one recording."""
+    """Return the `KINDS` counts for the `true` and `found` events of one class in one recording."""
     wanted, got = _segments(true), _segments(found)
-    matched = _matches(true, found)
+    matched = _match_counts(true, found)
     false_alarms = (~overlaps_any(found, true)).sum()
     return np.array(
         [len(true), len(found), *matched, false_alarms, len(wanted), len(got), len(wanted & got)]
@@ -31,16 +32,17 @@ def count_events(true: Times, found: Times) -> Counts:
 
 
 def overlaps_any(events: Times, others: Times) -> NDArray[np.bool_]:
-    reach = np.append(-np.inf, np.maximum.accumulate(others[:, 1]))
-    return reach[others[:, 0].searchsorted(events[:, 1])] >= events[:, 0]
+    """Return, for each of `events`, whether it overlaps one of `others`."""
+    latest_end = np.append(-np.inf, np.maximum.accumulate(others[:, 1]))
+    return latest_end[others[:, 0].searchsorted(events[:, 1])] >= events[:, 0]
 
 
 def _segments(events: Times) -> set[int]:
     return {n for start, end in events.tolist() for n in range(math.floor(start), math.ceil(end))}
 
 
-def _matches(true: Times, found: Times) -> tuple[int, int]:
-    """The most pairs that agree in onset and offset, and in onset alone."""
+def _match_counts(true: Times, found: Times) -> tuple[int, int]:
+    """Count the one-to-one matches in onset and offset, and those in onset alone."""
     first, last = (found[:, 0].searchsorted(true[:, 0] + side * 2 * COLLAR_S) for side in (-1, 1))
     rows = np.repeat(np.arange(len(true)), last - first)
     if not len(rows):
@@ -50,28 +52,33 @@ def _matches(true: Times, found: Times) -> tuple[int, int]:
     onsets = onset_error <= COLLAR_S
     both = onsets & (offset_error <= np.maximum(COLLAR_S, _OFFSET_SHARE * np.diff(true)[rows, 0]))
 
-    def most(agree: NDArray[np.bool_]) -> int:
+    def maximum_matching(agree: NDArray[np.bool_]) -> int:
         pairs = csr_array((agree[agree], (rows[agree], columns[agree])), (len(true), len(found)))
         return int((maximum_bipartite_matching(pairs) >= 0).sum())
 
-    return most(both), most(onsets)
+    return maximum_matching(both), maximum_matching(onsets)
 
 
 def f1(counts: Counts, right: int, true: int = TRUE, found: int = FOUND) -> Any:
+    """Return F1, from the indices in `counts` of the `right`, `true` and `found` numbers."""
     return 2 * counts[..., right] / np.maximum(counts[..., true] + counts[..., found], 1)
 
 
 def segment_f1(counts: Counts) -> Any:
+    """Return the segment-based F1 of `counts`."""
     return f1(counts, SHARED_SEGMENTS, TRUE_SEGMENTS, FOUND_SEGMENTS)
 
 
 def precision(counts: Counts) -> Any:
-    """The share of detections that overlap a true event of their class."""
+    """Return the share of detections in `counts` that overlap a true event of their class."""
     return (counts[..., FOUND] - counts[..., FALSE_ALARMS]) / np.maximum(counts[..., FOUND], 1)
 
 
 def score_events(counts: Counts, hours: float, labels: Sequence[str]) -> dict[str, Any]:
-    """`counts` is `(classes, KINDS)`. The headline figures pool all classes."""
+    """Compute the event metrics of `metrics.json`, for each of `labels` and micro-averaged.
+
+    `counts` is `(classes, KINDS)`, summed over `hours` of audio.
+    """
 
     def scores(own: Counts) -> dict[str, Any]:
         shares = {

@@ -22,50 +22,68 @@ from earmark.nn.dynamic_routing import Capsules
 from earmark.nn.gmm_routing import Activation
 from earmark.nn.pooled_norm import NormReluPool
 
-_CAPSULES = (512, 128, 128)
-_PRIMARY_WIDTH, _LSTM_STEPS = 32, 8
-_UNIT_DB, _DEPTH_DB = 20.0, 70.0
-_ROUTED_GAIN = 0.3
+_CAPSULES = (512, 128, 128)  # The output capsules of each routing layer.
+_PRIMARY_WIDTH = 32  # The length of a primary capsule's pose.
+_LSTM_STEPS = 8  # The last layer's capsules are grouped into a sequence of this length.
+_UNIT_DB = 20.0  # One unit of the network's input.
+_RANGE_DB = 70.0  # The input is floored this far under a window's peak.
+_ROUTED_GAIN = 0.3  # The weight of a routing layer's output beside its residual shortcut.
 
 
-def front_end(sounds: AudioStats) -> FrontEnd:
-    window_s = sounds.window_s if sounds.window_is_given else min(sounds.window_s, 4.0)
+def front_end(stats: AudioStats) -> FrontEnd:
+    """Return the paper's front end, with the window of `stats`: at most 4 s unless it was given."""
+    window_s = stats.window_s if stats.window_is_given else min(stats.window_s, 4.0)
     return FrontEnd(32000, window_s, frame_length=1000, hop_length=500, bands=128, unit_db=_UNIT_DB)
 
 
 @dataclass(frozen=True)
 class _Recurrent(Architecture):
     lstm_size: int = within(128, 1, 4096)
+    """The number of hidden units in the LSTM."""
     dropout: float = within(0.3, 0, 0.9)
+    """The dropout probability before the LSTM."""
 
 
 @dataclass(frozen=True)
 class CnnLstm(_Recurrent):
+    """The baseline: three convolutions with max pooling, and an LSTM."""
+
     def build(self, shape: InputShape) -> Network:
+        """Make an untrained network for `shape`."""
         return _LstmClassifier(_Convolutions(shape), self, shape.classes)
 
 
 @dataclass(frozen=True)
 class CapsuleLstm(_Recurrent):
+    """Three capsule layers with dynamic routing, and an LSTM."""
+
     capsule_width: int = within(16, 2, 256)
+    """The length of a capsule's pose."""
     iterations: int = within(3, 1, 20)
+    """The number of routing iterations."""
     primary: str = one_of("convolution", "frames")
     """What makes a frame's capsule: small convolutions around it, or its own mel bands."""
     shortcuts: bool = True
     """Whether the upper two routings add to their input, instead of replacing it."""
 
     def build(self, shape: InputShape) -> Network:
+        """Make an untrained network for `shape`."""
         return _CapsuleClassifier(_CapsuleStack(self, shape), self, shape.classes)
 
     def layer(self, in_width: int, capsules: int) -> nn.Module:
+        """Make a routing layer from poses of length `in_width` to `capsules` outputs."""
         return DynamicRouting(in_width, capsules, self.capsule_width, iterations=self.iterations)
 
 
 @dataclass(frozen=True)
 class CapsuleGmmLstm(CapsuleLstm):
+    """`CapsuleLstm` with routing by a Gaussian mixture."""
+
     activation: str = one_of("corrected", "printed")
+    """The formula of a capsule's activation. See `GMMRouting`."""
 
     def layer(self, in_width: int, capsules: int) -> nn.Module:
+        """Make a routing layer from poses of length `in_width` to `capsules` outputs."""
         return GMMRouting(
             in_width,
             capsules,
@@ -113,7 +131,7 @@ class _CapsuleStack(nn.Module):
         self.primary = nn.Identity() if plain else _primary_capsules(shape)
         widths = [shape.channels * shape.bands if plain else _PRIMARY_WIDTH, width, width]
         self.layers = nn.ModuleList(map(settings.layer, widths, _CAPSULES))
-        # Each capsule on its own: the part of a pose that all clips share would drown the rest.
+        # Each capsule is normalised separately, or its mean over all clips would dominate.
         self.norms = nn.ModuleList(nn.BatchNorm1d(width * number) for number in _CAPSULES)
         self.shortcuts, self.width = settings.shortcuts, _CAPSULES[-1] * width // _LSTM_STEPS
 
@@ -155,7 +173,7 @@ class _LstmClassifier(Network):
         self.head = nn.Linear(settings.lstm_size, classes)
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
-        return self._classify(self.encoder(_under_the_peak(features)))
+        return self._classify(self.encoder(_peak_normalised(features)))
 
     def _classify(self, sequence: Tensor) -> dict[str, Tensor]:
         # Many processors have no bfloat16 LSTM.
@@ -169,14 +187,14 @@ class _CapsuleClassifier(_LstmClassifier):
     encoder: _CapsuleStack
 
     def describe(self, features: Tensor) -> dict[str, Tensor]:
-        first, *_, last = self.encoder.route(_under_the_peak(features))
+        first, *_, last = self.encoder.route(_peak_normalised(features))
         outputs = self._classify(self.encoder.sequence(last))
         return {**outputs, "routing": first.routing, "activations": first.activations}
 
 
-def _under_the_peak(features: Tensor) -> Tensor:
-    """A recorder's gain says nothing about the class."""
-    return (features - features.amax((1, 2, 3), keepdim=True)).clamp_min(-_DEPTH_DB / _UNIT_DB) + 2
+def _peak_normalised(features: Tensor) -> Tensor:
+    """Subtract each window's peak level, since a recorder's gain says nothing about the class."""
+    return (features - features.amax((1, 2, 3), keepdim=True)).clamp_min(-_RANGE_DB / _UNIT_DB) + 2
 
 
 RECIPE = Recipe(

@@ -20,24 +20,29 @@ from earmark.models.spec import (
     Recipe,
 )
 
-_MAX_FRAME, _ORDINARY_RATE, _BANDS = 1024, 32000, 64
-_LEVEL_FRAMES, _UNIT_DB = 101, 20.0
-_OWN_STRIDE, _STEP_REACH = 8, 2
+_BANDS = 64
+_MAX_FRAME = 1024  # In samples.
+_ORDINARY_RATE = 32000  # Above this rate, in Hz, the knee of the mel scale moves up in proportion.
+_LEVEL_FRAMES = 101  # The length of the sliding maximum that gives the local level.
+_UNIT_DB = 20.0  # One unit of the network's input.
+_STRIDE_FRAMES = 8  # The convolutions' total stride in time, which is one step.
+_STEP_RADIUS = 2  # A step's logits pool this many steps on either side.
 _Settings = TypeVar("_Settings", FrontEnd, Recipe)
 
 
-def front_end(sounds: AudioStats) -> FrontEnd:
-    rate = sounds.sample_rate
-    low_hz, high_hz = sounds.band_hz or (20.0, rate / 2)
+def front_end(stats: AudioStats) -> FrontEnd:
+    """Choose a front end that suits the sample rate, window and frequency band in `stats`."""
+    rate = stats.sample_rate
+    low_hz, high_hz = stats.band_hz or (20.0, rate / 2)
     high_hz = min(high_hz, rate / 2)
     # A short window means short calls, which need a finer hop.
-    hop_s = min(max(sounds.window_s / 100, 0.005), 0.02)
+    hop_s = min(max(stats.window_s / 100, 0.005), 0.02)
     frame_s = max(0.032 if hop_s >= 0.01 else 0.016, _BANDS / 2 / max(high_hz - low_hz, 1))
-    # The exported transform is quick only for a length with factors.
+    # The exported transform is fast only for a length with small factors.
     frame = min(16 * max(round(frame_s * rate / 16), 1), _MAX_FRAME)
     return FrontEnd(
         rate,
-        sounds.window_s,
+        stats.window_s,
         frame_length=frame,
         hop_length=max(min(round(hop_s * rate), frame * 5 // 8), 4),
         bands=_BANDS,
@@ -51,66 +56,82 @@ def front_end(sounds: AudioStats) -> FrontEnd:
 
 @dataclass(frozen=True)
 class Compact(Architecture):
+    """A residual CNN with a head for whole windows and a head for each time step."""
+
     width: int = within(16, 2, 256)
+    """The channels of the first convolution. Those of later layers are multiples of it."""
     reach: int = within(1, 0, 6)
-    """Dilated layers over time. Each one more doubles the span over which order counts."""
+    """The number of dilated layers over time. Each about doubles the temporal context."""
     step_stride: int = within(1, 1, 8)
-    """Scores along a recording are given for every so many of the network's own steps."""
+    """The distance between scores along a recording, in steps of 8 frames."""
     dropout: float = within(0.2, 0, 0.9)
+    """The dropout probability before the window head."""
     depth_db: float = within(70.0, 10, 200)
-    """How far under the loudest moment nearby the network still looks."""
+    """The input is floored this far under the local peak level."""
     level_channel: bool = False
-    """Show the level to the first layer too. Only worth it where classes differ in level."""
+    """Whether the first layer gets the absolute level too, for classes that differ in level."""
 
     def build(self, shape: InputShape) -> Network:
+        """Make an untrained network for `shape`."""
         return CompactNetwork(self, shape)
 
 
 class CompactNetwork(Network):
+    """The network that the `Compact` `settings` describe, for inputs of `shape`."""
+
     def __init__(self, settings: Compact, shape: InputShape) -> None:
         super().__init__()
-        width, wide = settings.width, 12 * settings.width
-        self.every = settings.step_stride
-        self.stride_frames = _OWN_STRIDE * self.every
+        width, temporal_width = settings.width, 12 * settings.width
+        self.step_stride = settings.step_stride
+        self.stride_frames = _STRIDE_FRAMES * self.step_stride
         self.level_channel = settings.level_channel
         self.depth = settings.depth_db / _UNIT_DB
-        self.window_steps = (shape.frames - 1) // self.stride_frames * self.every + 1
+        self.window_steps = (shape.frames - 1) // self.stride_frames * self.step_stride + 1
         self.spectral = nn.Sequential(
-            _layer(shape.channels + settings.level_channel, width, (5, 5), stride=(2, 2)),
-            _layer(width, 2 * width, (3, 3), stride=(2, 2)),
-            _Residual(_layer(2 * width, 2 * width, (3, 3))),
-            _layer(2 * width, 4 * width, (3, 3), stride=(2, 2)),
-            _Residual(_layer(4 * width, 4 * width, (3, 3))),
-            _layer(4 * width, 6 * width, (3, 3), stride=(2, 1)),
+            _conv_block(shape.channels + settings.level_channel, width, (5, 5), stride=(2, 2)),
+            _conv_block(width, 2 * width, (3, 3), stride=(2, 2)),
+            _Residual(_conv_block(2 * width, 2 * width, (3, 3))),
+            _conv_block(2 * width, 4 * width, (3, 3), stride=(2, 2)),
+            _Residual(_conv_block(4 * width, 4 * width, (3, 3))),
+            _conv_block(4 * width, 6 * width, (3, 3), stride=(2, 1)),
         )
         folded = 6 * width * -(-shape.bands // 16)
         self.temporal = nn.Sequential(
-            _layer(folded + 1, wide, (1, 1)),
+            _conv_block(folded + 1, temporal_width, (1, 1)),
             *(
-                _Residual(_layer(wide, wide, (1, 3), dilation=2 << n))
+                _Residual(_conv_block(temporal_width, temporal_width, (1, 3), dilation=2 << n))
                 for n in range(settings.reach)
             ),
         )
-        self.norm = nn.BatchNorm1d(2 * wide)
-        self.head = nn.Sequential(nn.Dropout(settings.dropout), nn.Linear(2 * wide, shape.classes))
-        self.step_norm = nn.BatchNorm2d(3 * wide)
-        self.step_head = nn.Linear(3 * wide, shape.classes)
+        self.norm = nn.BatchNorm1d(2 * temporal_width)
+        self.head = nn.Sequential(
+            nn.Dropout(settings.dropout), nn.Linear(2 * temporal_width, shape.classes)
+        )
+        self.step_norm = nn.BatchNorm2d(3 * temporal_width)
+        self.step_head = nn.Linear(3 * temporal_width, shape.classes)
         nn.init.constant_(self.step_head.bias, -2)
-        beyond = _OWN_STRIDE * (_STEP_REACH + 1)
-        self.context_frames = _LEVEL_FRAMES // 2 + _reach_frames(self) + beyond
+        pooling_frames = _STRIDE_FRAMES * (_STEP_RADIUS + 1)
+        self.context_frames = _LEVEL_FRAMES // 2 + _receptive_radius_frames(self) + pooling_frames
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
-        steps = self._steps(features)
-        return {**self._classify(steps), "step_logits": self._place(steps)[:, :: self.every]}
+        """Return the `logits`, `embedding` and `step_logits` of one window of `features`."""
+        steps = self._step_features(features)
+        return {
+            **self._classify(steps),
+            "step_logits": self._step_logits(steps)[:, :: self.step_stride],
+        }
 
     def describe(self, features: Tensor) -> dict[str, Tensor]:
-        steps = self._steps(features)
+        """Score `features` of any length as a whole, in sliding windows and step by step."""
+        steps = self._step_features(features)
         pools = (functional.avg_pool2d, functional.max_pool2d)
-        sliding = (1, self.window_steps), (1, self.every)
+        sliding = (1, self.window_steps), (1, self.step_stride)
         windows = torch.cat([pool(steps, *sliding) for pool in pools], dim=1)
         embeddings = self.norm(windows.squeeze(2)).transpose(1, 2)
-        placed = self._place(steps).transpose(1, 2)
-        smoothed = functional.avg_pool1d(placed, 3, self.every, 1, count_include_pad=False)
+        step_logits = self._step_logits(steps).transpose(1, 2)
+        smoothed = functional.avg_pool1d(
+            step_logits, 3, self.step_stride, 1, count_include_pad=False
+        )
         return {
             **self._classify(steps),
             "window_logits": self.head(embeddings),
@@ -118,9 +139,9 @@ class CompactNetwork(Network):
             "step_logits": smoothed.transpose(1, 2),
         }
 
-    def _place(self, steps: Tensor) -> Tensor:
-        """`(batch, steps, classes)`: whether each class sounds at each step."""
-        around = (1, 2 * _STEP_REACH + 1), 1, (0, _STEP_REACH)
+    def _step_logits(self, steps: Tensor) -> Tensor:
+        """Return `(batch, steps, classes)`: whether each class is active at each step."""
+        around = (1, 2 * _STEP_RADIUS + 1), 1, (0, _STEP_RADIUS)
         mean = functional.avg_pool2d(steps, *around, count_include_pad=False)
         joined = torch.cat([steps, mean, functional.max_pool2d(steps, *around)], dim=1)
         return self.step_head(_rows(self.step_norm(joined)))
@@ -130,8 +151,8 @@ class CompactNetwork(Network):
         embedding = self.norm(torch.cat([rows.mean(1), rows.amax(1)], dim=1))
         return {"logits": self.head(embedding), "embedding": embedding}
 
-    def _steps(self, features: Tensor) -> Tensor:
-        """`(batch, features, 1, steps)`, channels last. Nothing here looks at the whole clip."""
+    def _step_features(self, features: Tensor) -> Tensor:
+        """Return `(batch, features, 1, steps)`, channels last. Each step has only local context."""
         # The convolutions see each sound relative to the loudest moment near it, so a recorder's
         # gain does not change them. The level itself joins after them.
         loudest = features.amax((1, 2))[:, None]
@@ -140,13 +161,13 @@ class CompactNetwork(Network):
         if self.level_channel:
             relative = torch.cat([relative, level.expand_as(relative[:, :1])], dim=1)
         maps = self.spectral(relative.contiguous(memory_format=torch.channels_last))
-        levels = 2 * level[:, 0, 0, ::_OWN_STRIDE, None].to(maps.dtype)
+        levels = 2 * level[:, 0, 0, ::_STRIDE_FRAMES, None].to(maps.dtype)
         folded = torch.cat([maps.permute(0, 3, 2, 1).flatten(2), levels], dim=2)
         return self.temporal(folded[:, None].permute(0, 3, 1, 2))
 
 
 def _rows(steps: Tensor) -> Tensor:
-    """`(batch, steps, features)`, in a way that leaves the gradient channels last too."""
+    """Reshape to `(batch, steps, features)`, in a way that keeps the gradient channels last."""
     return steps.permute(0, 2, 3, 1).flatten(1, 2)
 
 
@@ -159,7 +180,7 @@ class _Residual(nn.Module):
         return torch.add(maps, self.layer(maps))
 
 
-def _layer(
+def _conv_block(
     inputs: int,
     outputs: int,
     kernel: tuple[int, int],
@@ -174,7 +195,7 @@ def _layer(
     )
 
 
-def _reach_frames(network: nn.Module) -> int:
+def _receptive_radius_frames(network: nn.Module) -> int:
     reach, stride = 0, 1
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d):
@@ -208,11 +229,12 @@ RECIPE = Recipe(
     noises=0.07,
     chimeras=0.12,
 )
+# Settings for data whose classes differ in level, which augmentation must then preserve.
 KEEP_LEVEL = {"level_channel": True, "gain_db": 1, "tilt_db": 2, "ripple_db": 2, "contrast": 0}
 
 
 def _fine_in_time(config: ModelConfig) -> ModelConfig:
-    """Twice the frames, in steps and crops of the same duration."""
+    """Halve the hop, and keep the duration of steps and crops."""
     front, layers, recipe = config.front_end, config.architecture, config.recipe
     assert isinstance(layers, Compact)
     return ModelConfig(
@@ -224,7 +246,7 @@ def _fine_in_time(config: ModelConfig) -> ModelConfig:
 
 
 def _fine_in_frequency(config: ModelConfig) -> ModelConfig:
-    """Twice the bands. Its steps are those of `_fine_in_time`, to the sample."""
+    """Double the mel bands. The steps match those of `_fine_in_time` to the sample."""
     front = _doubled(config.front_end, "bands", "frame_length", "fft_length")
     return replace(
         config,
@@ -237,6 +259,6 @@ def _doubled(settings: _Settings, *names: str) -> _Settings:
     return replace(settings, **{name: 2 * getattr(settings, name) for name in names})
 
 
-# Two networks that hear differently gain far more than one of twice the size.
+# An ensemble of two time-frequency resolutions gains far more than one network of twice the size.
 _HIGH = EffortPreset(2.4, (_fine_in_frequency, _fine_in_time))
 SPECS = [ModelSpec("compact", front_end, Compact(), RECIPE, KEEP_LEVEL, high=_HIGH)]

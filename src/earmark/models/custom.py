@@ -22,7 +22,12 @@ _RECIPE = replace(compact.RECIPE, crop_frames=0, finish_frames=0)
 
 
 def spec_from_file(reference: str) -> ModelSpec:
-    """`reference` is `my_net.py:build`."""
+    """Load a user's network from a `reference` such as `my_net.py:build`.
+
+    Raises:
+        UsageError: The file or the function does not exist.
+        EarmarkError: Running the file fails.
+    """
     file, _, name = reference.rpartition(":")
     if not Path(file).is_file():
         raise UsageError(f"{file}: no such file.")
@@ -36,17 +41,29 @@ def spec_from_file(reference: str) -> ModelSpec:
 
 
 def spec_from_factory(factory: Factory, name: str = "", revision: str = "") -> ModelSpec:
+    """Describe a user's network, to be trained with the default model's recipe.
+
+    Args:
+        factory: Builds the network.
+        name: The model's name. By default, that of `factory`.
+        revision: Identifies the code, so that an interrupted run can be resumed.
+
+    Raises:
+        UsageError: `factory` is a network, and not a function that builds one.
+    """
     if isinstance(factory, nn.Module):
         raise UsageError("Give a function that builds the network, as each fold needs a new one.")
     name = name or getattr(factory, "__name__", "network")
-    takes = inspect.signature(factory).parameters
+    parameters = inspect.signature(factory).parameters
 
     @dataclass(frozen=True)
     class Own(Architecture):
         def build(self, shape: InputShape) -> Network:
             sizes = {"channels": shape.channels, "bands": shape.bands, "frames": shape.frames}
             try:
-                module = factory(shape.classes, **{k: v for k, v in sizes.items() if k in takes})
+                module = factory(
+                    shape.classes, **{k: v for k, v in sizes.items() if k in parameters}
+                )
             except Exception as error:
                 raise EarmarkError(f"{name} failed to build: {error!r}") from error
             return _CustomNetwork(module, shape.classes)
@@ -56,8 +73,8 @@ def spec_from_factory(factory: Factory, name: str = "", revision: str = "") -> M
     return ModelSpec(name, _front_end, Own(), _RECIPE, compact.KEEP_LEVEL, revision)
 
 
-def _front_end(sounds: AudioStats) -> FrontEnd:
-    return replace(compact.front_end(sounds), unit_db=0.0)
+def _front_end(stats: AudioStats) -> FrontEnd:
+    return replace(compact.front_end(stats), unit_db=0.0)
 
 
 class _CustomNetwork(Network):

@@ -1,5 +1,8 @@
-"""The six networks that Nandi et al. compare: the DCASE 2018 baseline and SubSpectralNet, each
-with convolution, a polynomial kernel and a Gaussian kernel."""
+"""The six networks that Nandi et al. compare.
+
+They are the DCASE 2018 baseline and SubSpectralNet, each with convolution, a polynomial kernel and
+a Gaussian kernel.
+"""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -32,11 +35,12 @@ _KERNEL_SETTINGS = {
 }
 
 
-def stereo_front_end(sounds: AudioStats) -> FrontEnd:
+def stereo_front_end(stats: AudioStats) -> FrontEnd:
+    """Return the paper's front end, with the window and channel count of `stats`."""
     return FrontEnd(
         48000,
-        sounds.window_s,
-        sounds.channels,
+        stats.window_s,
+        stats.channels,
         frame_length=1920,
         hop_length=960,
         fft_length=2048,
@@ -46,29 +50,42 @@ def stereo_front_end(sounds: AudioStats) -> FrontEnd:
     )
 
 
-def mono_front_end(sounds: AudioStats) -> FrontEnd:
-    return replace(stereo_front_end(sounds), channels=1)
+def mono_front_end(stats: AudioStats) -> FrontEnd:
+    """Return the paper's front end for one channel, with the window of `stats`."""
+    return replace(stereo_front_end(stats), channels=1)
 
 
 @dataclass(frozen=True)
 class Dcase2018(Architecture):
+    """The DCASE 2018 baseline: two 7 by 7 kervolutions with max pooling, and a dense layer."""
+
     kernel: str = one_of(*get_args(Kernel))
+    """The kernel function. `linear` is plain convolution; `Kerv2d` gives the formulas."""
     degree: int = within(2, 1, 8)
+    """The exponent of the polynomial kernel."""
     balance: float = within(1.0, 0, 100)
+    """The constant that the polynomial kernel adds to the inner product."""
     gamma: float = within(0.5, 1e-6, 100)
+    """The weight of a patch's squared values in the Gaussian kernels' exponent."""
     scale: float = within(0.3, 1e-6, 100)
+    """The weight of the inner product in the Gaussian kernel's exponent."""
     learn_constants: bool = False
+    """Whether `balance` and `gamma` are trained."""
     dropout: float = within(0.3, 0, 0.9)
+    """The dropout probability after each hidden layer."""
 
     def build(self, shape: InputShape) -> Network:
+        """Make an untrained network for `shape`."""
         return _Classifier(self, shape, band_pool=5, hidden=100)
 
     def ignored_settings(self) -> dict[str, str]:
+        """Return the settings that belong to other kernels, each with the reason."""
         used = _KERNEL_SETTINGS[self.kernel]
-        idle = {name for names in _KERNEL_SETTINGS.values() for name in names if name not in used}
-        return dict.fromkeys(idle, f"the {self.kernel} kernel does not use it")
+        unused = {name for names in _KERNEL_SETTINGS.values() for name in names if name not in used}
+        return dict.fromkeys(unused, f"the {self.kernel} kernel does not use it")
 
     def kervolution(self, inputs: int, outputs: int) -> Kerv2d:
+        """Make a 7 by 7 layer from `inputs` to `outputs` channels."""
         return Kerv2d(
             inputs,
             outputs,
@@ -87,12 +104,17 @@ class Dcase2018(Architecture):
 
 @dataclass(frozen=True)
 class SubSpectralNet(Dcase2018):
+    """One small `Dcase2018` for each slice of the mel bands, and a head over all of them."""
+
     band_size: int = within(20, 4, 512)
+    """The number of mel bands in a slice."""
     band_hop: int = within(10, 1, 512)
+    """The distance between slices, in mel bands."""
     head: str = one_of("code", "equation")
-    """For under four bands, the original code has one hidden layer, and equation 8 none."""
+    """For under four slices, the original code has one hidden layer, and equation 8 none."""
 
     def build(self, shape: InputShape) -> Network:
+        """Make an untrained network for `shape`, or raise `UsageError` if no slice fits."""
         if self.band_size > shape.bands:
             raise UsageError(f"band_size cannot exceed the {shape.bands} mel bands.")
         return _SubSpectralNetwork(self, shape)
@@ -143,12 +165,12 @@ class _SubSpectralNetwork(Network):
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
         slices = self.slicer(features).unbind(1)
-        answers = [band(part) for band, part in zip(self.bands, slices, strict=True)]
-        embedding = torch.cat([answer["embedding"] for answer in answers], dim=1)
+        band_outputs = [band(part) for band, part in zip(self.bands, slices, strict=True)]
+        embedding = torch.cat([output["embedding"] for output in band_outputs], dim=1)
         return {
             "logits": self.head(embedding),
             "embedding": embedding,
-            "band_logits": torch.stack([answer["logits"] for answer in answers], dim=1),
+            "band_logits": torch.stack([output["logits"] for output in band_outputs], dim=1),
         }
 
 

@@ -12,6 +12,11 @@ Model = str | Factory
 
 
 def find_spec(model: Model) -> ModelSpec:
+    """Look up `model`: a built-in name, `FILE.py:FUNCTION`, or a function that builds a network.
+
+    Raises:
+        UsageError: There is no such model.
+    """
     if not isinstance(model, str):
         return spec_from_factory(model)
     if ".py:" in model:
@@ -25,6 +30,7 @@ def find_spec(model: Model) -> ModelSpec:
 
 
 def check_settings(names: Iterable[str], changes: Mapping[str, object]) -> None:
+    """Raise `UsageError` if a key of `changes` is not among the setting `names`."""
     known = sorted(set(names))
     if unknown := [name for name in changes if name not in known]:
         raise UsageError(f"There is no setting '{unknown[0]}'. Choose from {', '.join(known)}.")
@@ -33,14 +39,30 @@ def check_settings(names: Iterable[str], changes: Mapping[str, object]) -> None:
 def create_model(
     name: str, num_classes: int, settings: Mapping[str, object] | None = None
 ) -> SoundModel:
-    """An untrained torch module from audio `(batch, channels, samples)` to logits.
+    """Build an untrained torch module from audio `(batch, channels, samples)` to logits.
 
-    Its `front_end` attribute gives the sample rate, channel count and window that it takes.
+    Args:
+        name: A built-in model's name, or `FILE.py:FUNCTION`.
+        num_classes: The number of logits.
+        settings: Changes to the model's settings, under the names that `--set` takes.
+
+    Returns:
+        The module. Its `front_end` gives the sample rate, channel count and window that it takes.
+
+    Raises:
+        UsageError: The model or a setting is unknown, or a value is out of range.
+
+    Examples:
+        >>> import torch
+        >>> model = create_model("compact", 5, {"window_s": 1}).eval()
+        >>> model(torch.randn(2, 1, model.front_end.window)).shape
+        torch.Size([2, 5])
     """
     return default_config(name, settings or {}).build(num_classes)
 
 
 def default_config(name: str, changes: Mapping[str, object]) -> ModelConfig:
+    """Resolve the settings of the model `name` without data: 10 s windows, and `changes`."""
     spec = find_spec(name)
     check_settings(spec.setting_names(), changes)
     return spec.config(AudioStats(window_s=10.0), changes)

@@ -15,23 +15,31 @@ Value = TypeVar("Value")
 
 
 def within(default: Value, low: float, high: float) -> Value:
+    """Declare a numeric field with a `default`, and inclusive limits `low` and `high`."""
     return field(default=default, metadata={"range": (low, high)})
 
 
 def one_of(default: str, *others: str) -> str:
+    """Declare a text field that takes its `default` or one of `others`."""
     return field(default=default, metadata={"choices": (default, *others)})
 
 
 def names(settings: "DataclassInstance") -> list[str]:
+    """List the fields of `settings`."""
     return [entry.name for entry in fields(settings)]
 
 
 def changed(settings: Settings, changes: Mapping[str, object]) -> Settings:
-    """Apply those of `changes` that `settings` has a field for. Values may be given as text."""
+    """Return a copy of `settings` with the `parsed` `changes` applied."""
     return replace(settings, **parsed(settings, changes))
 
 
 def parsed(settings: "DataclassInstance", changes: Mapping[str, object]) -> dict[str, Any]:
+    """Return those `changes` that `settings` has a field for. Values may be given as text.
+
+    Raises:
+        UsageError: A value has the wrong type, or is outside its field's limits.
+    """
     return {
         entry.name: _checked(entry.name, changes[entry.name], entry.default, entry.metadata)
         for entry in fields(settings)

@@ -17,38 +17,56 @@ from earmark.nn.standardize import NATS_PER_DB, Standardize
 
 @dataclass(frozen=True)
 class AudioStats:
-    """What the data asks of a front end."""
+    """The properties of a data set that a front end is chosen from."""
 
     sample_rate: int = 16000
+    """A rate that covers the sounds' frequencies, in Hz."""
     window_s: float = 4.0
     channels: int = 2
     band_hz: tuple[float, float] | None = None
+    """The lowest and highest frequency of interest, if known."""
     window_is_given: bool = False
+    """Whether `window_s` was given, and not estimated from the clips' lengths."""
     level_separates: bool = False
     """Whether loudness alone tells some two classes apart."""
 
 
 @dataclass(frozen=True)
 class FrontEnd:
-    """Lengths are in samples."""
+    """The settings of the log-mel spectrogram.
+
+    Raises:
+        UsageError: The band does not fit the sample rate, or a frame or hop exceeds the FFT.
+    """
 
     sample_rate: int = within(16000, 200, 2_000_000)
+    """Audio is resampled to this rate, in Hz."""
     window_s: float = within(4.0, 0.1, 60)
+    """The length of audio that gets one prediction, in seconds."""
     channels: int = within(1, 1, 8)
+    """Audio is mixed to this number of channels."""
     frame_length: int = within(512, 16, 4096)
+    """The length of an STFT frame, in samples."""
     hop_length: int = within(320, 4, 4096)
+    """The distance between frames, in samples."""
     fft_length: int = within(0, 0, 4096)
-    """0 means the frame's length."""
+    """The length of the FFT, in samples. 0 means `frame_length`."""
     bands: int = within(64, 4, 512)
+    """The number of mel bands."""
     low_hz: float = within(0.0, 0, 1e6)
+    """The lower edge of the lowest band."""
     high_hz: float = within(0.0, 0, 1e6)
-    """0 means half the sample rate."""
+    """The upper edge of the highest band. 0 means half the sample rate."""
     knee_hz: float = within(1000.0, 1, 1e6)
+    """The mel scale is linear below this frequency, and logarithmic above it."""
     taper: str = one_of("hann", "hamming")
+    """The window function of the STFT."""
     power: float = within(2.0, 1, 2)
+    """The exponent of the magnitudes: 2 for energy, or 1 for magnitude."""
     range_db: float = within(90.0, 10, 200)
+    """Levels are floored this far under a typical training clip's peak."""
     unit_db: float = within(0.0, 0, 100)
-    """The network sees levels in these units. 0 gives each band unit variance instead."""
+    """One unit of the network's input. 0 standardises each band to unit variance instead."""
 
     def __post_init__(self) -> None:
         if not self.low_hz < self.top_hz <= self.sample_rate / 2:
@@ -61,24 +79,30 @@ class FrontEnd:
 
     @property
     def top_hz(self) -> float:
+        """`high_hz`, or half the sample rate if that is 0."""
         return self.high_hz or self.sample_rate / 2
 
     @property
     def window(self) -> int:
+        """The length of a window, in samples."""
         return round(self.window_s * self.sample_rate)
 
     @property
     def window_frames(self) -> int:
+        """The number of frames in a window."""
         return self.window // self.hop_length + 1
 
     @property
     def nats_per_db(self) -> float:
+        """The change in a log-mel value for a gain of 1 dB."""
         return NATS_PER_DB * self.power / 2
 
     def band_centres_hz(self) -> Tensor:
+        """Return the frequency at which each mel band peaks, `(bands,)`."""
         return mel_edges(self.bands, self.low_hz, self.top_hz, self.knee_hz)[1:-1].float()
 
     def log_mel(self) -> LogMel:
+        """Build the layer that computes this spectrogram."""
         return LogMel(
             self.sample_rate,
             self.frame_length,
@@ -95,46 +119,66 @@ class FrontEnd:
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are plain Adam on whole windows, with no augmentation."""
+    """The settings of training. The defaults are Adam on whole windows, with no augmentation."""
 
     epochs: int = within(50, 1, 100_000)
+    """The number of passes over the training clips."""
     min_steps: int = within(0, 0, 10_000_000)
-    """Small sets get more epochs, unless the number of epochs is given."""
+    """Small sets get more epochs, to reach this many steps, unless `epochs` is given."""
     batch_size: int = within(32, 2, 4096)
+    """The number of crops in a step, over all processes."""
     learning_rate: float = within(1e-3, 0, 10)
+    """The peak learning rate of AdamW."""
     muon_rate: float = within(0.0, 0, 10)
-    """Above 0, Muon trains the convolution weights."""
+    """Above 0, Muon trains the convolution weights, with this peak learning rate."""
     weight_decay: float = within(0.0, 0, 1)
+    """The decoupled weight decay of both optimisers."""
     schedule: str = one_of("constant", "linear")
+    """`linear` warms the learning rate up over a tenth of the steps, then decays it to 0."""
     precision: str = one_of("auto", "float32", "bfloat16")
+    """`auto` uses bfloat16 mixed precision on hardware where that is faster."""
     balance_classes: bool = False
+    """Whether to oversample rare classes and, for single labels, apply logit adjustment."""
     label_smoothing: float = within(0.0, 0, 0.9)
+    """The share of a single-label target that is spread over all classes."""
     crop_frames: int = within(0, 0, 100_000)
-    """0 means the whole window."""
+    """The length of a training crop. 0 means the whole window."""
     finish: float = within(0.0, 0, 1)
-    """The last share of the steps, which sees crops of `finish_frames`."""
+    """The share of the steps, at the end, that uses crops of `finish_frames`."""
     finish_frames: int = within(0, 0, 100_000)
+    """The length of those last crops. 0 means the whole window."""
     spared: float = within(0.0, 0, 1)
-    """The share of clips that escapes each change of rate, pitch or level. Where classes differ in
-    just that, these clips keep the difference learnable."""
+    """The share of clips exempt from each kind of augmentation: of speed, pitch or level.
+
+    These clips keep classes learnable that differ only in that respect.
+    """
     stretch: float = within(0.0, 0, 1)
+    """Time stretching: the largest natural log of the speed factor, either way."""
     shift_bands: float = within(0.0, 0, 64)
+    """Pitch shifting: the largest shift up or down, in mel bands."""
     gain_db: float = within(0.0, 0, 60)
+    """The largest random gain, up or down."""
     tilt_db: float = within(0.0, 0, 60)
+    """The largest random spectral tilt, as the gain at either end of the spectrum."""
     ripple_db: float = within(0.0, 0, 60)
+    """Random equalisation: the largest gain at each of eight points along the spectrum."""
     contrast: float = within(0.0, 0, 1)
+    """The largest natural log of a random factor on the dynamic range, either way."""
     mixup: float = within(0.0, 0, 10)
+    """The alpha of mixup's beta distribution. 0 turns mixup off."""
     mask_bands: int = within(0, 0, 256)
+    """SpecAugment's frequency masking: the widest mask, in mel bands."""
     backdrop: float = within(0.0, 0, 1)
-    """The share of clips that is laid over a background."""
+    """The share of a batch that is mixed with a background."""
     noises: float = within(0.0, 0, 0.4)
+    """The share of a batch that is replaced by synthetic noise, as negative examples."""
     chimeras: float = within(0.0, 0, 0.4)
-    """The shares of a batch that are replaced by made-up sounds of no class."""
+    """The share replaced by negatives with one clip's modulation and another's mean spectrum."""
 
 
 @dataclass(frozen=True)
 class InputShape:
-    """A network takes scaled log-mel features `(batch, channels, bands, frames)`."""
+    """The size of a network's log-mel input `(batch, channels, bands, frames)` and its output."""
 
     channels: int
     bands: int
@@ -143,37 +187,47 @@ class InputShape:
 
 
 class Network(nn.Module):
-    """Gives `logits` and `embedding`. `band_logits` and `step_logits`, if given, add losses."""
+    """The part of a model that follows the front end."""
 
     stride_frames = 0
-    """Above 0, `describe` takes any length and gives `window_logits` this far apart, with
-    their `window_embedding`."""
+    """Above 0, `describe` takes any length and scores sliding windows this far apart."""
     context_frames = 0
+    """How far outside a window the input can still change that window's scores."""
     is_built_in = True
-    """Only then is it known to work with the fast paths: channels-last, and export by tracing."""
+    """Whether it is known to work with channels-last memory and with export by tracing."""
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
+        """Classify scaled log-mel `features` `(batch, channels, bands, frames)`.
+
+        Returns:
+            `logits` `(batch, classes)` and `embedding` `(batch, width)`. Optional `band_logits` and
+            `step_logits`, each `(batch, n, classes)`, get auxiliary losses.
+        """
         raise NotImplementedError
 
     def describe(self, features: Tensor) -> dict[str, Tensor]:
-        """Everything that the model file gives."""
+        """Return the model file's outputs for `features`.
+
+        With a `stride_frames`, they include `window_logits`, `window_embedding` and `step_logits`.
+        """
         return self.forward(features)
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """Each family adds its settings as fields."""
+    """The settings of a network. Each family adds its own as fields."""
 
     def build(self, shape: InputShape) -> Network:
+        """Make an untrained network for `shape`."""
         raise NotImplementedError
 
     def ignored_settings(self) -> dict[str, str]:
-        """Return the settings that the others make idle, each with the reason."""
+        """Return the settings that have no effect beside the others, each with the reason."""
         return {}
 
 
 class SoundModel(nn.Module):
-    """Audio `(batch, channels, samples)` to logits `(batch, classes)`."""
+    """A whole model: the log-mel `front_end`, input scaling, the `network` and an open-set gate."""
 
     def __init__(self, front_end: FrontEnd, network: Network) -> None:
         super().__init__()
@@ -186,16 +240,18 @@ class SoundModel(nn.Module):
         self.network, self.familiarity = network, OpenSetGate()
 
     def forward(self, audio: Tensor) -> Tensor:
+        """Map `audio` `(batch, channels, samples)` to logits `(batch, classes)`."""
         outputs = self.network.forward(self.standardize(self.log_mel(audio)))
         return self.familiarity.forward(outputs["logits"], outputs["embedding"])
 
     def describe(self, audio: Tensor) -> dict[str, Tensor]:
+        """Return the model file's outputs for `audio` `(batch, channels, samples)`, by name."""
         outputs = self.network.describe(self.standardize(self.log_mel(audio)))
         outputs["logits"] = self.familiarity(outputs["logits"], outputs["embedding"])
         if "window_logits" in outputs:
             embeddings = outputs.pop("window_embedding")
             outputs["window_logits"] = self.familiarity(outputs["window_logits"], embeddings)
-            # Each step goes by the window around it.
+            # Each step gets the noise penalty of the window that is centred on it.
             before = self.front_end.window_frames // self.network.stride_frames // 2
             after = -(-self.front_end.window_frames // self.network.stride_frames) - 1 - before
             penalty = self.familiarity.penalty(embeddings).transpose(1, 2)
@@ -214,11 +270,13 @@ class ModelConfig:
     recipe: Recipe
 
     def build(self, classes: int) -> SoundModel:
+        """Make an untrained model with `classes` outputs."""
         front = self.front_end
         shape = InputShape(front.channels, front.bands, front.window_frames, classes)
         return SoundModel(front, self.architecture.build(shape))
 
     def as_dict(self) -> dict[str, Any]:
+        """Return all settings as JSON values."""
         return asdict(self)
 
 
@@ -227,16 +285,18 @@ Variant = Callable[[ModelConfig], ModelConfig]
 
 @dataclass(frozen=True)
 class EffortPreset:
-    """What an effort means for a model."""
+    """What a level of `--effort` changes about a model."""
 
     length: float
-    """Of the schedule, as a multiple of the usual one."""
+    """The number of epochs, as a multiple of the usual one."""
     members: tuple[Variant, ...] = ()
-    """If there are any, these variants of the design are trained, and their logits averaged."""
+    """If there are any, these variants are trained as an ensemble, which averages their logits."""
 
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """A named model with its default settings, before the data is known."""
+
     name: str
     front_end: Callable[[AudioStats], FrontEnd]
     architecture: Architecture
@@ -246,9 +306,12 @@ class ModelSpec:
     revision: str = ""
     """Changes whenever code outside earmark that the model depends on does."""
     high: EffortPreset = EffortPreset(3.0)
+    """The preset for `--effort high`."""
     members: tuple[Variant, ...] = ()
+    """The ensemble members at the chosen effort, if any."""
 
     def at_effort(self, effort: Effort) -> "ModelSpec":
+        """Return a copy with the training length and the ensemble members of `effort`."""
         chosen = {"quick": EffortPreset(0.3), "normal": EffortPreset(1.0), "high": self.high}[
             effort
         ]
@@ -259,9 +322,11 @@ class ModelSpec:
         return replace(self, recipe=recipe, members=chosen.members)
 
     def setting_names(self) -> list[str]:
+        """List the names that `--set` takes for this model."""
         return [*names(FrontEnd()), *names(self.architecture), *names(self.recipe)]
 
     def check_values(self, changes: Mapping[str, object]) -> None:
+        """Raise `UsageError` if a value in `changes` is outside its setting's limits."""
         for settings in (FrontEnd(), self.architecture, self.recipe):
             parsed(settings, changes)
 
@@ -274,17 +339,22 @@ class ModelSpec:
             reasons["--effort"] = "it only sets the number of epochs, which was given too"
         return reasons
 
-    def config(self, sounds: AudioStats, changes: Mapping[str, object]) -> ModelConfig:
+    def config(self, stats: AudioStats, changes: Mapping[str, object]) -> ModelConfig:
+        """Resolve every setting from the defaults, the data's `stats` and the user's `changes`.
+
+        Raises:
+            UsageError: A value is out of range, or the front end's settings do not fit together.
+        """
         # A new rate or window also moves the frame and hop that follow from them.
         leading = {key: changes[key] for key in ("sample_rate", "window_s") if key in changes}
-        asked = changed(FrontEnd(sounds.sample_rate, sounds.window_s), leading)
-        sounds = replace(sounds, sample_rate=asked.sample_rate, window_s=asked.window_s)
-        if sounds.level_separates:
+        asked = changed(FrontEnd(stats.sample_rate, stats.window_s), leading)
+        stats = replace(stats, sample_rate=asked.sample_rate, window_s=asked.window_s)
+        if stats.level_separates:
             changes = {**self.where_level_separates, **changes}
         fixed_length = {"min_steps": 0} if "epochs" in changes else {}
         return ModelConfig(
             self.name,
-            changed(self.front_end(sounds), changes),
+            changed(self.front_end(stats), changes),
             changed(self.architecture, changes),
             changed(self.recipe, {**fixed_length, **changes}),
         )

@@ -7,8 +7,10 @@ from torch import Tensor, nn
 
 
 class Capsules(NamedTuple):
+    """The output of a routing layer."""
+
     poses: Tensor
-    """`(batch, capsules, width)`"""
+    """`(batch, capsules, width)`: each capsule's vector."""
     activations: Tensor
     """`(batch, capsules)`, from 0 to 1."""
     routing: Tensor
@@ -16,17 +18,36 @@ class Capsules(NamedTuple):
 
 
 def squash(vectors: Tensor, dim: int = -1) -> Tensor:
-    """Keep each vector's direction, and map its length `l` to `l**2 / (1 + l**2)`."""
+    """Keep the direction of `vectors` along `dim`, and map each length `l` to `l**2 / (1 + l**2)`.
+
+    Examples:
+        >>> squash(torch.tensor([0.0, 2.0]))
+        tensor([0.0000, 0.8000])
+    """
     squared = vectors.square().sum(dim, keepdim=True)
     # The floor keeps the gradient finite at the zero vector.
     return vectors * (squared.clamp_min(torch.finfo(squared.dtype).tiny).sqrt() / (1 + squared))
 
 
 class DynamicRouting(nn.Module):
-    """From poses `(batch, inputs, in_width)` to `Capsules`, whose activation is their length.
+    """Capsule routing by agreement. An output capsule's activation is the length of its pose.
 
-    By default each output capsule has one transform for all inputs, so any number of inputs is
-    taken and no votes are ever stored. With `pair_inputs`, that many inputs each have their own.
+    Args:
+        in_width: The length of an input pose.
+        capsules: The number of output capsules.
+        width: The length of an output pose.
+        iterations: The number of routing iterations.
+        pair_inputs: A fixed number of inputs, each with its own transform to each output capsule.
+            By default all inputs share a capsule's transform, so any number of inputs is accepted
+            and no votes are stored.
+
+    Raises:
+        ValueError: `iterations` is under 1.
+
+    Examples:
+        >>> layer = DynamicRouting(in_width=8, capsules=10, width=16)
+        >>> layer(torch.randn(2, 50, 8)).poses.shape
+        torch.Size([2, 10, 16])
     """
 
     def __init__(
@@ -48,6 +69,7 @@ class DynamicRouting(nn.Module):
         )
 
     def forward(self, poses: Tensor) -> Capsules:
+        """Route `poses` `(batch, inputs, in_width)` to the output capsules."""
         shared = self.transform.ndim == 3
         votes = poses if shared else torch.einsum("bie,ijed->bijd", poses, self.transform)
         agreement = torch.zeros_like(poses[..., :1]).expand(-1, -1, self.transform.shape[-3])
@@ -62,8 +84,8 @@ class DynamicRouting(nn.Module):
             if iteration + 1 == self.iterations:
                 break
             if shared:
-                pulled = per_capsule(outputs, self.transform.transpose(1, 2))
-                agreement = agreement + poses @ pulled.transpose(1, 2)
+                back_projected = per_capsule(outputs, self.transform.transpose(1, 2))
+                agreement = agreement + poses @ back_projected.transpose(1, 2)
             else:
                 agreement = agreement + torch.einsum("bijd,bjd->bij", votes, outputs)
         squared = total.square().sum(2)
@@ -71,5 +93,5 @@ class DynamicRouting(nn.Module):
 
 
 def per_capsule(vectors: Tensor, transforms: Tensor) -> Tensor:
-    """`(batch, capsules, m)` times one matrix `(m, n)` for each capsule."""
+    """Multiply `vectors` `(batch, capsules, m)` by `transforms` `(capsules, m, n)`."""
     return (vectors.transpose(0, 1) @ transforms).transpose(0, 1)

@@ -14,7 +14,10 @@ Size = tuple[int, int]
 
 
 def pays_off(maps: Tensor, weight: Tensor, padding: Size) -> bool:
-    """Whether `convolve` takes under half of the multiplications of a direct convolution."""
+    """Return whether `convolve` needs under half of a direct convolution's multiplications.
+
+    `maps` and `weight` are as for `convolve`, and `padding` is in rows and columns.
+    """
     batch, inputs, height, width = maps.shape
     outputs, _, rows, _ = weight.shape
     points = (height + padding[0]) * (width + padding[1])
@@ -24,37 +27,50 @@ def pays_off(maps: Tensor, weight: Tensor, padding: Size) -> bool:
 
 
 def convolve(maps: Tensor, weight: Tensor) -> Tensor:
-    """`conv2d(maps, weight, padding="same")` for filters of odd size, as channels-last."""
+    """Compute `conv2d(maps, weight, padding="same")` in the frequency domain.
+
+    Args:
+        maps: `(batch, inputs, height, width)`.
+        weight: `(outputs, inputs, rows, columns)`, with odd numbers of rows and columns.
+
+    Returns:
+        `(batch, outputs, height, width)`, in channels-last memory format.
+    """
     batch, inputs, height, width = maps.shape
     outputs, _, rows, columns = weight.shape
-    along, down, taps_along, taps_down, back_down, back_along = _bases(
+    across_basis, down_basis, taps_across, taps_down, inverse_down, inverse_across = _bases(
         (height, width), (rows, columns), maps.dtype
     )
-    bins = len(along) // 2
-    signal = (along @ maps.permute(3, 2, 0, 1).reshape(width, -1)).view(bins, 2 * height, -1)
-    taps = (taps_along @ weight.permute(3, 2, 1, 0).reshape(columns, -1)).view(bins, 2 * rows, -1)
+    bins = len(across_basis) // 2
+    signal = (across_basis @ maps.permute(3, 2, 0, 1).reshape(width, -1)).view(bins, 2 * height, -1)
+    taps = (taps_across @ weight.permute(3, 2, 1, 0).reshape(columns, -1)).view(bins, 2 * rows, -1)
     # (a + ib)(c + id) is (a + ib)c + (-b + ia)d: two real products for each frequency.
-    plain, turned = (_each(basis, signal).view(-1, 2 * batch, inputs) for basis in down)
-    real, imaginary = (_each(basis, taps).view(-1, inputs, outputs) for basis in taps_down)
-    spectrum = (plain @ real).baddbmm_(turned, imaginary).view(bins, -1, batch * outputs)
-    result = back_along @ _each(back_down, spectrum).view(2 * bins, -1)
+    unrotated, rotated = (
+        _apply_basis(basis, signal).view(-1, 2 * batch, inputs) for basis in down_basis
+    )
+    real, imaginary = (_apply_basis(basis, taps).view(-1, inputs, outputs) for basis in taps_down)
+    spectrum = (unrotated @ real).baddbmm_(rotated, imaginary).view(bins, -1, batch * outputs)
+    result = inverse_across @ _apply_basis(inverse_down, spectrum).view(2 * bins, -1)
     rearranged = result.view(width, height, batch, outputs).permute(2, 3, 1, 0)
     return rearranged.contiguous(memory_format=torch.channels_last)
 
 
-def _each(basis: Tensor, stack: Tensor) -> Tensor:
+def _apply_basis(basis: Tensor, stack: Tensor) -> Tensor:
     return torch.bmm(basis.expand(len(stack), -1, -1), stack)
 
 
 @functools.lru_cache(16)
 def _bases(size: Size, taps: Size, dtype: torch.dtype) -> tuple[Tensor, ...]:
+    """Return the DFT matrices of the maps and of the filters, and their inverses, as reals."""
     # The transform wraps around, so the padding of one side serves both.
-    high, wide = (length + reach // 2 for length, reach in zip(size, taps, strict=True))
-    bins = wide // 2 + 1
+    padded_height, padded_width = (
+        length + reach // 2 for length, reach in zip(size, taps, strict=True)
+    )
+    bins = padded_width // 2 + 1
 
-    def waves(frequencies: int, places: Tensor, period: int) -> Tensor:
-        turns = torch.arange(frequencies, dtype=torch.float64)[:, None] * places / period
-        return torch.exp(-2j * math.pi * turns)
+    def dft_matrix(frequencies: int, positions: Tensor, period: int) -> Tensor:
+        cycles = torch.arange(frequencies, dtype=torch.float64)[:, None] * positions / period
+        return torch.exp(-2j * math.pi * cycles)
 
     def of_real(basis: Tensor) -> Tensor:
         return torch.stack([basis.real, basis.imag], dim=1).flatten(0, 1)
@@ -62,16 +78,21 @@ def _bases(size: Size, taps: Size, dtype: torch.dtype) -> tuple[Tensor, ...]:
     def of_complex(basis: Tensor) -> Tensor:
         return torch.cat([of_real(basis), of_real(1j * basis)], dim=1)
 
-    down, along = waves(high, torch.arange(size[0]), high), waves(bins, torch.arange(size[1]), wide)
-    taps_down = of_complex(waves(high, taps[0] // 2 - torch.arange(taps[0]), high))
-    # Each bin but the first and a middle one also stands for its mirror image.
-    mirrored = 1 + (2 * torch.arange(bins) % wide > 0)[:, None]
+    down_basis, across_basis = (
+        dft_matrix(padded_height, torch.arange(size[0]), padded_height),
+        dft_matrix(bins, torch.arange(size[1]), padded_width),
+    )
+    taps_down = of_complex(
+        dft_matrix(padded_height, taps[0] // 2 - torch.arange(taps[0]), padded_height)
+    )
+    # Each bin but the first and a middle one also stands for its complex conjugate.
+    mirrored = 1 + (2 * torch.arange(bins) % padded_width > 0)[:, None]
     bases = (
-        of_real(along),
-        torch.stack([of_complex(down), of_complex(1j * down)]),
-        of_real(waves(bins, taps[1] // 2 - torch.arange(taps[1]), wide)),
+        of_real(across_basis),
+        torch.stack([of_complex(down_basis), of_complex(1j * down_basis)]),
+        of_real(dft_matrix(bins, taps[1] // 2 - torch.arange(taps[1]), padded_width)),
         torch.stack([taps_down[0::2], taps_down[1::2]]),
-        of_complex(down).T / high,
-        of_real(along * mirrored).T / wide,
+        of_complex(down_basis).T / padded_height,
+        of_real(across_basis * mirrored).T / padded_width,
     )
     return tuple(basis.to(dtype).contiguous() for basis in bases)

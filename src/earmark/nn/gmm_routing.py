@@ -10,21 +10,36 @@ from torch.nn import functional
 from earmark.nn.dynamic_routing import Capsules, per_capsule
 
 Activation = Literal["corrected", "printed"]
-_UNIT_ENTROPY = (1 + math.log(2 * math.pi)) / 2
+_UNIT_ENTROPY = (1 + math.log(2 * math.pi)) / 2  # Of a Gaussian of variance 1, in nats.
 
 
 class GMMRouting(nn.Module):
-    """From poses `(batch, inputs, in_width)` and their activations to `Capsules`.
+    """Capsule routing by expectation maximisation (EM) of a Gaussian mixture.
 
-    Each output capsule is one diagonal Gaussian, fitted to the inputs' votes by `iterations` rounds
-    of expectation and maximisation. It starts at a learned seed with unit variance, and the seed
-    also counts as one vote, which defines a component that attracts no other.
+    Each output capsule is one diagonal Gaussian, fitted to the inputs' votes, and its activation
+    serves as its mixing weight. It starts at a learned mean (its seed) with unit variance. The seed
+    also acts as a prior worth one vote, which defines a component that gets no other vote.
 
-    Its activation replaces the mixing weight. `corrected` is `sigmoid(offset - entropy / width)`,
-    high where the votes agree; `printed` is `sigmoid(entropy)`, which saturates.
+    Args:
+        in_width: The length of an input pose.
+        capsules: The number of output capsules.
+        width: The length of a vote and of an output pose.
+        iterations: The number of EM iterations.
+        pair_inputs: A fixed number of inputs, each with its own transform to each output capsule.
+            By default there is one transform, and each EM step is a single matrix product.
+        activation: `corrected` is `sigmoid(offset - entropy / width)`, which is high where the
+            votes agree. `printed` is the paper's `sigmoid(entropy)`, which saturates.
+        variance_floor: Added to every variance.
+        temperature: Divides the log densities in the E step. By default, `width ** 0.5`.
 
-    By default all inputs share one transform, and each step is a single matrix product. With
-    `pair_inputs`, that many inputs have one transform for each output capsule.
+    Raises:
+        ValueError: `activation` is unknown, or `iterations` or `variance_floor` is not positive.
+
+    Examples:
+        >>> layer = GMMRouting(in_width=8, capsules=10, width=16)
+        >>> poses, activations, routing = layer(torch.randn(2, 50, 8))
+        >>> activations.shape, routing.shape
+        (torch.Size([2, 10]), torch.Size([2, 50, 10]))
     """
 
     def __init__(
@@ -54,6 +69,7 @@ class GMMRouting(nn.Module):
         self.readout = nn.Parameter(torch.randn(capsules, 2 * width, width) / (2 * width) ** 0.5)
 
     def forward(self, poses: Tensor, activations: Tensor | None = None) -> Capsules:
+        """Route `poses` `(batch, inputs, in_width)`, with weights `activations` if given."""
         if self.transform.ndim == 2:
             votes = poses @ self.transform
         else:
@@ -91,14 +107,22 @@ class GMMRouting(nn.Module):
 
 
 def vote_terms(votes: Tensor) -> Tensor:
-    """`[v, v^2, 1]`: a Gaussian's log density and its moments are both linear in these."""
+    """Return `[v, v^2, 1]` of `votes`, in which a Gaussian's log density and moments are linear."""
     return torch.cat([votes, votes.square(), torch.ones_like(votes[..., :1])], dim=-1)
 
 
 def expectation(
     terms: Tensor, means: Tensor, variances: Tensor, log_mixing: Tensor, temperature: float = 1.0
 ) -> Tensor:
-    """Each component's share `(batch, inputs, components)` of each vote."""
+    """Do the E step: return the responsibilities `(batch, inputs, components)`.
+
+    Args:
+        terms: The `vote_terms`, `(batch, inputs, terms)` or `(batch, inputs, components, terms)`.
+        means: `(batch, components, width)`.
+        variances: Like `means`.
+        log_mixing: The logs of the mixing weights, `(batch, components)`.
+        temperature: Divides the log densities.
+    """
     constant = -(means.square() / variances + variances.log()).sum(2) / 2 + temperature * log_mixing
     factors = torch.cat([means / variances, -0.5 / variances, constant[..., None]], dim=2)
     factors = factors / temperature
@@ -110,7 +134,11 @@ def expectation(
 def maximisation(
     terms: Tensor, routing: Tensor, prior: Tensor | float = 0.0
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Each component's mass, mean and variance. `prior` adds the terms of imagined votes."""
+    """Do the M step: return each component's mass, mean and variance.
+
+    `terms` is as for `expectation`, and `routing` is its result. `prior` holds the terms of
+    pseudo-votes, which are added to each component's sums.
+    """
     if terms.ndim == 3:
         sums = (terms.transpose(1, 2) @ routing).transpose(1, 2) + prior
     else:

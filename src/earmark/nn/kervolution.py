@@ -13,11 +13,14 @@ Pair = int | tuple[int, int]
 
 # Small enough that the output's square, which a batch norm takes, is still finite in float32.
 _MAX_EXPONENT = 30.0
+# From this many input channels on, the patches' squared norms get a convolution of their own.
 _MANY_CHANNELS = 16
 
 
 class Kerv2d(nn.Conv2d):
-    """A drop-in for `torch.nn.Conv2d`. For a patch `x` of `n` values and a filter `w`:
+    """A drop-in for `torch.nn.Conv2d` with a kernel function in place of the inner product.
+
+    For a patch `x` of `n` values and a filter `w`, `kernel` is one of:
 
     - `linear`: `x.w`
     - `polynomial`: `(x.w + balance) ** degree`
@@ -25,8 +28,18 @@ class Kerv2d(nn.Conv2d):
       `exp(-gamma / n * |x - f| ** 2)` with the centre `f = scale * n / (2 * gamma) * w`.
     - `gaussian-printed`: `exp(-gamma * |x - w| ** 2)`, which underflows on all but tiny patches.
 
-    The bias is added after the kernel. With `learn_constants`, `balance` and `gamma` are trained
-    and stay positive. Patches are never unfolded: every kernel costs about one convolution.
+    With `learn_constants`, `balance` and `gamma` are trained and stay positive. The other arguments
+    are those of `Conv2d`, and the bias is added after the kernel. Patches are never unfolded, so
+    every kernel costs about one convolution.
+
+    Raises:
+        ValueError: `kernel` is unknown, `degree` is not a positive whole number, `balance` is
+            negative or `gamma` is not positive.
+
+    Examples:
+        >>> layer = Kerv2d(1, 8, 3, padding=1, kernel="polynomial", degree=2)
+        >>> layer(torch.randn(2, 1, 40, 100)).shape
+        torch.Size([2, 8, 40, 100])
     """
 
     log_constant: Tensor
@@ -70,6 +83,7 @@ class Kerv2d(nn.Conv2d):
         return self.log_constant.exp() if self._learned else self._fixed
 
     def forward(self, input: Tensor) -> Tensor:
+        """Apply the filters to `input` `(batch, in_channels, height, width)`."""
         if self.kernel == "linear":
             return super().forward(input)
         if self.kernel == "polynomial":
@@ -109,12 +123,12 @@ class Kerv2d(nn.Conv2d):
         else:
             extended = torch.cat([filters, window], dim=1)
             exponent = self._conv_forward(self._with_squares(input), extended, offset)
-        with torch.no_grad():  # A guard needs no gradient of its own, which saves three passes.
+        with torch.no_grad():  # Leaving the clamp out of the gradient saves three passes.
             exponent.clamp_max_(_MAX_EXPONENT)
         return exponent.exp_()
 
     def _with_squares(self, input: Tensor) -> Tensor:
-        """Each group's squares as one more channel, which spares a pass over a wider output."""
+        """Append each group's sum of squares as a channel, so that one convolution is enough."""
         parts = input.chunk(self.groups, dim=-3)
         extended = [x for part in parts for x in (part, part.square().sum(-3, keepdim=True))]
         joined = torch.cat(extended, dim=-3)
@@ -123,4 +137,5 @@ class Kerv2d(nn.Conv2d):
         return joined
 
     def extra_repr(self) -> str:
+        """Add the kernel to the printed form."""
         return f"{super().extra_repr()}, kernel={self.kernel}"

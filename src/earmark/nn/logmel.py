@@ -6,16 +6,32 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-MIN_ENERGY = 1e-20
+MIN_ENERGY = 1e-20  # The floor that keeps the log of silence finite.
 _TAPERS = {"hann": torch.hann_window, "hamming": torch.hamming_window}
 
 
 class LogMel(nn.Module):
-    """Audio `(..., samples)` to the natural log of mel energies `(..., bands, frames)`.
+    """A log-mel spectrogram, in natural logs, that can be exported to ONNX.
 
-    The values are those of `librosa.feature.melspectrogram`: centred frames, zero padding, a
-    periodic taper and Slaney's area-normalised filters. Lengths are in samples. `power` is 2 for
-    energy and 1 for magnitude. The scale is linear below `knee_hz` and logarithmic above it.
+    Before the log, the values are those of `librosa.feature.melspectrogram`: centred frames, zero
+    padding, a periodic window and Slaney's area-normalised filters.
+
+    Args:
+        sample_rate: Of the audio, in Hz.
+        frame_length: The length of the analysis window, in samples.
+        hop_length: The distance between frames, in samples.
+        bands: The number of mel bands.
+        fft_length: In samples. By default, `frame_length`.
+        low_hz: The lower edge of the lowest band.
+        high_hz: The upper edge of the highest band. By default, half the sample rate.
+        knee_hz: The mel scale is linear below this frequency, and logarithmic above it.
+        taper: The window function, `hann` or `hamming`.
+        power: 2 for energy, or 1 for magnitude.
+
+    Examples:
+        >>> layer = LogMel(16000, frame_length=512, hop_length=160, bands=64)
+        >>> layer(torch.randn(2, 16000)).shape
+        torch.Size([2, 64, 101])
     """
 
     taper: Tensor
@@ -44,14 +60,15 @@ class LogMel(nn.Module):
         self.register_buffer("taper", padded)
         edges = mel_edges(bands, low_hz, high_hz or sample_rate / 2, knee_hz)
         bins = torch.fft.rfftfreq(self.fft_length, 1 / sample_rate, dtype=torch.float64)
-        self.register_buffer("filters", _triangles(edges, bins).float(), persistent=False)
+        self.register_buffer("filters", _triangular_filters(edges, bins).float(), persistent=False)
 
     def forward(self, audio: Tensor) -> Tensor:
+        """Turn `audio` `(..., samples)` into `(..., bands, samples // hop_length + 1)`."""
         half = self.fft_length // 2
         return self.uncentred(functional.pad(audio, (half, self.fft_length - half)))
 
     def uncentred(self, audio: Tensor) -> Tensor:
-        """The frames that lie wholly inside `audio`, for working through a stream."""
+        """Compute only the frames that lie wholly inside `audio`, as a stream needs."""
         with torch.autocast(audio.device.type, enabled=False):
             if torch.onnx.is_in_onnx_export():
                 energy = self._energy_by_products(audio)
@@ -65,22 +82,27 @@ class LogMel(nn.Module):
             return (self.filters @ energy).clamp_min(MIN_ENERGY).log()
 
     def _energy_by_products(self, audio: Tensor) -> Tensor:
-        """Cooley and Tukey's transform as two matrix products, which ONNX Runtime runs several
-        times faster than its STFT. Sample `a * inner + b` meets bin `k + outer * j`."""
+        """Compute the power spectrum by a Cooley-Tukey FFT of two matrix products.
+
+        ONNX Runtime runs these several times faster than its STFT. Samples are indexed as `a *
+        inner + b`, and bins as `k + outer * j`.
+        """
         length = self.fft_length
         inner = max(n for n in range(1, math.isqrt(length) + 1) if length % n == 0)
         outer = length // inner
         half = outer // 2 + 1  # The other bins mirror these.
-        # Counted from a stored weight, or the exporter would store the matrices.
+        # `arange`, derived from a buffer so that the exporter does not store the DFT matrices.
         counts = (0 * self.taper + 1).cumsum(0) - 1
 
-        def waves(turns: Tensor, period: int) -> tuple[Tensor, Tensor]:
-            angles = torch.fmod(turns, period) * (2 * math.pi / period)
+        def cos_and_sin(phase_steps: Tensor, period: int) -> tuple[Tensor, Tensor]:
+            angles = torch.fmod(phase_steps, period) * (2 * math.pi / period)
             return angles.cos(), angles.sin()
 
-        first = torch.stack(waves(counts[:half, None] * counts[:outer], outer), 1).flatten(0, 1)
+        first = torch.stack(cos_and_sin(counts[:half, None] * counts[:outer], outer), 1).flatten(
+            0, 1
+        )
         bins = counts[:half, None, None] + outer * counts[:inner, None]
-        cos, sin = waves(bins * counts[:inner], length)
+        cos, sin = cos_and_sin(bins * counts[:inner], length)
         frames = self._frames(audio) * self.taper[:, None]
         batch = frames.shape[0]
         partial = (first @ frames.reshape(batch, outer, -1)).reshape(batch, half, 2 * inner, -1)
@@ -91,7 +113,7 @@ class LogMel(nn.Module):
         return energy.reshape(*audio.shape[:-1], len(order), -1)
 
     def _frames(self, audio: Tensor) -> Tensor:
-        """`(batch, fft_length, frames)`, from whole rows, as the exporter has no quick unfold."""
+        """Return `(batch, fft_length, frames)` by slicing, as the exporter has no fast `unfold`."""
         length, hop = self.fft_length, self.hop_length
         frames, spanned = (audio.shape[-1] - length) // hop + 1, -(-length // hop)
         flat = functional.pad(audio.reshape(-1, audio.shape[-1]), (0, hop))
@@ -102,7 +124,11 @@ class LogMel(nn.Module):
 
 
 def mel_edges(bands: int, low_hz: float, high_hz: float, knee_hz: float = 1000.0) -> Tensor:
-    """`bands + 2` frequencies: band `i` rises from edge `i`, peaks at `i + 1`, ends at `i + 2`."""
+    """Return `bands + 2` frequencies from `low_hz` to `high_hz`, evenly spaced in mels.
+
+    Band `i` rises from edge `i`, peaks at `i + 1` and ends at `i + 2`. The scale is Slaney's, which
+    is linear below `knee_hz` and logarithmic above it.
+    """
     mels_below_knee, log_step = 15.0, math.log(6.4) / 27
 
     def to_mel(hz: float) -> float:
@@ -115,7 +141,7 @@ def mel_edges(bands: int, low_hz: float, high_hz: float, knee_hz: float = 1000.0
     return knee_hz * torch.where(above < 0, mels / mels_below_knee, (above * log_step).exp())
 
 
-def _triangles(edges: Tensor, bins: Tensor) -> Tensor:
+def _triangular_filters(edges: Tensor, bins: Tensor) -> Tensor:
     low, peak, high = edges[:-2, None], edges[1:-1, None], edges[2:, None]
     slopes = torch.minimum((bins - low) / (peak - low), (high - bins) / (high - peak))
     return slopes.clamp_min(0) * 2 / (high - low)

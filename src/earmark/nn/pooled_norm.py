@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_CACHED_VALUES = 700_000
+_CACHED_VALUES = 700_000  # About as many values as stay in a CPU's cache.
 
 
 class NormReluPool(nn.BatchNorm2d):
@@ -24,8 +24,9 @@ class NormReluPool(nn.BatchNorm2d):
         self.layer, self.pool = layer, pool
 
     def forward(self, input: Tensor) -> Tensor:
+        """Map `input` `(batch, channels, height, width)` to the pooled output of `layer`."""
         if self.training:
-            pooled, mean, variance = self._measure(input)
+            pooled, mean, variance = self._pool_with_statistics(input)
         else:
             pooled = functional.max_pool2d(self.layer(input), self.pool)
             mean, variance = self.running_mean, self.running_var
@@ -34,7 +35,7 @@ class NormReluPool(nn.BatchNorm2d):
             (pooled - mean[:, None, None]) * gain[:, None, None] + self.bias[:, None, None]
         ).relu()
 
-    def _measure(self, input: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _pool_with_statistics(self, input: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         positions = input[0, 0].numel()
         # A layer that widens a few channels is bound by memory, so it runs in cache-sized pieces.
         in_pieces = input.is_cpu and 2 * input.shape[1] < self.num_features
@@ -56,22 +57,22 @@ class _PoolAndMoments(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, maps: Tensor, pool: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor]:
         mean, variance = _moments(maps)
-        pooled, places = functional.max_pool2d(maps, pool, return_indices=True)
-        context.save_for_backward(maps, mean, places)
+        pooled, argmax = functional.max_pool2d(maps, pool, return_indices=True)
+        context.save_for_backward(maps, mean, argmax)
         return pooled, mean, variance
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        of_pooled, of_mean, of_variance = gradients
-        maps, mean, places = context.saved_tensors
+        pooled_grad, mean_grad, variance_grad = gradients
+        maps, mean, argmax = context.saved_tensors
         size = maps.numel() // maps.shape[1]
-        slope = 2 * of_variance / size
-        offset = of_mean / size - slope * mean
+        slope = 2 * variance_grad / size
+        offset = mean_grad / size - slope * mean
         # Channels last, as one row for each position: both steps then run along memory.
         rows = maps.permute(0, 2, 3, 1).flatten(1, 2)
         result = torch.addcmul(offset.to(rows.dtype), rows, slope.to(rows.dtype))
-        places, of_pooled = (x.permute(0, 2, 3, 1).flatten(1, 2) for x in (places, of_pooled))
-        result.scatter_add_(1, places, of_pooled)
+        argmax, pooled_grad = (x.permute(0, 2, 3, 1).flatten(1, 2) for x in (argmax, pooled_grad))
+        result.scatter_add_(1, argmax, pooled_grad)
         return result.unflatten(1, maps.shape[2:]).permute(0, 3, 1, 2), None
 
 

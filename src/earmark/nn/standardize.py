@@ -5,15 +5,17 @@ import math
 import torch
 from torch import Tensor, nn
 
-NATS_PER_DB = math.log(10) / 10
+NATS_PER_DB = math.log(10) / 10  # The change in the natural log of an energy for 1 dB.
 
 
 class Standardize(nn.Module):
-    """Floors and scales log-mel features `(..., bands, frames)`.
+    """Floors and scales log-mel features.
 
-    The floor lies `range_nats` under the data's typical peak, so it moves with the data's level.
-    With `unit_nats`, the output counts such units from that peak. Without, each band gets zero mean
-    and unit variance.
+    Args:
+        bands: The number of mel bands.
+        range_nats: How far the floor lies under the data's typical peak, in natural-log units.
+        unit_nats: If given, the output is the distance from that peak, in units of this size.
+            Otherwise each band gets zero mean and unit variance.
     """
 
     floor: Tensor
@@ -28,6 +30,7 @@ class Standardize(nn.Module):
         self.register_buffer("unit", torch.full((bands, 1), unit_nats or 1.0))
 
     def fit(self, features: Tensor, typical_peak: float) -> None:
+        """Set the scaling from a sample of `features` and a clip's `typical_peak` log energy."""
         self.floor.fill_(typical_peak - self.range_nats)
         self.origin.fill_(typical_peak)
         if self.per_band:
@@ -38,4 +41,5 @@ class Standardize(nn.Module):
             self.unit.copy_(deviation.clamp_min(0.1))
 
     def forward(self, features: Tensor) -> Tensor:
+        """Floor and scale `features` `(..., bands, frames)`."""
         return (torch.maximum(features, self.floor) - self.origin) / self.unit

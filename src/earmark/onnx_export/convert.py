@@ -25,7 +25,7 @@ from earmark.inference.session import ModelSession
 from earmark.models.spec import SoundModel
 
 OPSET = 17
-_TOLERANCE = 0.01
+_TOLERANCE = 0.01  # The largest error in an exported output, relative to 1 plus its peak value.
 
 
 class _AllOutputs(nn.Module):
@@ -38,6 +38,7 @@ class _AllOutputs(nn.Module):
 
 
 def window_spec_of(model: SoundModel) -> WindowSpec:
+    """Return the window, hop and context, in samples, with which `model` scores long audio."""
     front, network = model.front_end, model.network
     if not network.stride_frames:
         return WindowSpec.half_overlapping(front.window, front.channels)
@@ -47,7 +48,13 @@ def window_spec_of(model: SoundModel) -> WindowSpec:
 
 
 def export(model: SoundModel, info: ModelInfo, probe: Samples) -> bytes:
-    """`probe` holds a few windows `(batch, channels, samples)` to compare the two on."""
+    """Convert `model` to an ONNX file's content, with `info` as its metadata.
+
+    ONNX Runtime and torch are compared on `probe`, a few windows `(batch, channels, samples)`.
+
+    Raises:
+        EarmarkError: The model cannot be exported, or the outputs differ.
+    """
     graph = with_metadata(_convert(model, info), info)
     session = ModelSession(graph, info.name, threads=1)
     # Tracing used two windows; other sizes show whether the graph took that for granted.
@@ -60,6 +67,7 @@ def export(model: SoundModel, info: ModelInfo, probe: Samples) -> bytes:
 
 
 def with_metadata(graph: bytes, info: ModelInfo, others: Mapping[str, str] | None = None) -> bytes:
+    """Return the ONNX file `graph` with its metadata replaced by `info` and `others`."""
     proto = onnx.load_from_string(graph)
     onnx.helper.set_model_props(proto, {INFO_KEY: info.to_json(), **(others or {})})
     return bytes(proto.SerializeToString())
@@ -67,7 +75,7 @@ def with_metadata(graph: bytes, info: ModelInfo, others: Mapping[str, str] | Non
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporters warn of what might go wrong; the comparison afterwards finds what did."""
+    """Silence the exporters' warnings, since the comparison afterwards finds any real fault."""
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         yield
 
@@ -85,7 +93,10 @@ def _convert(model: SoundModel, info: ModelInfo) -> bytes:
 
 @_quietly()
 def export_by_tracing(module: nn.Module, example: Tensor, outputs: list[str]) -> bytes:
-    """Several times faster than the newer exporter, which counts when every fold is exported."""
+    """Convert `module` to ONNX by tracing it on the audio `example`, and name its `outputs`.
+
+    This is several times faster than `torch.export`, which counts as every fold is exported.
+    """
     axes = {name: {0: "batch"} for name in (AUDIO, *outputs)}
     if WINDOW_LOGITS in outputs:
         axes[AUDIO][2], axes[WINDOW_LOGITS][1] = "samples", "windows"
@@ -106,7 +117,7 @@ def export_by_tracing(module: nn.Module, example: Tensor, outputs: list[str]) ->
 
 
 def _by_torch_export(module: nn.Module, example: Tensor, outputs: list[str]) -> bytes:
-    """Knows far more operations than tracing does."""
+    """Convert with `torch.export`, which supports far more operations than tracing does."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     program = torch.onnx.export(
         module,
@@ -139,6 +150,7 @@ def _compare(model: SoundModel, session: ModelSession, audio: Samples) -> None:
 def check_outputs_match(
     name: str, expected: Mapping[str, Samples], found: Sequence[Samples]
 ) -> None:
+    """Raise `EarmarkError` unless the outputs `found` for the model `name` match `expected`."""
     for (output, wanted), got in zip(expected.items(), found, strict=True):
         allowed = _TOLERANCE * (1 + np.abs(wanted).max())
         if got.shape != wanted.shape or not np.abs(got - wanted).max() <= allowed:

@@ -1,4 +1,4 @@
-"""What it takes to put one ONNX graph inside, after or beside another."""
+"""Combining ONNX graphs: opsets, node order, name prefixes and ensembles."""
 
 from collections.abc import Sequence
 from graphlib import TopologicalSorter
@@ -9,10 +9,12 @@ from earmark.inference.model_info import AUDIO
 
 
 def opset_of(model: onnx.ModelProto) -> int:
+    """Return the version of the standard operator set that `model` uses."""
     return max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
 
 
 def at_opset(model: onnx.ModelProto, least: int) -> onnx.ModelProto:
+    """Return `model`, converted to the operator set `least` if it uses an older one."""
     if opset_of(model) >= least:
         return model
     return onnx.version_converter.convert_version(model, least)
@@ -25,26 +27,31 @@ def sort_nodes(graph: onnx.GraphProto) -> set[str]:
         graph: Sorted in place, with its subgraphs.
 
     Returns:
-        The names that its nodes take and none of them makes.
+        The names that its nodes read and none of them produces.
 
     Raises:
         graphlib.CycleError: The graph has a cycle.
     """
-    makers = {name: n for n, node in enumerate(graph.node) for name in node.output if name}
-    taken = [
+    producers = {name: n for n, node in enumerate(graph.node) for name in node.output if name}
+    inputs = [
         set(node.input).union(*(sort_nodes(one.g) for one in node.attribute if one.HasField("g")))
         for node in graph.node
     ]
-    before = {n: sorted(makers[x] for x in names if x in makers) for n, names in enumerate(taken)}
-    if any(maker >= n for n, own in before.items() for maker in own):
+    before = {
+        n: sorted(producers[x] for x in names if x in producers) for n, names in enumerate(inputs)
+    }
+    if any(producer >= n for n, own in before.items() for producer in own):
         nodes = [graph.node[n] for n in TopologicalSorter(before).static_order()]
         graph.node.extend(nodes)
         del graph.node[: len(nodes)]
-    return set[str]().union(*taken) - makers.keys()
+    return set[str]().union(*inputs) - producers.keys()
 
 
 def add_prefix(graph: onnx.GraphProto, prefix: str, kept: tuple[str, ...] = ()) -> None:
-    """To every name but those `kept`. onnx's own misses what a subgraph takes from outside."""
+    """Add `prefix` to every name in `graph` but those `kept`, in place.
+
+    `onnx.compose.add_prefix` misses the names that a subgraph reads from its outer scope.
+    """
 
     def renamed(name: str) -> str:
         return name if name in ("", *kept) else prefix + name
@@ -60,21 +67,27 @@ def add_prefix(graph: onnx.GraphProto, prefix: str, kept: tuple[str, ...] = ()) 
 
 
 def averaged(members: Sequence[bytes], voters: Sequence[int], outputs: Sequence[str]) -> bytes:
-    """The first model, with each of `outputs` the mean over `voters`, which may repeat."""
-    lead, *followers = [onnx.load_from_string(member) for member in members]
+    """Merge ONNX files that take the same audio into one ensemble.
+
+    Args:
+        members: The files' contents. The first gives the metadata and all other outputs.
+        voters: The indices of the members to average. Repeating one gives it more weight.
+        outputs: The names of the outputs to average.
+    """
+    first, *rest = [onnx.load_from_string(member) for member in members]
     declared = [
-        onnx.ValueInfoProto.FromString(one.SerializeToString()) for one in lead.graph.output
+        onnx.ValueInfoProto.FromString(one.SerializeToString()) for one in first.graph.output
     ]
     others = [output.name for output in declared if output.name not in outputs]
-    add_prefix(lead.graph, "0/", kept=(AUDIO, *others))
-    for number, follower in enumerate(followers, 1):
-        graph = at_opset(follower, opset_of(lead)).graph
+    add_prefix(first.graph, "0/", kept=(AUDIO, *others))
+    for number, member_model in enumerate(rest, 1):
+        graph = at_opset(member_model, opset_of(first)).graph
         add_prefix(graph, f"{number}/", kept=(AUDIO,))
-        lead.graph.node.extend(graph.node)
-        lead.graph.initializer.extend(graph.initializer)
+        first.graph.node.extend(graph.node)
+        first.graph.initializer.extend(graph.initializer)
     for name in outputs:
-        votes = [f"{number}/{name}" for number in voters]
-        lead.graph.node.append(onnx.helper.make_node("Mean", votes, [name]))
-    del lead.graph.output[:]
-    lead.graph.output.extend(declared)
-    return bytes(lead.SerializeToString())
+        member_outputs = [f"{number}/{name}" for number in voters]
+        first.graph.node.append(onnx.helper.make_node("Mean", member_outputs, [name]))
+    del first.graph.output[:]
+    first.graph.output.extend(declared)
+    return bytes(first.SerializeToString())

@@ -9,12 +9,13 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-_SMALLEST = 1024
+_MIN_VALUES = 1024  # Smaller tensors stay in float32.
 
 
 def quantize(content: bytes) -> bytes:
+    """Return the ONNX file `content` with symmetric int8 quantisation of its large weights."""
     model = onnx.load_from_string(content)
-    graph, restoring = model.graph, []
+    graph, dequantising = model.graph, []
     # The front end's filters are the left side of a product, and so stay as they are.
     channel_axes = {
         name: 1 if node.op_type == "MatMul" else -1 if node.op_type == "LSTM" else 0
@@ -24,7 +25,7 @@ def quantize(content: bytes) -> bytes:
     }
     stored = list(graph.initializer)
     for tensor in stored:
-        is_large = len(tensor.dims) > 1 and np.prod(tensor.dims) >= _SMALLEST
+        is_large = len(tensor.dims) > 1 and np.prod(tensor.dims) >= _MIN_VALUES
         if not is_large or tensor.data_type != onnx.TensorProto.FLOAT or "log_mel" in tensor.name:
             continue
         name, weight = tensor.name, numpy_helper.to_array(tensor)
@@ -35,13 +36,13 @@ def quantize(content: bytes) -> bytes:
             numpy_helper.from_array(np.rint(weight / scale).astype("i1"), f"{name}/int8")
         )
         graph.initializer.append(numpy_helper.from_array(scale, f"{name}/scale"))
-        restoring += [
+        dequantising += [
             helper.make_node(
                 "Cast", [f"{name}/int8"], [f"{name}/float"], to=onnx.TensorProto.FLOAT
             ),
             helper.make_node("Mul", [f"{name}/float", f"{name}/scale"], [name]),
         ]
-    nodes = [*restoring, *graph.node]
+    nodes = [*dequantising, *graph.node]
     del graph.node[:]
     graph.node.extend(nodes)
     return bytes(model.SerializeToString())

@@ -1,1 +1,1 @@
-"""From clips to a checked model file: features, batches, the loop, calibration, export."""
+"""Training a network: cached features, sampling, augmentation, losses and the loop."""

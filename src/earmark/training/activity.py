@@ -1,4 +1,4 @@
-"""When, within each clip, its sound is there."""
+"""Energy-based activity detection: in which frames of a clip its labelled sound is present."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,23 +11,36 @@ from earmark.datasets.clips import ABSENT, MASKED, PRESENT
 
 Stretches = Sequence[tuple[float, float]]
 
-_SOUNDING_DB, _QUIET_DB, _SALIENT_DB = 30, 40, 15
-_SAMPLED_FRAMES, _BLOCK_FRAMES, _EDGE_FRAMES = 64, 1 << 15, 3
+# Frames within the first distance of the clip's peak are active, and those past the second are not.
+_ACTIVE_DB, _QUIET_DB = 30, 40
+_SALIENT_DB = 15  # In a loud background, an active frame is also this near to the peak salience.
+_SAMPLED_FRAMES = 64  # Each band's median is estimated from this many frames.
+_BLOCK_FRAMES = 1 << 15  # Long clips are processed in blocks, to bound the memory.
+_EDGE_FRAMES = 3  # Ignored at either end of a clip when the peak salience is found.
 
 
 @dataclass(frozen=True)
 class Activity:
+    """The levels of one clip, and where its sound is active."""
+
     peak: float
+    """The highest log-mel value."""
     crest_db: float
     """From the clip's median level to its peak."""
     weights: Samples
-    """How much each frame attracts a crop."""
+    """For each frame, the relative probability that a crop is placed around it."""
     sounding: NDArray[np.int8]
     """PRESENT, ABSENT or MASKED for each frame."""
 
 
 def activity_of(frames: Samples, nats_per_db: float, boxes: Stretches) -> Activity:
-    """`frames` is `(frames, channels, bands)`. `boxes`, in frames, say where the sound is."""
+    """Find where a clip's sound is active.
+
+    Args:
+        frames: The clip's log-mel features, `(frames, channels, bands)`.
+        nats_per_db: The change in a feature for 1 dB.
+        boxes: The annotated starts and ends, in frames. Without any, the levels decide.
+    """
     levels = frames.max(axis=(1, 2))
     under_db = (levels.max() - levels) / nats_per_db
     weights = 10 ** (-under_db / 40) * (under_db < _QUIET_DB)
@@ -38,21 +51,21 @@ def activity_of(frames: Samples, nats_per_db: float, boxes: Stretches) -> Activi
             sounding[max(round(start), 0) : max(round(end) + 1, 0)] = PRESENT
         weights = weights * 1e-3 + (sounding == PRESENT)
     else:
-        sure = under_db < _SOUNDING_DB
-        if crest_db < _SOUNDING_DB:
+        is_active = under_db < _ACTIVE_DB
+        if crest_db < _ACTIVE_DB:
             # The clip may be a short sound in a loud background, which is not its class.
-            salience_db = _salience(frames, levels.max() - 2 * _SOUNDING_DB * nats_per_db)
+            salience_db = _salience(frames, levels.max() - 2 * _ACTIVE_DB * nats_per_db)
             # Where a clip was cut, its first and last frames hold a click that is no part of it.
             inner = salience_db[_EDGE_FRAMES:-_EDGE_FRAMES]
-            sure &= salience_db >= inner.max(initial=0) - _SALIENT_DB * nats_per_db
+            is_active &= salience_db >= inner.max(initial=0) - _SALIENT_DB * nats_per_db
         sounding[under_db < _QUIET_DB] = MASKED
-        sounding[sure] = PRESENT
+        sounding[is_active] = PRESENT
     return Activity(float(levels.max()), crest_db, weights, sounding)
 
 
 def _salience(frames: Samples, floor: float) -> Samples:
-    """How far each frame rises, in some band, over what is usual there."""
+    """Return each frame's largest rise over a band's median, which is at least `floor`."""
     sampled = np.sort(frames[:: len(frames) // _SAMPLED_FRAMES + 1], axis=0)
-    usual = np.maximum(sampled[len(sampled) // 2], floor)
+    median = np.maximum(sampled[len(sampled) // 2], floor)
     blocks = np.split(frames, range(_BLOCK_FRAMES, len(frames), _BLOCK_FRAMES))
-    return np.concatenate([(block - usual).max(axis=(1, 2)) for block in blocks])
+    return np.concatenate([(block - median).max(axis=(1, 2)) for block in blocks])

@@ -12,20 +12,23 @@ from earmark.errors import UsageError
 from earmark.files import cache_folder, whole_file
 
 _SUFFIX, _CHECKSUM_BYTES, _BLOCK_BYTES = ".features", 4, 1 << 22
-_DEFAULT_GB, _ABANDONED_S = 20, 86_400
+_DEFAULT_GB = 20  # The size limit, unless EARMARK_CACHE_GB sets another.
+_ABANDONED_S = 86_400  # A partial file of this age was left by a killed run.
 
 
 def entry(key: str) -> Path:
+    """Return the path of the cache entry for `key`."""
     return cache_folder() / f"{key}{_SUFFIX}"
 
 
 def append_checksum(path: Path) -> None:
+    """Append the CRC-32 of the file at `path` to it."""
     with path.open("rb+") as file:
         file.write(_checksum(_blocks(file, path.stat().st_size)))
 
 
 def is_intact(path: Path, size: int) -> bool:
-    """Whether `path` holds `size` bytes and their seal. It then counts as just used."""
+    """Return whether `path` holds `size` bytes and their checksum, and mark it as just used."""
     try:
         with path.open("rb") as file:
             is_whole = _checksum(_blocks(file, size)) == file.read(_CHECKSUM_BYTES + 1)
@@ -36,17 +39,18 @@ def is_intact(path: Path, size: int) -> bool:
 
 
 def read(path: Path) -> bytes | None:
-    """A small entry, unless it is missing or damaged."""
+    """Return the content of the small entry at `path`, or `None` if it is missing or damaged."""
     try:
-        sealed = path.read_bytes()
+        stored = path.read_bytes()
         os.utime(path)
     except FileNotFoundError:
         return None
-    content = sealed[:-_CHECKSUM_BYTES]
-    return content if content and sealed[-_CHECKSUM_BYTES:] == _checksum([content]) else None
+    content = stored[:-_CHECKSUM_BYTES]
+    return content if content and stored[-_CHECKSUM_BYTES:] == _checksum([content]) else None
 
 
 def write(path: Path, content: bytes) -> None:
+    """Store `content` and its checksum at `path`, atomically."""
     with whole_file(path, synced=False) as scratch:
         scratch.write_bytes(content + _checksum([content]))
 
@@ -71,7 +75,11 @@ def _limit_bytes() -> float:
 
 
 def evict(folder: Path, needed_bytes: int) -> None:
-    """Remove the entries that were used longest ago, and what killed runs left behind."""
+    """Make room for `needed_bytes` in `folder`, removing the least recently used entries first.
+
+    Raises:
+        UsageError: `EARMARK_CACHE_GB` is not a number.
+    """
     limit = _limit_bytes()
     # Another run may be removing or, on Windows, holding the same entries.
     with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""What an interrupted run goes on from. Nothing is pickled."""
+"""Checkpoints from which an interrupted run resumes. Nothing is pickled."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,12 +16,12 @@ from earmark.files import whole_file
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Named tensors in one file, which only a team's writer touches."""
+    """Named tensors in the safetensors file at `path`, which only the process of rank 0 opens."""
 
     path: Path
 
     def read(self) -> dict[str, Tensor]:
-        """Empty if there is none, or it is damaged."""
+        """Return the tensors in every process, or none if the file is missing or damaged."""
         content = self.path.read_bytes() if distributed.is_writer() and self.path.exists() else b""
         try:
             return load(distributed.from_writer(content))
@@ -29,20 +29,24 @@ class Checkpoint:
             return {}
 
     def write(self, tensors: Mapping[str, Tensor]) -> None:
+        """Replace the file with `tensors`, atomically."""
         if distributed.is_writer():
             with whole_file(self.path) as scratch:
                 scratch.write_bytes(tensor_bytes(tensors))
 
     def remove(self) -> None:
+        """Delete the file, if it exists."""
         if distributed.is_writer():
             self.path.unlink(missing_ok=True)
 
 
 def tensor_bytes(tensors: Mapping[str, Tensor]) -> bytes:
+    """Serialise `tensors` in the safetensors format."""
     return save({name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()})
 
 
 def state_of(model: nn.Module, optimizers: Sequence[Optimizer]) -> dict[str, Tensor]:
+    """Return the weights of `model` and the state of its `optimizers`, by name."""
     state = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     for name, weight in model.named_parameters():
         for optimizer in optimizers:
@@ -51,10 +55,12 @@ def state_of(model: nn.Module, optimizers: Sequence[Optimizer]) -> dict[str, Ten
 
 
 def restore(model: nn.Module, optimizers: Sequence[Optimizer], state: Mapping[str, Tensor]) -> None:
-    def under(prefix: str) -> dict[str, Tensor]:
+    """Load a `state` from `state_of` into `model` and its `optimizers`."""
+
+    def with_prefix(prefix: str) -> dict[str, Tensor]:
         return {n.removeprefix(prefix): v for n, v in state.items() if n.startswith(prefix)}
 
-    model.load_state_dict(under("model/"))
+    model.load_state_dict(with_prefix("model/"))
     names = {weight: name for name, weight in model.named_parameters()}
     for optimizer in optimizers:
         for weight in optimizer.param_groups[0]["params"]:
@@ -63,5 +69,5 @@ def restore(model: nn.Module, optimizers: Sequence[Optimizer], state: Mapping[st
                 key: value.to(weight.device)
                 if key == "step"
                 else torch.empty_like(weight).copy_(value)
-                for key, value in under(f"{names[weight]}/").items()
+                for key, value in with_prefix(f"{names[weight]}/").items()
             }

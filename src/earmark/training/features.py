@@ -22,11 +22,13 @@ from earmark.models.spec import FrontEnd
 from earmark.nn.logmel import LogMel
 from earmark.training import cache
 
-_LAYOUT_VERSION = 1
+_LAYOUT_VERSION = 1  # Part of the cache key, to be raised when the stored values change.
 
 
 @dataclass(frozen=True)
 class Features:
+    """The log-mel features of a list of clips."""
+
     frames: Samples
     """`(frames, channels, bands)` of all clips in a row, not normalised."""
     bounds: Indices
@@ -43,7 +45,7 @@ def load_features(
 
     Args:
         clips: In the order of the result.
-        facts: Each clip's length and digest.
+        stats: Each clip's length and digest.
         front: The front end.
         device: Where to compute them. The CPU stands in for MPS.
 
@@ -102,7 +104,11 @@ def _write(
 def stream_features(
     log_mel: LogMel, blocks: Iterable[Samples], channels: int, total: int
 ) -> Iterator[Samples]:
-    """The first `total` frames of `log_mel` for the joined blocks and the silence after them."""
+    """Yield the first `total` frames of a stream, in blocks `(frames, channels, bands)`.
+
+    `blocks` are audio `(samples, channels)` at the rate of `log_mel`. If they end early, they are
+    padded with silence.
+    """
     length, hop = log_mel.fft_length, log_mel.hop_length
     framer = Framer(length, hop)
     missing = (total - 1) * hop + length

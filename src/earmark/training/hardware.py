@@ -12,10 +12,13 @@ from earmark.errors import UsageError
 
 @dataclass(frozen=True)
 class Hardware:
+    """The `device` to train on, and the `dtype` of its mixed-precision arithmetic."""
+
     device: torch.device
     dtype: torch.dtype
 
     def autocast(self) -> torch.autocast:
+        """Return a context that enables mixed precision if `dtype` is bfloat16."""
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
 
     def __str__(self) -> str:
@@ -23,7 +26,7 @@ class Hardware:
 
 
 def to_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
-    """Without waiting for the device, and with floats in single precision."""
+    """Copy `values` to `device` without blocking, with floats as float32."""
     tensor = torch.as_tensor(values)
     tensor = tensor.float() if tensor.is_floating_point() else tensor
     if device.type == "cuda":

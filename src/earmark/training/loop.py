@@ -22,6 +22,8 @@ Model = TypeVar("Model", bound=nn.Module)
 
 
 class Learner(Protocol[Model]):
+    """What `run_steps` needs of a trainer."""
+
     name: str
     model: Model
     optimizers: list[torch.optim.Optimizer]
@@ -29,16 +31,22 @@ class Learner(Protocol[Model]):
     steps_per_epoch: int
 
     def step(self, step: int) -> Tensor:
-        """Gives the loss. What a step sees depends only on its number, so runs can resume."""
+        """Do update number `step` and return its loss.
+
+        The batch must depend only on `step`, so that a run can resume exactly.
+        """
 
 
 @dataclass(frozen=True)
 class TrainedNetwork:
+    """A trained model and the history of its training."""
+
     model: SoundModel
     """On the CPU, in evaluation mode."""
     losses: list[float]
+    """The mean loss of each epoch."""
     curve: list[float]
-    """One value for each epoch; `curve` only if something watched."""
+    """The monitor's value after each epoch, or nothing if there was no monitor."""
     crest_db: float
     """How far a typical clip's peak lies over its median level."""
 
@@ -48,9 +56,22 @@ def fit_model(
     training_set: TrainingSet,
     hardware: Hardware,
     description: str,
-    watch: Callable[[SoundModel], float] | None = None,
+    monitor: Callable[[SoundModel], float] | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> TrainedNetwork:
+    """Train a network, re-estimate its batch norms and fit its open-set gate.
+
+    Args:
+        config: The model and its recipe.
+        training_set: The clips, their targets and the seed.
+        hardware: Where to train.
+        description: The label of the progress bar.
+        monitor: Scores the model after each epoch, for a learning curve.
+        checkpoint: Where to save progress, and to resume from.
+
+    Raises:
+        EarmarkError: The loss or a weight is no longer finite.
+    """
     devices = [] if hardware.device.type == "cpu" else [hardware.device]
     with (
         torch.random.fork_rng(devices, device_type=hardware.device.type if devices else "cuda"),
@@ -58,22 +79,29 @@ def fit_model(
     ):
         torch.manual_seed(training_set.seed)
         trainer = Trainer(config, training_set, hardware)
-        losses, curve = run_steps(trainer, description, watch, checkpoint)
+        losses, curve = run_steps(trainer, description, monitor, checkpoint)
         trainer.reestimate_batch_norm()
         trainer.fit_open_set_gate()
     model = trainer.model.cpu().eval()
     if not all(tensor.isfinite().all() for tensor in model.state_dict().values()):
         raise _diverged(config.name, len(losses))
-    return TrainedNetwork(model, losses, curve, trainer.batches.typical_crest_db)
+    return TrainedNetwork(model, losses, curve, trainer.sampler.typical_crest_db)
 
 
 def run_steps(
     trainer: Learner[Model],
     description: str,
-    watch: Callable[[Model], float] | None,
+    monitor: Callable[[Model], float] | None,
     checkpoint: Checkpoint | None,
 ) -> tuple[list[float], list[float]]:
-    """Gives each epoch's loss, and what `watch` saw after it."""
+    """Run the remaining steps of `trainer`. The other arguments are as for `fit_model`.
+
+    Returns:
+        Each epoch's mean loss, and the value of `monitor` after each epoch.
+
+    Raises:
+        EarmarkError: The loss is no longer finite.
+    """
     first, losses, curve = 0, list[float](), list[float]()
     total = torch.zeros((), device=next(trainer.model.parameters()).device)
     if saved := checkpoint and checkpoint.read():
@@ -89,8 +117,8 @@ def run_steps(
             total.zero_()
             if not math.isfinite(losses[-1]):
                 raise _diverged(trainer.name, len(losses))
-            if watch is not None:
-                curve.append(watch(trainer.model.eval()))
+            if monitor is not None:
+                curve.append(monitor(trainer.model.eval()))
                 trainer.model.train()
         if checkpoint and time.monotonic() - saved_at >= CHECKPOINT_EVERY_S:
             history = {"step": step + 1, "losses": losses, "curve": curve, "total": total.item()}

@@ -8,24 +8,25 @@ from earmark.datasets.clips import ABSENT, MASKED, PRESENT
 
 
 def single_label_loss(
-    logits: Tensor, targets: Tensor, smoothing: float, log_shares: Tensor
+    logits: Tensor, targets: Tensor, smoothing: float, log_priors: Tensor
 ) -> Tensor:
-    """Cross-entropy that explains away how often each class is drawn, so no class is favoured.
+    """Return each clip's cross-entropy, with logit adjustment and label `smoothing`.
 
-    Smoothing follows the shares too: spread evenly, it would lift a rare class above the truth.
-    A sound of no class should get equal logits.
+    `log_priors` `(classes,)` is the log of how often each class is drawn. Adding it to the logits
+    keeps frequent classes from being favoured. Smoothing follows the same priors, as an even spread
+    would lift a rare class above the true one. A sound of no class should get equal logits.
     """
     present = (targets == PRESENT).to(logits.dtype)
     spread = 1 - (1 - smoothing) * present.sum(1, keepdim=True)
-    wanted = (1 - smoothing) * present + spread * log_shares.softmax(0)
-    return functional.cross_entropy(logits + log_shares, wanted, reduction="none")
+    wanted = (1 - smoothing) * present + spread * log_priors.softmax(0)
+    return functional.cross_entropy(logits + log_priors, wanted, reduction="none")
 
 
 def multi_label_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    """Pushes present classes above 0 and absent ones below it, the worst offender first.
+    """Return each clip's log-sum-exp loss, which wants positive logits only for present classes.
 
-    For one class this is binary cross-entropy. For many, the absent ones do not swamp the few
-    that are present, as they do in a sum of binary losses.
+    For one class this is binary cross-entropy. For many, the largest error dominates, so the absent
+    classes do not swamp the few present ones, as they do in a sum of binary losses.
     """
     sides = torch.stack(
         [
@@ -37,9 +38,16 @@ def multi_label_loss(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def step_loss(logits: Tensor, targets: Tensor, sounding: Tensor, stride: int) -> Tensor:
-    """For `(batch, steps, classes)`. A clip's classes are present only while it is `sounding`."""
+    """Return each clip's mean `multi_label_loss` over time steps.
+
+    Args:
+        logits: `(batch, steps, classes)`.
+        targets: The clips' labels, `(batch, classes)`.
+        sounding: `(batch, frames)`. A clip's classes count as present only where this is PRESENT.
+        stride: The number of frames in a step.
+    """
     flags = torch.stack([sounding == PRESENT, sounding == MASKED], dim=1).to(logits.dtype)
-    sure, unsure = functional.max_pool1d(flags, stride + 1, stride, stride // 2).unbind(1)
-    state = torch.where(sure > 0, PRESENT, torch.where(unsure > 0, MASKED, ABSENT))
+    active, uncertain = functional.max_pool1d(flags, stride + 1, stride, stride // 2).unbind(1)
+    state = torch.where(active > 0, PRESENT, torch.where(uncertain > 0, MASKED, ABSENT))
     wanted = torch.where(targets[:, None] == PRESENT, state[..., None], targets[:, None])
     return multi_label_loss(logits, wanted).mean(1)

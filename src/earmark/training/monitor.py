@@ -12,7 +12,10 @@ from earmark.training.features import Features
 def quick_accuracy(
     model: SoundModel, features: Features, clips: Indices, targets: Targets
 ) -> float:
-    """On the first window of each of `clips`. `targets` are those of all clips."""
+    """Return the accuracy of `model`, from 0 to 1, on the first window of each of `clips`.
+
+    `clips` are indices into `features` and `targets`.
+    """
     hits = 0
     for some in np.array_split(clips, len(clips) // 32 + 1):
         rows = features.bounds[some, None] + np.arange(model.front_end.window_frames)

@@ -1,4 +1,4 @@
-"""The sample rate, window and level limits that a set of clips asks for."""
+"""Choosing the sample rate, window and silence threshold that suit a set of clips."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,30 +11,37 @@ from earmark.datasets.spectrum import class_band
 from earmark.models.spec import AudioStats
 
 _RATES = (2000, 4000, 8000, 16000, 22050, 32000, 48000, 96000, 192000, 256000, 384000, 500000)
-_LOWEST_UNASKED_RATE = 8000
+_MIN_DEFAULT_RATE = 8000  # In Hz. A lower rate is chosen only for a given frequency band.
 _SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 0.25, 10.0
-_STEADY_DB = 3
-_SILENCE_MARGIN = 10 ** (-30 / 20)
-# Sound from a recorder with less gain than the training clips must not count as silence.
-_LOUDEST_SILENCE, _SMALLEST_SWING = 10 ** (-58 / 20), 1e-9
+_STEADY_DB = 3  # A class has a steady level if its peaks' standard deviation is under this.
+_SILENCE_MARGIN = 10 ** (-30 / 20)  # The silence threshold, relative to the quietest clips' peaks.
+# The threshold's limits, as amplitudes. Sound from a recorder with less gain must stay above it.
+_LOUDEST_SILENCE, _MIN_AMPLITUDE = 10 ** (-58 / 20), 1e-9
 
 
 @dataclass(frozen=True)
 class DataRequirements:
+    """What a model needs in order to suit a set of clips."""
+
     sounds: AudioStats
     needed_hz: float
+    """The frequency that audio must reach to hold the core of every class."""
     silence_peak: float
+    """Audio with a lower peak amplitude counts as silence."""
 
 
 def requirements_of(
     dataset: Dataset, stats: Sequence[ClipStats], targets: Targets
 ) -> DataRequirements:
-    """`stats` and `targets` are those of the clips to be fitted, never of test clips."""
+    """Derive the requirements from the `stats` and `targets` of training clips, never test clips.
+
+    A window or frequency band that `dataset` states takes precedence.
+    """
     present = targets == PRESENT
     spectra = np.stack([clip_stats.spectrum for clip_stats in stats])
     bands = [class_band(spectra[members]) for members in present.T if members.any()]
     needed_hz = max((band.core_hz for band in bands), default=0.0)
-    top_hz = max([_LOWEST_UNASKED_RATE / 2, *(band.top_hz for band in bands)])
+    top_hz = max([_MIN_DEFAULT_RATE / 2, *(band.top_hz for band in bands)])
     if dataset.band_hz is not None:
         low_hz, high_hz = dataset.band_hz
         # A resampler rolls off just below half the rate.
@@ -53,8 +60,8 @@ def requirements_of(
 
 
 def _level_separates(peaks: Sequence[np.ndarray]) -> bool:
-    """Whether two classes each keep to one level, and these are clearly apart."""
-    levels_db = [20 * np.log10(own + _SMALLEST_SWING) for own in peaks if len(own) > 2]
+    """Return whether two classes have steady peak levels that are clearly apart."""
+    levels_db = [20 * np.log10(own + _MIN_AMPLITUDE) for own in peaks if len(own) > 2]
     ranges = [
         (own.mean() - 1.5 * own.std(), own.mean() + 1.5 * own.std())
         for own in levels_db
@@ -69,8 +76,8 @@ def _window_s(durations_s: Sequence[float]) -> float:
 
 
 def _silence_peak(peaks: Sequence[np.ndarray]) -> float:
-    """Far under the quiet end of the quietest class; 0 if digital silence is itself a class."""
+    """Return a level far under the quietest class, or 0 if digital silence is itself a class."""
     if any(np.median(own) == 0 for own in peaks):
         return 0.0
     quietest = min((np.quantile(own[own > 0], 0.05) for own in peaks), default=0.0)
-    return float(np.clip(quietest * _SILENCE_MARGIN, _SMALLEST_SWING, _LOUDEST_SILENCE))
+    return float(np.clip(quietest * _SILENCE_MARGIN, _MIN_AMPLITUDE, _LOUDEST_SILENCE))

@@ -12,11 +12,22 @@ from earmark.models.spec import FrontEnd, Recipe
 from earmark.training.activity import activity_of
 from earmark.training.training_set import TrainingSet
 
-_MAX_DRAWS_A_CLIP = 8
-_SAMPLE_FRAMES = 100_000
+_MAX_DRAWS_A_CLIP = 8  # In one epoch, before class balancing. Long clips are drawn more often.
+_SAMPLE_FRAMES = 100_000  # The input scaling is estimated from this many frames.
 
 
 class CropSampler:
+    """Draws clips and crops from `training_set`, for the front end `front` and the `recipe`.
+
+    Clips are numbered by their position in `training_set.fit`.
+
+    Attributes:
+        background: The clips that have no class.
+        class_draws: How often each class is drawn in an epoch.
+        typical_peak: The median over clips of the highest log-mel value.
+        typical_crest_db: The median over clips of the peak's height over the median level.
+    """
+
     def __init__(self, training_set: TrainingSet, front: FrontEnd, recipe: Recipe) -> None:
         bounds, targets = training_set.features.bounds, training_set.targets
         self._frames, self._recipe, self._seed = (
@@ -30,7 +41,7 @@ class CropSampler:
         window = front.window_frames
         self.crop_frames = min(recipe.crop_frames or window, window)
         self.finish_frames = min(recipe.finish_frames or window, window)
-        self._survey_levels(training_set, front)
+        self._measure_activity(training_set, front)
         draws = np.clip(self._lengths // self.finish_frames, 1, _MAX_DRAWS_A_CLIP).astype(float)
         strata, classes = strata_of(targets), targets.shape[1]
         self._draws = _balanced(draws, strata, classes) if recipe.balance_classes else draws
@@ -38,8 +49,8 @@ class CropSampler:
         self.steps_per_epoch = max(1, round(self._draws.sum() / recipe.batch_size))
         self._order = functools.lru_cache(1)(self._shuffled)
 
-    def _survey_levels(self, training_set: TrainingSet, front: FrontEnd) -> None:
-        """Crops favour the moments at which a clip is active, and never fall on its padding."""
+    def _measure_activity(self, training_set: TrainingSet, front: FrontEnd) -> None:
+        """Weight frames by activity, so that crops favour the sound and avoid padding."""
         firsts = self._activity_starts = np.concatenate([[0], self._lengths.cumsum()])
         self._activity, self._sounding = np.zeros(firsts[-1] + 1), np.zeros(firsts[-1], np.int8)
         peaks, crests_db, frame_rate = [], [], front.sample_rate / front.hop_length
@@ -55,13 +66,14 @@ class CropSampler:
         self.typical_peak, self.typical_crest_db = np.median([peaks, crests_db], axis=1).tolist()
 
     def sample_frames(self) -> Tensor:
-        """Frames `(channels, bands, frames)` from all over the clips, for input statistics."""
+        """Draw `(channels, bands, frames)` from all over the clips, for input statistics."""
         rng = np.random.default_rng(self._seed)
         clips = rng.integers(len(self._starts), size=_SAMPLE_FRAMES)
         rows = np.sort(self._starts[clips] + rng.integers(self._lengths[clips]))
         return torch.from_numpy(self._frames[rows]).permute(1, 2, 0)
 
     def clips_at(self, step: int) -> Indices:
+        """Return the clips in the batch of `step`."""
         epoch, within = divmod(step, self.steps_per_epoch)
         size = self._recipe.batch_size
         return self._order(epoch)[within * size : (within + 1) * size]
@@ -69,31 +81,36 @@ class CropSampler:
     def _shuffled(self, epoch: int) -> Indices:
         rng = np.random.default_rng([self._seed, epoch, 1])
         size = self.steps_per_epoch * self._recipe.batch_size
-        # Evenly spaced draws give each clip its share to within one.
+        # Systematic sampling gives each clip its expected number of draws to within one.
         edges = self._draws.cumsum() / self._draws.sum()
         drawn = edges.searchsorted((np.arange(size) + rng.random()) / size)
         return rng.permutation(drawn.clip(max=len(edges) - 1))
 
     def crops(
-        self, clips: Indices, frames: int, rate: np.ndarray, rng: np.random.Generator
+        self, clips: Indices, frames: int, speeds: np.ndarray, rng: np.random.Generator
     ) -> tuple[Tensor, NDArray[np.int8]]:
-        """`(batch, channels, bands, frames)`, each read at its `rate`, and when each sounds."""
+        """Cut a random crop of `frames` from each of `clips`, time-stretched by its `speeds`.
+
+        Returns:
+            The features `(batch, channels, bands, frames)`, and whether the sound is PRESENT,
+            ABSENT or MASKED in each frame, `(batch, frames)`.
+        """
         size = len(clips)
-        span, last = rate * (frames - 1), self._lengths[clips] - 1
+        span, last = speeds * (frames - 1), self._lengths[clips] - 1
         first = self._activity_starts[clips]
         mass = rng.uniform(self._activity[first], self._activity[first + last + 1])
         active = self._activity.searchsorted(mass, "right") - 1 - first
         start = active - span * rng.uniform(0.1, 0.9, size)
-        room = last - span
-        start = np.where(room >= 0, start.clip(0, room), room * rng.random(size))
-        positions = np.rint(start[:, None] + rate[:, None] * np.arange(frames)).astype(np.intp)
+        slack = last - span
+        start = np.where(slack >= 0, start.clip(0, slack), slack * rng.random(size))
+        positions = np.rint(start[:, None] + speeds[:, None] * np.arange(frames)).astype(np.intp)
         positions = positions.clip(0, last[:, None])
         features = torch.from_numpy(self._frames[self._starts[clips, None] + positions])
         return features.permute(0, 2, 3, 1), self._sounding[first[:, None] + positions]
 
 
 def _balanced(draws: np.ndarray, strata: Indices, classes: int) -> np.ndarray:
-    """Halve the imbalance, in log terms, and keep background to half of each epoch."""
+    """Weight `draws` for square-root class balancing, with background at most half an epoch."""
     totals = np.bincount(strata, draws, classes + 1)
     wanted = np.sqrt(totals)
     if totals[:classes].any():

@@ -10,10 +10,13 @@ from earmark.training.features import Features
 
 @dataclass(frozen=True)
 class TrainingSet:
+    """The clips that one model is fitted on, and the seed of its random draws."""
+
     features: Features
     fit: Indices
+    """The indices of those clips in `features`."""
     targets: Targets
-    """Of the clips in `fit`."""
+    """Their labels, `(len(fit), classes)`: PRESENT, ABSENT or MASKED."""
     multi_label: bool
     seed: int
     boxes_s: Sequence[Stretches] = ()
