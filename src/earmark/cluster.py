@@ -9,7 +9,8 @@ from earmark.errors import EarmarkError, needs_extra
 from earmark.messages import log
 from earmark.parallel import Item, Result, Shared, Workers, in_order
 
-_CONNECT_S, _AHEAD = 10, 2000
+_CONNECT_S = 10  # How long to wait for the scheduler.
+_MAX_PENDING = 2000  # The most tasks that are submitted ahead of the result being read.
 
 
 class _Cluster:
@@ -29,11 +30,11 @@ class _Cluster:
             return function(shared, item)
 
         # A task, and not scattered data, so that Dask can make it again when a worker dies.
-        everywhere = self._client.submit(pickle.loads, dumps(shared), pure=False)
+        shared_future = self._client.submit(pickle.loads, dumps(shared), pure=False)
         tasks = (dumps((function, item)) for item in items)
-        futures = (self._client.submit(run, task, everywhere, pure=False) for task in tasks)
+        futures = (self._client.submit(run, task, shared_future, pure=False) for task in tasks)
         try:
-            yield from in_order(futures, _AHEAD)
+            yield from in_order(futures, _MAX_PENDING)
         except KilledWorker as error:
             raise EarmarkError("Workers keep dying on one task. Do they lack memory?") from error
         except ModuleNotFoundError as error:
@@ -45,7 +46,11 @@ class _Cluster:
 
 @contextmanager
 def workers_at(address: str | None) -> Iterator[Workers | None]:
-    """`None`, for this machine's cores, if there is no address."""
+    """Connect to the Dask scheduler at `address`. Without one, yield `None` for local work.
+
+    Raises:
+        EarmarkError: No scheduler answers, or the `cluster` extra is missing.
+    """
     if address is None:
         yield None
         return

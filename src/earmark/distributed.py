@@ -1,4 +1,4 @@
-"""The processes that `torchrun` starts. Without it, the team is this process alone."""
+"""Data-parallel training under `torchrun`. Without it, there is one process, of rank 0."""
 
 import atexit
 import logging
@@ -10,18 +10,22 @@ from earmark.messages import log
 
 
 def rank() -> int:
+    """Return this process's number, from 0."""
     return int(os.environ["RANK"]) if size() > 1 else 0
 
 
 def size() -> int:
+    """Return the number of processes."""
     return int(os.environ["WORLD_SIZE"]) if "TORCHELASTIC_RUN_ID" in os.environ else 1
 
 
 def is_writer() -> bool:
+    """Return whether this is the process of rank 0, which alone writes files."""
     return rank() == 0
 
 
 def join() -> None:
+    """Initialise the process group, if there are several processes and it does not exist yet."""
     if size() == 1:
         return
     import torch  # Only here, as `evaluate` writes a run folder without it.
@@ -38,7 +42,7 @@ def join() -> None:
 
 
 def from_writer(content: bytes) -> bytes:
-    """The writer's `content`, in every process. Other machines may not see its disk."""
+    """Broadcast `content` from the process of rank 0, whose disk the others may not see."""
     if size() == 1:
         return content
     import torch

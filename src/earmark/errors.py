@@ -30,13 +30,13 @@ def file_failure(path: object, error: Exception) -> EarmarkError:
 
 
 def first_line(error: BaseException) -> str:
-    """Of a library's error, to give as the cause in a one-line message."""
+    """Return the first line of `error`, to give as the cause in a one-line message."""
     return str(error).strip().partition("\n")[0]
 
 
 @contextmanager
 def needs_extra(extra: str = "train") -> Iterator[None]:
-    """For imports of what the base install leaves out."""
+    """Turn a missing module in the block into a `UsageError` that says to install `extra`."""
     try:
         yield
     except ModuleNotFoundError as error:

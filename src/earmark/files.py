@@ -1,4 +1,4 @@
-"""Writing internal files whole or not at all, and naming them by content."""
+"""Atomic writing of internal files, the cache folder, and digests of content."""
 
 import hashlib
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 PathLike = str | os.PathLike[str]
+# The arguments of `open` for every text file that earmark writes.
 TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
 
 
@@ -16,7 +17,7 @@ TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newl
 def whole_file(path: Path, synced: bool = True) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block ends without an error.
 
-    Unless it is `synced`, a power cut may still damage it; that suits what carries a checksum.
+    Without `synced`, a power cut may still damage the file, so it should carry a checksum.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{secrets.token_hex(6)}.partial")
@@ -32,16 +33,19 @@ def whole_file(path: Path, synced: bool = True) -> Iterator[Path]:
 
 @contextmanager
 def text_file(path: Path) -> Iterator[TextIO]:
+    """Open a UTF-8 text file that replaces `path` only if the block ends without an error."""
     with whole_file(path) as scratch, scratch.open("w", **TEXT) as file:
         yield file
 
 
 def cache_folder() -> Path:
+    """Return `EARMARK_CACHE`, or else the user's cache folder for earmark. It may not exist."""
     from platformdirs import user_cache_path
 
     return Path(os.environ.get("EARMARK_CACHE") or user_cache_path("earmark", appauthor=False))
 
 
 def file_digest(path: Path) -> str:
+    """Return the SHA-256 digest of the file at `path`, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -11,7 +11,7 @@ _CONTROLS = {code: f"\\x{code:02x}" for code in [*range(32), *range(127, 160)]}
 
 
 def printable(text: str) -> str:
-    """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
+    """Escape the control characters in `text`, so that it is safe to print in a terminal."""
     return text.translate(_CONTROLS).encode(errors="backslashreplace").decode()
 
 
@@ -28,7 +28,7 @@ log.propagate = False
 
 
 def progress(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
-    """Yield `items`, with a bar when a person is watching."""
+    """Yield `items`. A terminal or notebook shows a bar of `total` steps with `description`."""
     if not (log.isEnabledFor(logging.INFO) and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
         yield from items
         return
@@ -42,12 +42,13 @@ def progress(items: Iterable[Item], description: str, total: int | None) -> Iter
 
 
 def some(names: Sequence[object], shown: int = 5) -> str:
-    """The first few names, and how many more there are."""
+    """Join the first `shown` of `names` with commas, and say how many more there are."""
     listed = ", ".join(str(name) for name in names[:shown])
     return listed if len(names) <= shown else f"{listed} and {len(names) - shown} more"
 
 
 def count(number: int, noun: str) -> str:
+    """Return `number` and `noun`, in the plural where needed: `1 clip`, `2 classes`."""
     if number == 1:
         return f"1 {noun}"
     return f"{number} {noun}es" if noun.endswith(("s", "x")) else f"{number} {noun}s"

@@ -14,26 +14,30 @@ Shared = TypeVar("Shared")
 
 
 class Workers(Protocol):
+    """Somewhere to run tasks in parallel: threads or a cluster."""
+
     def map(
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
-        """`function(shared, item)` for each item, in order. `shared` travels to a worker once."""
+        """Yield `function(shared, item)` for `items`, in order. A worker gets `shared` once."""
 
 
 @dataclass(frozen=True)
 class Threads:
-    """Decoders, FFTs and ONNX Runtime all release the interpreter lock."""
+    """`Workers` on a `number` of threads. Decoders, FFTs and ONNX Runtime all release the GIL."""
 
     number: int
 
     def map(
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
+        """Yield `function(shared, item)` for `items`, in order."""
         work = functools.partial(function, shared)
         return map(work, items) if self.number == 1 else ordered_map(work, items, self.number)
 
 
 def usable_cores() -> int:
+    """Return the number of cores that this process may run on."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -45,7 +49,10 @@ def ordered_map(
     threads: int | None = None,
     ahead: int = 4,
 ) -> Iterator[Result]:
-    """Like `map`, and never more than `ahead` items a thread ahead of the consumer."""
+    """Yield `function(item)` for `items` in order, on `threads` (by default, one a core).
+
+    Each thread works at most `ahead` items ahead of the consumer.
+    """
     threads = threads or usable_cores()
     pool = ThreadPoolExecutor(threads)
     try:
@@ -55,6 +62,7 @@ def ordered_map(
 
 
 def in_order(futures: Iterable[Any], ahead: int) -> Iterator[Any]:
+    """Yield the results of `futures` in order, with at most `ahead` more of them pending."""
     pending: deque[Any] = deque()
     for future in futures:
         pending.append(future)

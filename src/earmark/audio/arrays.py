@@ -15,11 +15,17 @@ _ONE_CLIP = (
 def array_recording(
     samples: ArrayLike, sample_rate: float, channels: int = 0, picks_channel: bool = False
 ) -> Recording:
-    """`samples` is `(n,)`, `(n, channels)` or `(channels, n)`, as floats or PCM integers.
+    """Wrap an array as a `Recording`.
 
-    The shorter axis holds the channels, unless their number is known. More than two rows are
-    taken for channels only then, or if the caller `picks_channel`, since they are more likely a
-    batch of clips.
+    Args:
+        samples: `(n,)`, `(n, channels)` or `(channels, n)`, as floats or PCM integers.
+        sample_rate: In Hz.
+        channels: Their number, if known. Otherwise the shorter axis holds the channels.
+        picks_channel: Whether the caller selects one channel. Without this or `channels`, more than
+            two long rows are refused, since they are probably a batch of clips.
+
+    Raises:
+        UsageError: The shape or type is not that of one clip.
     """
     is_list = isinstance(samples, list | tuple)
     try:

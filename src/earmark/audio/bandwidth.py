@@ -5,7 +5,7 @@ import numpy as np
 from earmark.audio.decode import Samples
 
 _USUAL_RATES = (8000, 11025, 16000, 22050, 24000, 32000, 44100, 48000, 96000, 192000)
-_FRAME, _MAX_FRAMES = 512, 32
+_FRAME, _MAX_FRAMES = 512, 32  # The FFT's length in samples, and how many spectra are averaged.
 # Shares of the original Nyquist frequency. A telephone line passes up to 0.85 of it.
 _PASSBAND, _STOPBAND_FROM = (0.65, 0.8), 1.1
 # No natural sound falls this far, this steeply, and stays down.

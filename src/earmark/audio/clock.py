@@ -18,7 +18,7 @@ _STAMP = re.compile(
       | (?:[_ ]?UTC)? ([-+](?:0\d|1[0-4])) :? (00|30|45) (?!\d) )?""",
     re.VERBOSE,
 )
-_BROADCAST_STAMP = slice(320, 338)
+_BROADCAST_STAMP = slice(320, 338)  # The bytes of a `bext` chunk that hold the date and time.
 
 
 def start_time(path: Path, name: str | None = None) -> datetime | None:

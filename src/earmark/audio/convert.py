@@ -8,15 +8,19 @@ import soxr
 from earmark.audio.decode import Recording, Samples
 from earmark.errors import EarmarkError
 
-# A mix with 30 dB less energy than the first channel has cancelled itself.
+# The channels cancel each other if their mix has 30 dB less energy than the first one.
 _CANCELLED = 1e-3
-_ENERGY_STRIDE = 7
+_ENERGY_STRIDE = 7  # Energy is estimated from one in this many samples.
 
 
 def pick_channel(
     blocks: Iterable[Samples], recording: Recording, channel: int | None
 ) -> Iterator[Samples]:
-    """Keep one channel, counted from 1, or all of them for `None`."""
+    """Keep one `channel` of the `blocks` of `recording`, counted from 1, or all for `None`.
+
+    Raises:
+        EarmarkError: The recording has no such channel.
+    """
     if channel is None:
         return iter(blocks)
     if not 1 <= channel <= recording.channels:
@@ -27,25 +31,31 @@ def pick_channel(
 
 
 class Converter:
-    """The result does not depend on how the input is cut into blocks."""
+    """Mixes a stream to a number of `channels`, and resamples it `from_rate` `to_rate` (in Hz).
+
+    The result does not depend on how the input is cut into blocks.
+    """
 
     def __init__(self, from_rate: int, to_rate: int, channels: int) -> None:
         self._channels, self._mixer = channels, Mixer(channels)
         self._resampler = from_rate != to_rate and soxr.ResampleStream(from_rate, to_rate, channels)
 
     def push(self, block: Samples, last: bool = False) -> Samples:
+        """Convert the next `block` `(samples, channels)`. `last` flushes the resampler."""
         mixed = self._mixer.push(block)
         if not self._resampler:
             return mixed
         return self._resampler.resample_chunk(np.ascontiguousarray(mixed), last=last)
 
     def finish(self) -> Samples:
+        """Return the samples that the resampler still holds."""
         return self.push(np.zeros((0, self._channels), np.float32), last=True)
 
 
 def convert(
     blocks: Iterable[Samples], from_rate: int, to_rate: int, channels: int
 ) -> Iterator[Samples]:
+    """Yield all `blocks` as a `Converter` with these arguments converts them."""
     converter = Converter(from_rate, to_rate, channels)
     yield from map(converter.push, blocks)
     if len(rest := converter.finish()):

@@ -29,7 +29,8 @@ MIN_RATE, MAX_RATE, MAX_CHANNELS = 200, 2_000_000, 256
 # 40 dB over full scale. Floats beyond that are not a loud recording, but on an integer scale.
 _MAX_AMPLITUDE = 100.0
 _INTEGER_SCALES = (2.0**15, 2.0**23, 2.0**31)
-_SCALE_PROBES, _PROBE_SAMPLES = 64, 4096
+_SCALE_PROBES, _PROBE_SAMPLES = 64, 4096  # The excerpts from which a float file's scale is found.
+# The only container formats that FFmpeg may open.
 _DEMUXERS = (
     "aac,ac3,aiff,amr,amrnb,amrwb,ape,asf,au,avi,caf,dsf,dts,eac3,flac,flv,loas,matroska,mov,mp3,mpc,"
     "mpc8,mpeg,mpegts,nistsphere,ogg,tta,voc,w64,wav,wv"
@@ -39,15 +40,20 @@ _PCM_CONTAINERS = {b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b"caff", b".snd"
 
 @dataclass
 class Recording:
-    """Audio that is read once, from start to end."""
+    """Audio that is read once, from start to end.
+
+    Raises:
+        EarmarkError: The sample rate or the number of channels is out of range.
+    """
 
     name: str
     sample_rate: int
     channels: int
     source: Iterator[Samples]
     pcm: soundfile.SoundFile | None = None
-    """Set where a seek is exact to the sample."""
+    """The open file, where a seek in it is exact to the sample."""
     position: int = 0
+    """The index of the next sample to be read."""
     path: Path | None = None
     editor_time: EditorTime = field(default_factory=EditorTime)
     is_truncated: bool = False
@@ -64,10 +70,15 @@ class Recording:
 
     @property
     def duration_s(self) -> float:
-        """Of what has been read so far."""
+        """The length of what has been read so far."""
         return self.position / self.sample_rate
 
     def blocks(self) -> Iterator[Samples]:
+        """Yield the remaining audio, as float32 blocks `(samples, channels)`.
+
+        Raises:
+            EarmarkError: The audio is empty, cannot be decoded, or holds impossible values.
+        """
         for block in self.source:
             if not max(block.max(), -block.min()) <= _MAX_AMPLITUDE:
                 raise EarmarkError(
@@ -80,14 +91,18 @@ class Recording:
             raise _empty(self.name)
 
     def skip_to(self, position: int) -> None:
-        """Jump ahead where the format allows it; `position` tells whether it did."""
+        """Seek forward to the sample `position`, or do nothing if the format has no exact seek."""
         if self.pcm is not None and position > self.position:
             self.position = self.pcm.seek(min(position, self.pcm.frames))
 
 
 @contextmanager
 def open_recording(path: Path) -> Iterator[Recording]:
-    """Open a file: WAV and its kin with libsndfile, everything else with PyAV's FFmpeg."""
+    """Open the audio at `path`: PCM formats with libsndfile, and all others with FFmpeg.
+
+    Raises:
+        EarmarkError: The file is missing, empty, damaged or not audio.
+    """
     try:
         # Opening a named pipe would wait for ever.
         if not stat.S_ISREG(path.stat().st_mode):

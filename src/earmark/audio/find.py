@@ -11,6 +11,7 @@ _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Informat
 
 
 def is_audio(path: Path) -> bool:
+    """Return whether `path` has the suffix of an audio or video file."""
     return path.suffix.lower() in AUDIO_SUFFIXES
 
 

@@ -1,4 +1,4 @@
-"""Short-time analysis of a stream, with no seam between its blocks."""
+"""Short-time analysis of a stream, independent of how it is cut into blocks."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -7,13 +7,14 @@ from earmark.audio.decode import Samples
 
 
 class Framer:
-    """Hands back runs of samples that hold whole frames, each frame exactly once."""
+    """Regroups a stream into whole frames of `length` samples, `hop` samples apart."""
 
     def __init__(self, length: int, hop: int) -> None:
         self.length, self.hop = length, hop
         self._rest: Samples | None = None
 
     def push(self, block: Samples) -> Samples:
+        """Add `block`, and return the samples that span all the frames that it completes."""
         samples = block if self._rest is None else np.concatenate([self._rest, block])
         frames = max(0, (len(samples) - self.length) // self.hop + 1)
         self._rest = samples[frames * self.hop :]
@@ -21,13 +22,14 @@ class Framer:
 
 
 class PowerFrames:
-    """Hann-tapered power spectra `(frames, bins)` of a mono stream."""
+    """The power spectrogram of a stream, in Hann windows of `length` samples, `hop` apart."""
 
     def __init__(self, length: int, hop: int) -> None:
         self._framer = Framer(length, hop)
         self._taper = np.hanning(length).astype(np.float32)
 
     def push(self, mono: Samples) -> Samples:
+        """Add the samples `mono`, and return `(frames, bins)` for the frames that they complete."""
         from scipy.fft import rfft  # Several times faster than numpy's in float32.
 
         run, length = self._framer.push(mono), self._framer.length

@@ -15,8 +15,10 @@ from earmark.audio.decode import MAX_CHANNELS
 from earmark.errors import EarmarkError, UsageError, needs_extra
 
 PCM_TYPES = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4", "u8": "u1"}
-STALLED_S, MUTE_S, BACKLOG_S = 5.0, 10.0, 30.0
-_BLOCK_S, _POLL_S = 0.05, 0.1
+STALLED_S = 5.0  # A microphone that sends nothing for this long has failed.
+MUTE_S = 10.0  # So has one that sends only digital silence for this long.
+BACKLOG_S = 30.0  # New audio is dropped while this much is waiting to be read.
+_BLOCK_S, _POLL_S = 0.05, 0.1  # The length of a block, and how often a stop is checked for.
 # These list MME's microphones again. MME is PortAudio's default, and converts to any sample rate.
 _REPEATING_HOST_APIS = ("Windows DirectSound", "Windows WASAPI", "Windows WDM-KS")
 _MME_NAME_LENGTH = 31
@@ -24,15 +26,23 @@ _MME_NAME_LENGTH = 31
 
 @dataclass(frozen=True)
 class DroppedAudio:
+    """A gap in a live stream."""
+
     samples: int | None
-    """`None` where the driver lost them and did not say how many."""
+    """Its length, or `None` if the driver did not say how many samples it lost."""
 
 
 Item = np.ndarray | DroppedAudio
 
 
 class Pipe:
-    """Interleaved samples from a file descriptor. A slow reader makes the writer wait."""
+    """Raw interleaved PCM from a file `descriptor`. A slow reader makes the writer wait.
+
+    `sample_rate` is in Hz, and `encoding` is a key of `PCM_TYPES`.
+
+    Raises:
+        UsageError: The number of `channels` is out of range.
+    """
 
     def __init__(self, descriptor: int, sample_rate: int, channels: int, encoding: str) -> None:
         if not 1 <= channels <= MAX_CHANNELS:
@@ -41,6 +51,11 @@ class Pipe:
         self._descriptor, self._type = descriptor, np.dtype(PCM_TYPES[encoding])
 
     def items(self, stop: threading.Event) -> Iterator[Item]:
+        """Yield blocks `(samples, channels)` until the pipe closes or `stop` is set.
+
+        Raises:
+            EarmarkError: Reading fails, or the input is empty or starts like an audio file.
+        """
         # A thread does the waiting, so that a stop is noticed while the pipe is quiet.
         arrived: queue.Queue[bytes | OSError] = queue.Queue(4)
         threading.Thread(target=self._read, args=(arrived,), daemon=True).start()
@@ -153,6 +168,11 @@ class Microphone:
         self._lost = 0
 
     def items(self, stop: threading.Event) -> Iterator[Item]:
+        """Yield float32 blocks `(samples, channels)`, and any gaps, until `stop` is set.
+
+        Raises:
+            EarmarkError: The device cannot be opened, stops sending, or is muted.
+        """
         try:
             stream = self._driver.InputStream(
                 self.sample_rate,
@@ -166,7 +186,7 @@ class Microphone:
             stream.start()
         except self._driver.PortAudioError as error:
             raise EarmarkError(f"{self.name} cannot be opened ({error}).") from error
-        yield from self._watch(stop)
+        yield from self._receive(stop)
         # Not after a failure: closing a device that has hung would hang too.
         stream.close()
 
@@ -179,21 +199,21 @@ class Microphone:
             self._lost = 0
         self._arrived.put(block.copy())
 
-    def _watch(self, stop: threading.Event) -> Iterator[Item]:
-        heard_at, flat = time.monotonic(), 0
+    def _receive(self, stop: threading.Event) -> Iterator[Item]:
+        received_at, constant_samples = time.monotonic(), 0
         while not stop.is_set():
             try:
                 item = self._arrived.get(timeout=_POLL_S)
             except queue.Empty:
-                if time.monotonic() - heard_at > STALLED_S:
+                if time.monotonic() - received_at > STALLED_S:
                     raise EarmarkError(f"{self.name} stopped sending. Is it plugged in?") from None
                 continue
             if not isinstance(item, DroppedAudio):
-                flat = 0 if np.ptp(item) else flat + len(item)
-                if flat > MUTE_S * self.sample_rate:
+                constant_samples = 0 if np.ptp(item) else constant_samples + len(item)
+                if constant_samples > MUTE_S * self.sample_rate:
                     raise EarmarkError(
                         f"{self.name} gave only digital silence for {MUTE_S:g} s. "
                         "Is it muted, or is this program not allowed to record?"
                     )
             yield item
-            heard_at = time.monotonic()
+            received_at = time.monotonic()

@@ -5,30 +5,33 @@ from collections.abc import Iterator, Sequence
 
 from earmark.audio.decode import Recording, Samples
 
-END = 1 << 62
+END = 1 << 62  # A sample index beyond the end of any recording.
 
 
 def cut(recording: Recording, spans: Sequence[tuple[int, int]]) -> Iterator[Iterator[Samples]]:
-    """Yield the blocks of each `(start, stop)` span. Spans are sorted by start and may overlap.
+    """Yield an iterator over the blocks of `recording` for each of `spans`.
 
-    A span is over once the next is asked for. Only overlapping audio is held in memory.
+    Spans are `(start, stop)` in samples, are sorted by start, and may overlap. Each must be read
+    before the next is asked for. Only overlapping audio is held in memory.
     """
     source = recording.blocks()
-    held: deque[tuple[int, Samples]] = deque()
+    buffered: deque[tuple[int, Samples]] = deque()
 
-    def numbered(start: int, stop: int, next_start: int) -> Iterator[tuple[int, Samples]]:
-        while held and held[0][0] + len(held[0][1]) <= start:
-            held.popleft()
-        yield from list(held)
+    def blocks_with_offsets(
+        start: int, stop: int, next_start: int
+    ) -> Iterator[tuple[int, Samples]]:
+        while buffered and buffered[0][0] + len(buffered[0][1]) <= start:
+            buffered.popleft()
+        yield from list(buffered)
         recording.skip_to(start)
         while recording.position < stop and (block := next(source, None)) is not None:
             first = recording.position - len(block)
             if recording.position > next_start:
-                held.append((first, block))
+                buffered.append((first, block))
             yield first, block
 
     def span(start: int, stop: int, next_start: int) -> Iterator[Samples]:
-        for first, block in numbered(start, stop, next_start):
+        for first, block in blocks_with_offsets(start, stop, next_start):
             part = block[max(start - first, 0) : max(stop - first, 0)]
             if len(part):
                 yield part

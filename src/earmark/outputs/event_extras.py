@@ -14,7 +14,8 @@ from earmark.outputs.owner import StagedFile, staged_in, writing_to
 from earmark.outputs.tree import OutputTree, safe_name
 from earmark.tables.write import write_rows
 
-_MARGIN_S, _LONGEST_CLIP_S = 0.5, 60.0
+_MARGIN_S = 0.5  # The audio that is kept before and after an event.
+_LONGEST_CLIP_S = 60.0  # A longer event is cut short.
 
 
 @contextmanager

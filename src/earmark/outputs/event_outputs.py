@@ -135,12 +135,12 @@ class EventOutputs:
             for number, path in reversed(list(enumerate(self._inputs)))
         }
 
-        def place(file: Path) -> tuple[int, tuple[str, ...]]:
+        def sort_key(file: Path) -> tuple[int, tuple[str, ...]]:
             above = (root for root in (file, *file.parents) if root in roots)
             root = min(above, key=roots.__getitem__)
             return roots[root], file.parts[len(root.parts) :]
 
-        places = sorted(map(place, self.journal.recordings if self.journal else []))
+        places = sorted(map(sort_key, self.journal.recordings if self.journal else []))
         return [self._inputs[number].joinpath(*parts) for number, parts in places]
 
     def finished_results(self) -> Iterator[RecordingEvents]:

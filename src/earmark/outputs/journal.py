@@ -14,7 +14,7 @@ from earmark.inference.recording_events import RecordingEvents
 from earmark.outputs.manifest import AppendOnlyLog
 from earmark.outputs.owner import writing_to
 
-_SAMPLED_BYTES = 1 << 16
+_SAMPLED_BYTES = 1 << 16  # Read at each of two places in a recording, for its digest.
 
 
 class _Entry(NamedTuple):
@@ -118,7 +118,7 @@ def stamp_of(file: Path) -> list[int]:
 
 
 def _sampled_digest(path: str) -> str | None:
-    """Of the size, the start and the middle: enough to recognise a renamed recording."""
+    """Hash a file's size, start and middle, which is enough to recognise it after a rename."""
     try:
         with open(path, "rb") as file:
             start, size = file.read(_SAMPLED_BYTES), file.seek(0, 2)

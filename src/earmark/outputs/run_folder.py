@@ -1,4 +1,4 @@
-"""The folder that a run leaves behind."""
+"""The run folder, which holds a job's model, scores and report."""
 
 import io
 import json
@@ -22,21 +22,25 @@ from earmark.tables.write import write_rows
 
 METRICS, PREDICTIONS, SETTINGS = "metrics.json", "predictions.csv", "settings.json"
 WEIGHTS, REPORT = "weights.safetensors", "report.html"
-_OWN = (METRICS, MODEL_FILE, PREDICTIONS, SETTINGS, WEIGHTS, REPORT)
+_RUN_FILES = (METRICS, MODEL_FILE, PREDICTIONS, SETTINGS, WEIGHTS, REPORT)
 _UNFINISHED = ".unfinished"
 
 
 @dataclass(frozen=True)
 class Run:
-    """The result of a job that scores. Printing it gives the per-class table."""
+    """The result of a job that scores. Printing it gives the per-class table.
+
+    It can be passed wherever the path of its folder can.
+    """
 
     folder: Path | None
+    """Where the result was saved, or `None` if it was not."""
     metrics: dict[str, Any]
     """What `metrics.json` holds."""
 
     @property
     def accuracy(self) -> float | None:
-        """`None` where no independent score exists, and for a study, which has many."""
+        """From 0 to 1. `None` if no independent score exists, or for a study, which has many."""
         return self.metrics.get("accuracy")
 
     def __fspath__(self) -> str:
@@ -54,7 +58,7 @@ class Run:
 
 
 class RunFolder:
-    """Locked and checked before any work is done, and written only when all of it is.
+    """A job's output folder: locked and checked before the work, and written only after it.
 
     Use it as a context manager.
 
@@ -70,7 +74,7 @@ class RunFolder:
     ) -> None:
         self.path, self._owner = Path(path), OutputOwner(inputs, overwrite)
         self.unfinished = self.path / _UNFINISHED
-        """For finished folds, from which an interrupted run goes on."""
+        """The folder of finished folds and checkpoints, from which an interrupted run resumes."""
         self._saves_model = saves_model
 
     def __enter__(self) -> Self:
@@ -81,7 +85,7 @@ class RunFolder:
             on_failure.enter_context(self._owner)
             if distributed.is_writer():
                 self._owner.claim_folder(self.path, "run")
-                self.reserve(_OWN)
+                self.reserve(_RUN_FILES)
             on_failure.pop_all()
         return self
 
@@ -89,17 +93,17 @@ class RunFolder:
         self._owner.close()
 
     def reserve(self, names: Iterable[str]) -> None:
-        """Fail now, and not after training, if one of these files could not be replaced."""
+        """Raise `OutputConflict` before training if a file in `names` could not be replaced."""
         for name in names if distributed.is_writer() else ():
             self._owner.check(self.path / name)
 
     def protect(self, corpus: Corpus) -> None:
-        """Never replace a table that the labels came from."""
+        """Keep the label tables of `corpus` from being replaced."""
         self._owner.protect(corpus.dataset.tables)
-        self.reserve(_OWN)
+        self.reserve(_RUN_FILES)
 
     def begin(self, corpus: Corpus, settings: Mapping[str, Any]) -> None:
-        """Note what the run starts with, and name what has changed since an interruption."""
+        """Record `corpus` and `settings`, and warn of any change since an interrupted run."""
         self.protect(corpus)
         if distributed.is_writer():
             with writing_to(self.path):
@@ -111,7 +115,9 @@ class RunFolder:
         # The metrics come last, so they never stand beside another run's model.
         files = {**files, METRICS: json_bytes(metrics)}
         if distributed.is_writer():
-            staged = [StagedFile(self.path / name, None) for name in _OWN if name not in files]
+            staged = [
+                StagedFile(self.path / name, None) for name in _RUN_FILES if name not in files
+            ]
             for name, content in files.items():
                 staged.append(file := staged_in(self.path, self.path / name))
                 assert file.scratch is not None
@@ -125,11 +131,13 @@ class RunFolder:
 
 
 def json_bytes(content: object) -> bytes:
+    """Encode `content` as indented JSON in UTF-8."""
     written = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
     return written.encode(errors="backslashreplace")
 
 
 def csv_bytes(rows: Sequence[Mapping[str, object]], columns: Sequence[str]) -> bytes:
+    """Encode `rows` as CSV in UTF-8. The header is their keys, or `columns` if there are none."""
     file = io.StringIO()
     names = list(rows[0]) if rows else columns
     write_rows(file, [names, *(list(row.values()) for row in rows)])

@@ -16,6 +16,8 @@ COLUMNS = ("folder", "day", "label", "events", "event_seconds", "hours")
 
 @dataclass
 class Summary:
+    """The running totals of a detection job, for a model with the classes `labels`."""
+
     labels: Sequence[str]
     recordings: int = 0
     failures: list[EarmarkError] = field(default_factory=list)
@@ -24,6 +26,7 @@ class Summary:
     _event_seconds: dict[tuple[str, ...], float] = field(default_factory=dict)
 
     def add(self, result: RecordingEvents) -> None:
+        """Count one recording's `result`."""
         self.recordings += 1
         folder = str(Path(result.path).parent)
         for day, seconds in _by_day(result):
@@ -35,13 +38,13 @@ class Summary:
             self._event_seconds[key] = self._event_seconds.get(key, 0.0) + event.end - event.start
 
     def rows(self) -> Iterator[tuple[object, ...]]:
-        """In the order of `COLUMNS`. The day is empty for a recording with no clock time."""
+        """Yield rows of `COLUMNS`. The day is empty for a recording with no clock time."""
         for place, seconds in sorted(self._seconds.items()):
             for label in dict.fromkeys([*self.labels, UNKNOWN]):
                 key = (*place, label)
                 if label in self.labels or self._events[key]:
-                    lasted_s = round(self._event_seconds.get(key, 0.0), 2)
-                    yield *key, self._events[key], lasted_s, round(seconds / 3600, 4)
+                    event_seconds = round(self._event_seconds.get(key, 0.0), 2)
+                    yield *key, self._events[key], event_seconds, round(seconds / 3600, 4)
 
     def __str__(self) -> str:
         hours = sum(self._seconds.values()) / 3600

@@ -12,7 +12,10 @@ from earmark.messages import log, some
 
 
 def note_job(store: Path, corpus: Corpus, settings: Mapping[str, Any]) -> None:
-    """Stored work is named by what it depends on, so a change can never reuse the wrong part."""
+    """Record `corpus` and `settings` in the folder `store`, and warn if they differ from before.
+
+    The warning only informs: stored work is keyed by its inputs, so stale work is never reused.
+    """
     path, stats = store / "job.json", zip(corpus.clips, corpus.stats, strict=True)
     data = {
         str(clip): [clip_stats.digest, clip.labels, clip.fold, clip.split]

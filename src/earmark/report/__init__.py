@@ -1,1 +1,1 @@
-"""Results as people read them."""
+"""Results as text, figures and HTML."""

@@ -21,9 +21,12 @@ from earmark.report import media
 from earmark.report.page import MAX_MATRIX_CLASSES, Example, Matrix, ReportDetails, render
 
 _NONE = "(none)"
-_EXAMPLES, _OF_ONE_KIND, _SURE = 9, 2, 0.9
-_LONGEST_S, _LONGEST_SLOWED_S, _COLUMNS = 10.0, 1.5, 320
-_MOST_ROWS, _HARDEST_SOURCES, _SMALLEST_GROUP = 500, 12, 5
+_EXAMPLES, _EXAMPLES_A_CONFUSION = 9, 2  # The most clips in a list, and for one pair of classes.
+_CONFIDENT = 0.9  # A mistake with this confidence suggests a wrong label.
+_LONGEST_S, _LONGEST_SLOWED_S = 10.0, 1.5  # An excerpt's length, for audible sound and ultrasound.
+_COLUMNS = 320  # The width of a spectrogram, in pixels.
+_MAX_ROWS, _HARDEST_SOURCES = 500, 12  # The most rows in a breakdown, and in that by source.
+_SMALLEST_GROUP = 5  # A source with fewer clips gets no row.
 
 
 def report(
@@ -33,8 +36,19 @@ def report(
     partitions: Iterable[HeldOutScores],
     with_audio: bool,
 ) -> bytes:
+    """Return the content of `report.html` for one model.
+
+    Args:
+        metrics: What `metrics.json` holds.
+        corpus: The clips, for the audit and the examples.
+        scored: The held-out predictions.
+        partitions: The source of the loss curves.
+        with_audio: Whether to embed the audio of the examples.
+    """
     losses = {
-        f"Round {number}": held.losses for number, held in enumerate(partitions, 1) if held.losses
+        f"Partition {number}": held.losses
+        for number, held in enumerate(partitions, 1)
+        if held.losses
     }
     findings = audit(corpus, without_folders=True)
     if (outcomes := scored.outcomes) is None:
@@ -51,7 +65,7 @@ def report(
     }
     details = ReportDetails(
         # A clip with several labels or answers has no one cell.
-        None if metrics["multi_label"] else _matrix(outcomes, labels),
+        None if metrics["multi_label"] else _confusion_matrix(outcomes, labels),
         losses,
         _reliability(outcomes, metrics["multi_label"]),
         _breakdowns(clips, [str(row["fold"]) for row in scored.rows], outcomes),
@@ -62,7 +76,7 @@ def report(
     return render(metrics, details)
 
 
-def _matrix(outcomes: ClipPredictions, labels: Sequence[str]) -> Matrix:
+def _confusion_matrix(outcomes: ClipPredictions, labels: Sequence[str]) -> Matrix:
     size = len(labels)
     answers, truth = outcomes.best % size, strata_of(outcomes.targets)
     involved = np.concatenate([truth, answers])
@@ -103,7 +117,7 @@ def _breakdowns(
             if key and len(own) >= least
         ]
         rows = rows if values is folds else sorted(rows, key=lambda row: row[2])
-        if len(rows) > (most := _HARDEST_SOURCES if values is sources else _MOST_ROWS):
+        if len(rows) > (most := _HARDEST_SOURCES if values is sources else _MAX_ROWS):
             tables[f"{title} (the worst {most} of {len(rows)})"] = rows[:most]
         elif len(rows) > 1:
             tables[title] = rows
@@ -111,26 +125,30 @@ def _breakdowns(
 
 
 def _mistakes(outcomes: ClipPredictions, clips: np.ndarray) -> dict[str, list[int]]:
-    """The surest first, and only a few of each kind, so that one confusion cannot fill the page."""
+    """Pick the most confident errors, with only a few for each pair of confused classes."""
     truth, best = strata_of(outcomes.targets), outcomes.best
     wrong = np.flatnonzero(outcomes.hits == 0)
     wrong = wrong[np.unique(clips[wrong], return_index=True)[1]]
-    sureness = _sureness(outcomes)
+    confidence = _confidences(outcomes)
     lists: dict[str, list[int]] = {"Likely wrong labels": [], "Worst mistakes": []}
-    kinds: Counter[tuple[int, int]] = Counter()
-    for row in wrong[np.argsort(-sureness[wrong], kind="stable")].tolist():
-        doubted, worst = lists.values()
-        chosen = doubted if sureness[row] >= _SURE and len(doubted) < _EXAMPLES else worst
-        kinds[truth[row], best[row]] += 1
+    confusions: Counter[tuple[int, int]] = Counter()
+    for row in wrong[np.argsort(-confidence[wrong], kind="stable")].tolist():
+        likely_mislabelled, worst = lists.values()
+        chosen = (
+            likely_mislabelled
+            if confidence[row] >= _CONFIDENT and len(likely_mislabelled) < _EXAMPLES
+            else worst
+        )
+        confusions[truth[row], best[row]] += 1
         few_classes = outcomes.targets.shape[1] ** 2 < _EXAMPLES
         if len(chosen) < _EXAMPLES and (
-            few_classes or kinds[truth[row], best[row]] <= _OF_ONE_KIND
+            few_classes or confusions[truth[row], best[row]] <= _EXAMPLES_A_CONFUSION
         ):
             chosen.append(row)
     return lists
 
 
-def _sureness(outcomes: ClipPredictions) -> np.ndarray:
+def _confidences(outcomes: ClipPredictions) -> np.ndarray:
     return np.where(outcomes.best >= 0, outcomes.scores.max(1), 1 - outcomes.scores.max(1))
 
 
@@ -143,18 +161,18 @@ def _examples(
     slowed: bool,
     with_audio: bool,
 ) -> list[Example]:
-    best, sureness = outcomes.best, _sureness(outcomes)
+    best, confidence = outcomes.best, _confidences(outcomes)
 
     def example(index: int, recording: Recording, blocks: Iterator[Samples]) -> Example:
         clip, row, rate = clips[index], rows[index], recording.sample_rate
-        mono = _loudest(blocks, round(rate * (_LONGEST_SLOWED_S if slowed else _LONGEST_S)))
+        mono = _loudest_excerpt(blocks, round(rate * (_LONGEST_SLOWED_S if slowed else _LONGEST_S)))
         # Without its folders, which may say more about the user than a colleague should read.
         name = clip.path.name + ("" if clip.is_whole_file else f" at {clip.start_s:.1f} s")
         return Example(
             name,
             ", ".join(clip.labels) or _NONE,
             labels[best[row]],
-            float(sureness[row]),
+            float(confidence[row]),
             media.png(media.spectrogram_db(mono, rate, top_hz, _COLUMNS)),
             media.playable(mono, rate, slowed, "MP3") if with_audio else None,
         )
@@ -162,7 +180,7 @@ def _examples(
     return [one for one in visit_clips(clips, example, "Reporting") if isinstance(one, Example)]
 
 
-def _loudest(blocks: Iterable[Samples], samples: int) -> Samples:
+def _loudest_excerpt(blocks: Iterable[Samples], samples: int) -> Samples:
     loudest = recent = np.zeros(0, np.float32)
     mixer = Mixer()
     for block in blocks:

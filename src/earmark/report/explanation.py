@@ -15,24 +15,29 @@ _CAPSULES_SHOWN = 24
 
 @dataclass(frozen=True)
 class Explanation:
+    """Which times and frequencies led a model to predict `label` with `confidence`."""
+
     label: str
     confidence: float
     start: float
     end: float
-    """The window that speaks most for `label`, in seconds."""
+    """With `start`, the window that scores highest for `label`, in seconds."""
     top_hz: float
+    """The upper edge of the spectrogram."""
     spectrogram_db: Samples
+    """`(columns, rows)`, from low to high frequencies."""
     importance: Samples
-    """`(columns, rows)` like the spectrogram, from 0 to 1."""
+    """Like the spectrogram, from 0 to 1: how much hiding each part lowers the score."""
     band_votes: list[tuple[str, float, float]]
     """For each SubSpectralNet band from the lowest: its best class, its share and `label`'s."""
     routing: Samples | None
     """`(frames, capsules)` of a capsule model's first routing."""
     activations: Samples | None
+    """`(capsules,)` of that routing."""
 
     @property
     def peak(self) -> tuple[float, float]:
-        """The seconds and hertz that mattered most."""
+        """The time in seconds and the frequency in Hz with the highest importance."""
         column, row = np.unravel_index(self.importance.argmax(), self.importance.shape)
         share = (column + 0.5) / len(self.importance)
         hz = media.row_edges_hz(self.top_hz)[row : row + 2].mean()
@@ -46,18 +51,21 @@ class Explanation:
 
 
 def picture(found: Explanation, name: str) -> bytes:
+    """Draw the explanation `found` as a PNG, with the recording's `name` in the title."""
     extra = bool(found.band_votes) + (found.routing is not None)
     figure = Figure(figsize=(9, 5 + 2.5 * extra), layout="constrained")
     figure.suptitle(f"{name}: {found.label} ({found.confidence:.2f})", parse_math=False)
-    sound, drivers, *rest = figure.subplots(2 + extra)
-    _spectrogram(sound, found, "magma", "What the model heard")
+    plain_axes, importance_axes, *rest = figure.subplots(2 + extra)
+    _spectrogram(plain_axes, found, "magma", "What the model heard")
     _spectrogram(
-        drivers, found, "gray_r", "What drove the answer: hiding the orange parts lowers it"
+        importance_axes, found, "gray_r", "What drove the answer: hiding the orange parts lowers it"
     )
     tint = np.zeros((*found.importance.T.shape, 4))
     tint[...] = (1.0, 0.45, 0.0, 0.0)
     tint[..., 3] = 0.7 * found.importance.T**2
-    drivers.imshow(tint, aspect="auto", origin="lower", extent=(found.start, found.end, 0, 1))
+    importance_axes.imshow(
+        tint, aspect="auto", origin="lower", extent=(found.start, found.end, 0, 1)
+    )
     if found.band_votes:
         _votes(rest[0], found)
     if found.routing is not None and found.activations is not None:

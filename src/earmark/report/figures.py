@@ -12,6 +12,7 @@ _COLUMNS, _MAX_PANELS, _RANGE_DB = 5, 50, 80
 
 
 def accuracy_by_epoch(curves: Mapping[str, Sequence[float]]) -> bytes:
+    """Plot named `curves` of each epoch's accuracy, which is from 0 to 1."""
     figure = Figure(figsize=(6, 4), layout="constrained")
     axes = figure.subplots()
     for name, curve in curves.items():
@@ -24,7 +25,7 @@ def accuracy_by_epoch(curves: Mapping[str, Sequence[float]]) -> bytes:
 
 
 def spectrograms(images_db: Mapping[str, np.ndarray], duration_s: float) -> bytes:
-    """One panel `(bands, frames)` for each class."""
+    """Plot a panel for each class of `images_db`, `(bands, frames)` over `duration_s`."""
     shown = dict(islice(images_db.items(), _MAX_PANELS))
     rows = -(-len(shown) // _COLUMNS)
     figure = Figure(figsize=(2.6 * _COLUMNS, 2.2 * rows), layout="constrained")
@@ -46,6 +47,7 @@ def spectrograms(images_db: Mapping[str, np.ndarray], duration_s: float) -> byte
 
 
 def as_png(figure: Figure) -> bytes:
+    """Render `figure` as a PNG."""
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=110)
     return file.getvalue()

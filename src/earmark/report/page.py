@@ -18,6 +18,8 @@ _CHART_POINTS = 120
 
 @dataclass(frozen=True)
 class Example:
+    """A misclassified clip, with its spectrogram as a PNG and, optionally, its sound as an MP3."""
+
     name: str
     label: str
     answer: str
@@ -28,11 +30,15 @@ class Example:
 
 @dataclass(frozen=True)
 class Matrix:
+    """A confusion matrix."""
+
     labels: Sequence[str]
     counts: np.ndarray
     """A row for each true class, and a column for each answer."""
     totals: np.ndarray
+    """The number of clips in each true class."""
     is_whole: bool
+    """False if there are so many classes that only those with the most errors are shown."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +56,12 @@ class ReportDetails:
 
     @property
     def has_audio(self) -> bool:
+        """Whether any example can be played."""
         return any(one.sound for examples in self.examples.values() for one in examples)
 
 
 def render(metrics: Mapping[str, Any], details: ReportDetails) -> bytes:
+    """Return the HTML page for a run's or a study's `metrics` and `details`, in UTF-8."""
     template = _templates().get_template("study.html" if "study" in metrics else "run.html")
     page = template.render(m=metrics, d=details, version=__version__)
     return page.encode(errors="backslashreplace")
@@ -78,7 +86,7 @@ def _data_url(content: bytes, kind: str) -> str:
 
 
 def _curve(values: Sequence[float], top: float) -> str:
-    """Points in a chart of 300 by 200."""
+    """Return `values`, from 0 to `top`, as the points of an SVG line in a chart of 300 by 200."""
     places = np.unique(np.linspace(0, len(values) - 1, _CHART_POINTS).round().astype(int))
     return " ".join(
         f"{300 * (place + 1) / len(values):.1f},{200 * (1 - values[place] / (top or 1)):.1f}"

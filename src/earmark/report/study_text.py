@@ -9,6 +9,7 @@ from earmark.report.text import difference, fold_spread, percent, table
 
 
 def markdown(metrics: Mapping[str, Any], pictures: Sequence[str] = ()) -> str:
+    """Format a study's `metrics` as Markdown, with links to the files `pictures`."""
     parts = [
         f"# {metrics['study']}",
         "In percent. The paper's figures, in brackets, are from its own data and schedule.",
@@ -31,18 +32,21 @@ def changed_settings(metrics: Mapping[str, Any]) -> list[str]:
 
 
 def rows(entry: Mapping[str, Any]) -> Iterator[list[str]]:
+    """Yield the header and the rows of `entry`, which is one table of a study's metrics."""
     models = {name: m for name, m in entry["models"].items() if m["accuracy"] is not None}
     printed = {name: entry["printed"].get(name, {"classes": {}}) for name in models}
     yield ["", *models]
     for label in next(iter(models.values()), {"classes": []})["classes"]:
         cells = (
-            _beside(m["classes"][label]["recall"], printed[name]["classes"].get(label))
+            _with_published(m["classes"][label]["recall"], printed[name]["classes"].get(label))
             for name, m in models.items()
         )
         yield [label, *cells]
     for key in ("accuracy", "balanced_accuracy"):
         cells = (
-            _beside(m[key], printed[name].get("overall") if key == entry["headline"] else None)
+            _with_published(
+                m[key], printed[name].get("overall") if key == entry["headline"] else None
+            )
             for name, m in models.items()
         )
         yield [key.replace("_", " ").capitalize(), *cells]
@@ -51,5 +55,5 @@ def rows(entry: Mapping[str, Any]) -> Iterator[list[str]]:
     yield ["Paired difference", *(difference(m.get("against")) for m in models.values())]
 
 
-def _beside(measured: float | None, printed: float | None) -> str:
+def _with_published(measured: float | None, printed: float | None) -> str:
     return percent(measured) + ("" if printed is None else f" [{printed:g}]")

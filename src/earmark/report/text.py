@@ -10,7 +10,7 @@ from earmark.messages import count, printable, some
 
 
 def table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
-    """The first row is the header. The first `left` columns are text, the others figures."""
+    """Align `rows`, of which the first is the header, with the first `left` columns flush left."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
@@ -18,6 +18,7 @@ def table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
 
 
 def line(cells: Sequence[str], widths: Sequence[int], left: int) -> str:
+    """Pad `cells` to `widths`, with the first `left` flush left and the others flush right."""
     padded = (
         cell + " " * (width - cell_len(cell)) if column < left else cell.rjust(width)
         for column, (cell, width) in enumerate(zip(cells, widths, strict=True))
@@ -26,6 +27,7 @@ def line(cells: Sequence[str], widths: Sequence[int], left: int) -> str:
 
 
 def percent(share: float | None) -> str:
+    """Format a `share` from 0 to 1 as a percentage without the sign, or `None` as a dash."""
     return "-" if share is None else f"{100 * share:.1f}"
 
 
@@ -35,6 +37,7 @@ def _with_interval(metrics: Mapping[str, Any], name: str) -> str:
 
 
 def metrics_text(metrics: Mapping[str, Any]) -> str:
+    """Format the `metrics` of a run: its tables, its headline figures and how it was scored."""
     if metrics["accuracy"] is None and "events" in metrics:
         scores = []
     elif metrics["accuracy"] is None:
@@ -65,6 +68,7 @@ def failed_baselines(metrics: Mapping[str, Any]) -> Iterable[str]:
 
 
 def event_rows(events: Mapping[str, Any]) -> list[list[object]]:
+    """Return a header and a row for each class of `events`, which is `metrics["events"]`."""
     names = {"precision": "Precision", "segment_recall": "Recall", "segment_f1": "Segment F1"}
     names |= {"event_f1": "Event F1", "onset_f1": "Onset F1"}
     rows: list[list[object]] = [["Class", "Events", "Found", *names.values(), "False alarms/h"]]
@@ -114,11 +118,13 @@ def _headline(metrics: Mapping[str, Any]) -> Iterable[str]:
 
 
 def fold_spread(metrics: Mapping[str, Any]) -> float | None:
+    """Return the standard deviation of the folds' accuracies, or `None` for a single fold."""
     accuracies = [fold["accuracy"] for fold in metrics["folds"]]
     return statistics.stdev(accuracies) if len(accuracies) > 1 else None
 
 
 def difference(against: Mapping[str, Any] | None) -> str:
+    """Format the paired difference `against` a baseline, and its interval, in percentage points."""
     if against is None:
         return "-"
     low, high = (100 * edge for edge in against["interval"])
@@ -126,10 +132,12 @@ def difference(against: Mapping[str, Any] | None) -> str:
 
 
 def worst_first(classes: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """Sort the items of `classes` by rising F1, with untested classes last."""
     return sorted(classes.items(), key=lambda pair: 2 if pair[1]["f1"] is None else pair[1]["f1"])
 
 
 def comparison_rows(models: Mapping[str, Any]) -> list[list[str]]:
+    """Return a header and a row of headline figures for the metrics of each of `models`."""
     header = ["Model", "Accuracy", "SD of folds", "Balanced", "Macro F1", "Paired difference (95%)"]
     rows = [
         [
@@ -143,12 +151,14 @@ def comparison_rows(models: Mapping[str, Any]) -> list[list[str]]:
 
 
 def class_comparison(models: Mapping[str, Any]) -> str:
+    """Format a table of each class's recall under each of `models`."""
     labels = next(iter(models.values()))["classes"]
     rows = [[c, *(percent(m["classes"][c]["recall"]) for m in models.values())] for c in labels]
     return table([["Recall", *models], *rows])
 
 
 def method(metrics: Mapping[str, Any]) -> Iterable[str]:
+    """Yield sentences on how `metrics` were obtained, with their caveats."""
     split = metrics.get("split")
     if metrics["accuracy"] is not None:
         where = f": {split['scored_on']}" if split else ""

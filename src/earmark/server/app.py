@@ -43,6 +43,7 @@ class Decision:
 
     @property
     def detection(self) -> Detection:
+        """The detection that the decision is about."""
         return Detection(self.path, self.start, self.end, self.detected)
 
 
@@ -55,6 +56,19 @@ def create_app(
     host: str = "127.0.0.1",
     max_upload_mb: float = 2000,
 ) -> FastAPI:
+    """Build the page and the JSON API.
+
+    Args:
+        classifier: The model to serve.
+        folder: Recordings to search and review, if any.
+        reviews: The table for decisions. By default, `reviews.csv` in `folder`.
+        options: How to detect events.
+        host: The address that will be listened on, which decides the host names that are accepted.
+        max_upload_mb: The largest request body, in megabytes.
+
+    Raises:
+        EarmarkError: The options, the folder or the table cannot be used.
+    """
     options = options or DetectOptions()
     options.thresholds(classifier.info)
     if reviews and folder is None:
@@ -109,7 +123,7 @@ def _page_routes(review: Review | None, playback: PlaybackCache) -> APIRouter:
             raise UsageError("To review a folder, start with: earmark serve FOLDER -m MODEL")
         return review
 
-    def stretch(
+    def excerpt(
         start: Seconds, end: Seconds, tape: str = "", recording: str | None = None
     ) -> tuple[Path | str, float, float]:
         if end <= start:
@@ -122,13 +136,13 @@ def _page_routes(review: Review | None, playback: PlaybackCache) -> APIRouter:
 
     @router.get("/spectrogram")
     def spectrogram(
-        part: Annotated[tuple[Path | str, float, float], Depends(stretch)],
+        part: Annotated[tuple[Path | str, float, float], Depends(excerpt)],
         columns: Annotated[int, Query(ge=1, le=2000)] = 1000,
     ) -> Response:
         return Response(playback.spectrogram(*part, columns), media_type="image/png")
 
     @router.get("/sound")
-    def sound(part: Annotated[tuple[Path | str, float, float], Depends(stretch)]) -> Response:
+    def sound(part: Annotated[tuple[Path | str, float, float], Depends(excerpt)]) -> Response:
         return Response(playback.sound(*part), media_type="audio/wav")
 
     @router.get("/review")
@@ -151,6 +165,11 @@ def _page_routes(review: Review | None, playback: PlaybackCache) -> APIRouter:
 
 
 def run(app: FastAPI, host: str, port: int) -> None:
+    """Serve `app` at `host` and `port` until it is interrupted. Port 0 takes any free one.
+
+    Raises:
+        EarmarkError: The port cannot be opened.
+    """
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)

@@ -156,7 +156,7 @@ class Decisions:
             scratch.write_bytes(text.encode(json.detect_encoding(before)))
 
     def _reload(self) -> None:
-        """The user may have saved the table from a spreadsheet at any time."""
+        """Parse the table if it has changed, as the user may save it from a spreadsheet."""
         content = self.path.read_bytes() if self.path.is_file() else b""
         if content == self._content:
             return

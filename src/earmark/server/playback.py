@@ -1,4 +1,4 @@
-"""Recordings in a form that can be looked into anywhere at once, for pictures and playback."""
+"""Random access to recordings, for spectrograms and playback."""
 
 import secrets
 import threading
@@ -17,12 +17,18 @@ from earmark.inference.model_info import ModelInfo
 from earmark.report import media
 
 MAX_PLAYED_S = 60.0
-_KEPT, _MAX_SAMPLES = 6, 1 << 31
-_FRAMES_A_COLUMN = 12
+_MAX_COPIES, _MAX_SAMPLES = 6, 1 << 31  # How many decoded copies are kept, and the longest.
+_FRAMES_A_COLUMN = 12  # The most STFT frames that are read for one column of a spectrogram.
 
 
 class PlaybackCache:
-    """WAV files are read in place. Of other files, a mono copy of the last few is kept."""
+    """Reads PCM files in place, and keeps decoded mono copies of the last few others.
+
+    Args:
+        folder: Where the copies are kept.
+        info: The model's metadata, which sets the frequencies that are shown.
+        channel: The channel to use, counted from 1, or `None` for the mix.
+    """
 
     def __init__(self, folder: Path, info: ModelInfo, channel: int | None) -> None:
         self._folder, self._info, self._channel = folder, info, channel
@@ -30,24 +36,29 @@ class PlaybackCache:
         self._lock = threading.Lock()
 
     def keep(self, upload: Path) -> str:
-        """Copy an upload, and give the key to it."""
+        """Copy the file `upload`, and return a key that serves as its `source`."""
         key = secrets.token_hex(12)
         self._remember(key, self._copy(upload))
         return key
 
     def spectrogram(self, source: Path | str, start_s: float, end_s: float, columns: int) -> bytes:
+        """Draw `source`, a file or a key, from `start_s` to `end_s` as a PNG `columns` wide.
+
+        Raises:
+            EarmarkError: The file cannot be read, or the key's copy is no longer kept.
+        """
         top_hz = self._info.sample_rate / 2
-        with self._opened(source) as tape:
-            rate, length = tape.samplerate, media.frame_length(tape.samplerate)
+        with self._opened(source) as audio:
+            rate, length = audio.samplerate, media.frame_length(audio.samplerate)
             first, samples = round(start_s * rate), round((end_s - start_s) * rate)
             if samples <= columns * _FRAMES_A_COLUMN * length:
                 return media.png(
-                    media.spectrogram_db(self._read(tape, first, samples), rate, top_hz, columns)
+                    media.spectrogram_db(self._read(audio, first, samples), rate, top_hz, columns)
                 )
             # Too long to read whole: each column shows a stretch from its start.
-            places = first + np.arange(columns) * samples // columns
+            starts = first + np.arange(columns) * samples // columns
             stretches = (
-                self._read(tape, int(place), _FRAMES_A_COLUMN * length) for place in places
+                self._read(audio, int(place), _FRAMES_A_COLUMN * length) for place in starts
             )
             levels = [
                 media.levels_db(s.reshape(-1, length), rate, top_hz).max(0) for s in stretches
@@ -55,18 +66,19 @@ class PlaybackCache:
         return media.png(np.array(levels))
 
     def sound(self, source: Path | str, start_s: float, end_s: float) -> bytes:
+        """Return at most `MAX_PLAYED_S` of `source` as a WAV file. See `spectrogram`."""
         slowed = media.is_ultrasound(self._info.needed_hz)
-        with self._opened(source) as tape:
+        with self._opened(source) as audio:
             seconds = min(end_s - start_s, MAX_PLAYED_S / (10 if slowed else 1))
             mono = self._read(
-                tape, round(start_s * tape.samplerate), round(seconds * tape.samplerate)
+                audio, round(start_s * audio.samplerate), round(seconds * audio.samplerate)
             )
-            return media.playable(mono, tape.samplerate, slowed)
+            return media.playable(mono, audio.samplerate, slowed)
 
-    def _read(self, tape: soundfile.SoundFile, first: int, samples: int) -> Samples:
-        tape.seek(min(first, tape.frames))
-        block = tape.read(max(samples, 1), "float32", always_2d=True, fill_value=0)
-        if self._channel and tape.channels >= self._channel:
+    def _read(self, audio: soundfile.SoundFile, first: int, samples: int) -> Samples:
+        audio.seek(min(first, audio.frames))
+        block = audio.read(max(samples, 1), "float32", always_2d=True, fill_value=0)
+        if self._channel and audio.channels >= self._channel:
             return block[:, self._channel - 1]
         return Mixer().push(block)[:, 0]
 
@@ -85,9 +97,9 @@ class PlaybackCache:
             if key not in self._copies:
                 raise UsageError("That recording is no longer kept. Drop it again.")
             self._copies.move_to_end(key)
-            tape = soundfile.SoundFile(self._copies[key])
-        with tape:
-            yield tape
+            audio = soundfile.SoundFile(self._copies[key])
+        with audio:
+            yield audio
 
     def _copy(self, source: Path) -> Path:
         copy = self._folder / f"{secrets.token_hex(12)}.rf64"
@@ -95,11 +107,11 @@ class PlaybackCache:
             with open_recording(source) as recording:
                 rate = min(recording.sample_rate, max(self._info.sample_rate, 32000))
                 blocks = pick_channel(recording.blocks(), recording, self._channel)
-                with soundfile.SoundFile(copy, "w", rate, 1, "FLOAT") as tape:
+                with soundfile.SoundFile(copy, "w", rate, 1, "FLOAT") as audio:
                     for block in convert(blocks, recording.sample_rate, rate, 1):
-                        if tape.frames > _MAX_SAMPLES:
+                        if audio.frames > _MAX_SAMPLES:
                             raise EarmarkError(f"{source}: too long to show. Use `earmark detect`.")
-                        tape.write(block)
+                        audio.write(block)
         except BaseException:
             copy.unlink(missing_ok=True)
             raise
@@ -111,6 +123,6 @@ class PlaybackCache:
 
     def _store(self, key: object, copy: Path) -> None:
         self._copies[key] = copy
-        if len(self._copies) > _KEPT:
+        if len(self._copies) > _MAX_COPIES:
             with suppress(OSError):  # Windows keeps a file that is being read.
                 self._copies.popitem(last=False)[1].unlink()

@@ -30,13 +30,19 @@ OPENAPI_BODY = {
 
 @dataclass(frozen=True)
 class Upload:
+    """An uploaded file, at a temporary `path`."""
+
     path: Path
     name: str
-    """As the client calls it. It is only ever shown."""
+    """The client's name for it, which is used only for display."""
 
 
 @asynccontextmanager
 async def uploaded(request: Request, folder: Path, name: str | None) -> AsyncIterator[Upload]:
+    """Save the body of `request`, or its form field `file`, in `folder` until the block ends.
+
+    An `EarmarkError` from the block is raised again with `name` in place of the temporary path.
+    """
     descriptor, path = tempfile.mkstemp(dir=folder)
     try:
         with open(descriptor, "wb") as file:

@@ -1,1 +1,1 @@
-"""The papers' tables and figures: one file for each study, and the runner."""
+"""The experiments that reproduce the papers' tables, with one file for each paper."""

@@ -1,5 +1,4 @@
-"""Nandi, Shekhar and Mulimani, "Acoustic Scene Classification using Kervolution-Based
-SubSpectralNet"."""
+"""Nandi et al., "Acoustic Scene Classification using Kervolution-Based SubSpectralNet"."""
 
 from earmark.datasets.splits import Splitter
 from earmark.studies.study import PublishedScores, Row, Section, Study, first_fold

@@ -10,6 +10,8 @@ Protocol = Callable[[Splitter], SplitPlan]
 
 @dataclass(frozen=True)
 class Row:
+    """One model in a table: its `name` there, the `model` to train, and `changes` to settings."""
+
     name: str
     model: str
     changes: Mapping[str, object] = field(default_factory=dict)
@@ -31,6 +33,7 @@ class Section:
     title: str
     rows: tuple[Row, ...]
     protocol: Protocol
+    """Makes the partitions."""
     printed: PublishedScores = PublishedScores()
     printed_validation: PublishedScores | None = None
     """Where given, the validation clips get a table too."""
@@ -39,15 +42,20 @@ class Section:
     is_ablation: bool = False
     """An ablation has a short schedule, and a plot of accuracy by epoch."""
     headline: str = "accuracy"
+    """The metric that the paper's overall figure corresponds to."""
 
 
 @dataclass(frozen=True)
 class Study:
+    """The tables of one paper."""
+
     title: str
     sections: tuple[Section, ...]
     shows_spectrograms: bool = False
+    """Whether the report has a figure with a spectrogram of each class."""
 
 
 def first_fold(splitter: Splitter) -> SplitPlan:
+    """Return only the first partition of `splitter`, with validation clips, for an ablation."""
     plan = splitter.with_validation()
     return plan.only(plan.partitions[0].name)

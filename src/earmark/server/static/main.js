@@ -1,4 +1,4 @@
-import { $, ask, complain } from "./parts.js";
+import { $, fetchJson, showError } from "./parts.js";
 import { setUpReview } from "./review.js";
 import { setUpTry } from "./try.js";
 
@@ -11,7 +11,7 @@ function route() {
 }
 
 try {
-  const model = await ask("/health");
+  const model = await fetchJson("/health");
   $("model").textContent = `${model.model}, ${model.labels.length} classes`;
   $("model").title = model.labels.join(", ");
   window.addEventListener("hashchange", route);
@@ -19,5 +19,5 @@ try {
   setUpTry(model);
   if ((await setUpReview(model)) && !location.hash) location.hash = "#review";
 } catch (error) {
-  complain(error.message);
+  showError(error.message);
 }

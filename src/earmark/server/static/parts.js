@@ -1,4 +1,4 @@
-// What both pages are made of. Users' text only ever goes into textContent.
+// Helpers that both pages share. Users' text only ever goes into textContent.
 
 export const $ = (id) => document.getElementById(id);
 
@@ -8,12 +8,12 @@ export function make(tag, properties = {}, ...children) {
   return element;
 }
 
-export function complain(message) {
+export function showError(message) {
   $("problem").textContent = message;
   $("problem").hidden = !message;
 }
 
-export async function ask(path, query = {}, options = {}) {
+export async function fetchJson(path, query = {}, options = {}) {
   const response = await fetch(`${path}?${new URLSearchParams(query)}`, options).catch(() => {
     throw new Error("The server does not answer. Is `earmark serve` still running?");
   });
@@ -22,7 +22,7 @@ export async function ask(path, query = {}, options = {}) {
   return content;
 }
 
-export function clock(seconds, decimals = 1) {
+export function formatTime(seconds, decimals = 1) {
   const rounded = Number(seconds.toFixed(decimals));
   const rest = (rounded % 60).toFixed(decimals).padStart(decimals ? decimals + 3 : 2, "0");
   const [hours, minutes] = [Math.floor(rounded / 3600), Math.floor(rounded / 60) % 60];
@@ -51,7 +51,7 @@ export function pictureUrl(source, start, end) {
   return `/spectrogram?${new URLSearchParams({ ...source, start, end, columns })}`;
 }
 
-const MOST_BOXES = 400;
+const MAX_BOXES = 400;
 
 export function drawView(place, source, start, end, events, topHz, onpick) {
   const picture = make("img", { src: pictureUrl(source, start, end), alt: "Spectrogram" });
@@ -62,24 +62,24 @@ export function drawView(place, source, start, end, events, topHz, onpick) {
     view.append(mark);
   }
   const visible = events.filter((event) => event.end > start && event.start < end);
-  const surest = visible.toSorted((a, b) => b.confidence - a.confidence).slice(0, MOST_BOXES);
-  const taken = []; // How far the names in each lane reach, in pixels.
-  for (const event of surest.sort((a, b) => a.start - b.start)) {
+  const strongest = visible.toSorted((a, b) => b.confidence - a.confidence).slice(0, MAX_BOXES);
+  const laneEnds = []; // How far the names in each lane reach, in pixels.
+  for (const event of strongest.sort((a, b) => a.start - b.start)) {
     const name = `${event.label} ${percent(event.confidence)}`;
     const left = (Math.max(event.start, start) - start) / (end - start);
     const box = make("button", { title: name, onclick: () => onpick(event) });
     box.style.left = `${100 * left}%`;
     box.style.width = `${100 * ((Math.min(event.end, end) - start) / (end - start) - left)}%`;
-    const lane = [0, 1, 2].find((number) => !(taken[number] > left * place.clientWidth));
+    const lane = [0, 1, 2].find((number) => !(laneEnds[number] > left * place.clientWidth));
     if (lane !== undefined && visible.length <= 40) {
-      taken[lane] = left * place.clientWidth + 7 * name.length + 10;
+      laneEnds[lane] = left * place.clientWidth + 7 * name.length + 10;
       box.style.setProperty("--lane", lane);
       box.append(make("span", {}, name));
     }
     view.append(box);
   }
   const ticks = [0, 0.25, 0.5, 0.75, 1].map((share) =>
-    make("span", {}, clock(start + share * (end - start), end - start > 120 ? 0 : 1)),
+    make("span", {}, formatTime(start + share * (end - start), end - start > 120 ? 0 : 1)),
   );
   place.replaceChildren(view, make("div", { className: "axis" }, ...ticks));
 }

@@ -1,6 +1,6 @@
 // Deciding on a folder's detections, one after another, by keyboard.
 
-import { $, ask, clock, complain, drawView, listRow, make, percent, pictureUrl, play } from "./parts.js";
+import { $, drawView, fetchJson, formatTime, listRow, make, percent, pictureUrl, play, showError } from "./parts.js";
 
 const MARGIN_S = 0.25;
 const POLL_MS = 1000;
@@ -9,7 +9,7 @@ const isSame = (a, b) => ["recording", "start", "end", "label"].every((key) => a
 
 function send(route, { detection: { recording, start, end, label: detected }, verdict, label }) {
   const body = JSON.stringify({ path: recording, start, end, detected, verdict, label });
-  return ask(route, {}, { method: "POST", headers: { "Content-Type": "application/json" }, body });
+  return fetchJson(route, {}, { method: "POST", headers: { "Content-Type": "application/json" }, body });
 }
 
 export async function setUpReview(model) {
@@ -19,9 +19,9 @@ export async function setUpReview(model) {
   let work = Promise.resolve();
 
   // Keys act in the order that they were pressed, each on what is shown by then.
-  const inTurn = (action) => (work = work.then(action).catch((error) => complain(error.message)));
+  const enqueue = (action) => (work = work.then(action).catch((error) => showError(error.message)));
   const source = (one) => ({ recording: one.recording });
-  const hear = () => play(source(current), Math.max(0, current.start - MARGIN_S), current.end + MARGIN_S);
+  const playCurrent = () => play(source(current), Math.max(0, current.start - MARGIN_S), current.end + MARGIN_S);
 
   function around(one) {
     const margin = Math.max(one.end - one.start, 1);
@@ -34,26 +34,26 @@ export async function setUpReview(model) {
     $("current").hidden = !one;
     if (!one || !isNew) return;
     $("question").textContent = `Is this ${one.label}? (${percent(one.confidence)})`;
-    $("where").textContent = `${one.path} at ${clock(one.start)}`;
-    drawView($("review-view"), source(one), ...around(one), [one], model.sample_rate / 2, hear);
-    if (!$("review-page").hidden) hear();
+    $("where").textContent = `${one.path} at ${formatTime(one.start)}`;
+    drawView($("review-view"), source(one), ...around(one), [one], model.sample_rate / 2, playCurrent);
+    if (!$("review-page").hidden) playCurrent();
   }
 
   async function refresh(keep) {
-    const page = await ask("/review", { label: $("class").value, order: $("order").value, skip: skipped });
+    const page = await fetchJson("/review", { label: $("class").value, order: $("order").value, skip: skipped });
     $("no-folder").hidden = Boolean(page);
     $("reviewing").hidden = !page;
     if (!page) return false;
     show(keep ?? page.detections[0]);
     const next = page.detections.filter((one) => !isSame(one, current));
     $("next").replaceChildren(
-      ...next.map((one) => listRow(one.label, `${one.path} at ${clock(one.start)}`, one.confidence, () => show(one))),
+      ...next.map((one) => listRow(one.label, `${one.path} at ${formatTime(one.start)}`, one.confidence, () => show(one))),
     );
     $("next-title").hidden = !next.length;
     if (next.length) new Image().src = pictureUrl(source(next[0]), ...around(next[0]));
     showCounts(page, Boolean(current));
     clearTimeout(poll);
-    if (page.searching) poll = setTimeout(() => inTurn(() => refresh(current)), POLL_MS);
+    if (page.searching) poll = setTimeout(() => enqueue(() => refresh(current)), POLL_MS);
     return true;
   }
 
@@ -63,7 +63,7 @@ export async function setUpReview(model) {
     try {
       await send("/review/decide", decision);
       history.push(decision);
-      complain("");
+      showError("");
     } finally {
       await refresh();
     }
@@ -71,7 +71,7 @@ export async function setUpReview(model) {
 
   async function undo() {
     const decision = history.pop();
-    if (!decision) return complain("There is no decision from this tab to undo.");
+    if (!decision) return showError("There is no decision from this tab to undo.");
     await send("/review/undo", decision);
     await refresh(decision.detection);
   }
@@ -83,12 +83,12 @@ export async function setUpReview(model) {
   }
 
   const actions = {
-    a: () => inTurn(() => decide("accept")),
-    r: () => inTurn(() => decide("reject")),
+    a: () => enqueue(() => decide("accept")),
+    r: () => enqueue(() => decide("reject")),
     l: () => current && askForLabel(true),
-    s: () => inTurn(() => ((skipped = current ? skipped + 1 : 0), refresh())),
-    u: () => inTurn(undo),
-    " ": () => current && hear(),
+    s: () => enqueue(() => ((skipped = current ? skipped + 1 : 0), refresh())),
+    u: () => enqueue(undo),
+    " ": () => current && playCurrent(),
   };
   document.addEventListener("keydown", (event) => {
     if (event.key === "Escape") askForLabel(false);
@@ -103,15 +103,15 @@ export async function setUpReview(model) {
     event.preventDefault();
     const label = $("label").value;
     askForLabel(false);
-    inTurn(() => decide("relabel", label));
+    enqueue(() => decide("relabel", label));
   };
   $("class").onchange = $("order").onchange = (event) => {
     event.target.blur();
     skipped = 0;
-    inTurn(() => refresh());
+    enqueue(() => refresh());
   };
   window.addEventListener("hashchange", () => {
-    if (location.hash === "#review") inTurn(() => ((current = undefined), refresh()));
+    if (location.hash === "#review") enqueue(() => ((current = undefined), refresh()));
   });
   $("class").append(make("option", { value: "" }), ...model.labels.map((value) => make("option", { value })));
   $("labels").append(...[...model.labels, "background"].map((value) => make("option", { value })));

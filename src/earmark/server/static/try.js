@@ -1,8 +1,8 @@
 // Dropping or recording a sound, and looking at what the model finds in it.
 
-import { $, ask, clock, complain, drawView, listRow, percent, play } from "./parts.js";
+import { $, drawView, fetchJson, formatTime, listRow, percent, play, showError } from "./parts.js";
 
-const MOST_ROWS = 300;
+const MAX_ROWS = 300;
 const MARGIN_S = 0.25;
 
 export function setUpTry(model) {
@@ -14,10 +14,10 @@ export function setUpTry(model) {
     end = start + span;
     drawView($("try-view"), { tape: found.tape }, start, end, found.events, model.sample_rate / 2, pick);
     const visible = found.events.filter((event) => event.end > start && event.start < end);
-    const more = visible.length > MOST_ROWS ? `; zoom in for those after the first ${MOST_ROWS}` : "";
+    const more = visible.length > MAX_ROWS ? `; zoom in for those after the first ${MAX_ROWS}` : "";
     $("events-title").textContent = `Events in view: ${visible.length}${more}`;
-    const rows = visible.slice(0, MOST_ROWS).map((event) =>
-      listRow(event.label, `${clock(event.start)} to ${clock(event.end)}`, event.confidence, () => pick(event)),
+    const rows = visible.slice(0, MAX_ROWS).map((event) =>
+      listRow(event.label, `${formatTime(event.start)} to ${formatTime(event.end)}`, event.confidence, () => pick(event)),
     );
     $("events").replaceChildren(...rows);
   }
@@ -28,12 +28,12 @@ export function setUpTry(model) {
     play({ tape: found.tape }, Math.max(0, event.start - MARGIN_S), event.end + MARGIN_S);
   }
 
-  async function look(file) {
+  async function analyse(file) {
     latest = file;
-    complain("");
+    showError("");
     $("status").textContent = `Listening to ${file.name}…`;
     try {
-      const answer = await ask("/look", { name: file.name }, { method: "POST", body: file });
+      const answer = await fetchJson("/look", { name: file.name }, { method: "POST", body: file });
       if (latest !== file) return;
       found = answer;
       $("result").hidden = false;
@@ -42,7 +42,7 @@ export function setUpTry(model) {
       show(0, found.duration);
     } catch (error) {
       $("result").hidden = true;
-      complain(error.message);
+      showError(error.message);
     }
     $("status").textContent = "";
   }
@@ -55,10 +55,10 @@ export function setUpTry(model) {
     try {
       stream = await navigator.mediaDevices.getUserMedia({ audio });
     } catch (error) {
-      return complain(`The microphone cannot be used: ${error.message}`);
+      return showError(`The microphone cannot be used: ${error.message}`);
     }
     recorder = new MediaRecorder(stream, { audioBitsPerSecond: 192000 });
-    recorder.ondataavailable = (event) => look(new File([event.data], "Microphone"));
+    recorder.ondataavailable = (event) => analyse(new File([event.data], "Microphone"));
     recorder.onstart = recorder.onstop = (event) => {
       const isOn = event.type === "start";
       if (!isOn) stream.getTracks().forEach((track) => track.stop());
@@ -78,7 +78,7 @@ export function setUpTry(model) {
   $("record").onclick = record;
   $("choose").onclick = () => $("file").click();
   $("file").onchange = () => {
-    if ($("file").files.length) look($("file").files[0]);
+    if ($("file").files.length) analyse($("file").files[0]);
     $("file").value = "";
   };
   document.ondragover = document.ondragleave = document.ondrop = (event) => {
@@ -86,7 +86,7 @@ export function setUpTry(model) {
     $("drop").classList.toggle("over", event.type === "dragover");
     if (event.type === "drop" && event.dataTransfer.files.length) {
       location.hash = "#try";
-      look(event.dataTransfer.files[0]);
+      analyse(event.dataTransfer.files[0]);
     }
   };
 }
