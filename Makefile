@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 CHECK_PYTHON := import sys; sys.version_info >= (3, 11, 4) or \
 	sys.exit("earmark needs Python 3.11.4 or newer. Try: make PYTHON=python3.12")
 
-.PHONY: demo test lint setup starter
+.PHONY: demo test lint docs setup starter
 
 demo: .venv/.train
 	$(BIN)/earmark demo
@@ -17,6 +17,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup
+	$(BIN)/mkdocs build --strict
 
 setup: .venv/.dev
 

@@ -1,5 +1,7 @@
-"""The examples in the docs run as written."""
+"""The examples in the docs and docstrings run as written."""
 
+import doctest
+import importlib
 import re
 import shlex
 import shutil
@@ -8,6 +10,8 @@ from pathlib import Path
 import pytest
 from sounds import class_folders, recording, sound, write
 
+import earmark
+from earmark import nn
 from earmark.cli.main import main
 from earmark.models import compact, custom, registry
 from earmark.models.settings import changed
@@ -15,6 +19,11 @@ from earmark.models.settings import changed
 ROOT = Path(__file__).parent.parent
 TOPICS = ["training", "predicting", "detecting", "reviewing", "model-file", "capsule-gmm"]
 PAGES = ["README.md", *(f"docs/{topic}.md" for topic in TOPICS)]
+MODULES_WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(ROOT.glob("src/earmark/**/*.py"))
+    if ">>> " in path.read_text("utf-8")
+]
 
 
 @pytest.fixture
@@ -51,6 +60,24 @@ def test_examples(page, project, run):
                 with pytest.raises(SystemExit) as stop:
                     main(shlex.split(line, comments=True)[1:])
                 assert stop.value.code == 0, line
+
+
+@pytest.mark.parametrize("module", MODULES_WITH_EXAMPLES)
+def test_docstring_examples(module, project, run):
+    shutil.copytree(run.folder, "runs/birds")
+    failed, attempted = doctest.testmod(
+        importlib.import_module(module),
+        extraglobs={"earmark": earmark},
+        optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE,
+        verbose=False,
+    )
+    assert attempted
+    assert not failed
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"^ +- (\w+)$", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
+    assert sorted(listed) == sorted([*earmark.__all__, *nn.__all__])
 
 
 def test_the_plain_onnx_example_gives_the_answer_of_predict(project, run, model):
