@@ -81,7 +81,10 @@ def time_answers(run, folder, port, yamnet):
     model, vectors = earmark.load(run), run / "x.npy"
     features = {
         "predict": (["--format", "csv"], lambda: list(model.predict_files(folder))),
-        "detect": (["--format", "csv"], lambda: earmark.detect(model, folder, format="csv")),
+        "detect": (
+            ["--format", "csv"],
+            lambda: earmark.detect(model, folder, sys.stdout, format="csv"),
+        ),
         "embed": (
             ["-o", vectors, "--overwrite"],
             lambda: earmark.embed(model, folder, vectors, overwrite=True),

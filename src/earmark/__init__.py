@@ -11,10 +11,10 @@ from earmark.errors import EarmarkError, UsageError, needs_extra
 if TYPE_CHECKING:
     from earmark.datasets.options import DataOptions as DataOptions
     from earmark.inference.classifier import Classifier as Classifier
-    from earmark.inference.classifier import Prediction as Prediction
     from earmark.inference.classifier import load as load
     from earmark.inference.detector import DetectOptions as DetectOptions
     from earmark.inference.detector import Event as Event
+    from earmark.inference.tasks import Prediction as Prediction
     from earmark.models.registry import create_model as create_model
     from earmark.outputs.run_folder import Run as Run
     from earmark.workflows.check import check as check
@@ -35,7 +35,7 @@ _HOMES = {
     "DataOptions": "datasets.options",
     "DetectOptions": "inference.detector",
     "Event": "inference.detector",
-    "Prediction": "inference.classifier",
+    "Prediction": "inference.tasks",
     "Run": "outputs.run_folder",
     "check": "workflows.check",
     "create_model": "models.registry",

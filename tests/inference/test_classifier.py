@@ -14,7 +14,7 @@ from sounds import PITCHES, RATE, TINY, noise, sound, write
 
 import earmark
 from earmark.inference import chunks as chunking
-from earmark.inference.chunk_scores import score_chunk
+from earmark.inference.readouts import ScoreReadout, read_chunks
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,9 @@ def unshared(clips, tmp_path_factory):
 
 
 def scan(session, blocks):
-    return [score_chunk(session, c, True) for c in chunking.chunks_of(blocks, session.window_spec)]
+    return read_chunks(
+        session, ScoreReadout(True), [*chunking.chunks_of(blocks, session.window_spec)]
+    )
 
 
 def scores(prediction):

@@ -51,7 +51,7 @@ def detect(
     totals = earmark.detect(
         load_model(model, threads, allow_narrow_band, device, scheduler),
         paths,
-        out,
+        out or sys.stdout,
         format=form,
         options=options,
         scores=scores,

@@ -41,7 +41,7 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Give one answer for each audio file."""
-    from earmark.inference.classifier import list_files
+    from earmark.inference.inputs import list_files
     from earmark.outputs.owner import OutputOwner
     from earmark.outputs.prediction_formats import PREDICTION_FORMAT_BY_SUFFIX, WRITERS
     from earmark.outputs.suffixes import format_of

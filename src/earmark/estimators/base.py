@@ -19,10 +19,10 @@ from earmark.datasets.corpus import Corpus
 from earmark.datasets.reading import visit_readable_clips
 from earmark.datasets.splits import Partition
 from earmark.errors import UsageError
-from earmark.evaluation.held_out import HeldOutScores, SubsetScores
+from earmark.evaluation.held_out import HeldOutScores, score_subset
 from earmark.inference.chunks import WindowSpec
-from earmark.inference.classifier import Classifier
 from earmark.inference.model_info import ModelInfo
+from earmark.inference.runner import Runner
 from earmark.inference.session import ModelSession
 from earmark.messages import log
 from earmark.parallel import usable_cores
@@ -72,9 +72,9 @@ class Estimator:
         self, partition: Partition, description: str, store: Path
     ) -> tuple[FittedModel, HeldOutScores]:
         fitted = self.learn(partition, description, store)
-        classifier = Classifier(b"", description, usable_cores(), True, session=fitted.session)
+        runner = Runner(fitted.session, usable_cores(), allow_narrow_band=True)
         calibration, test = (
-            SubsetScores.scored(classifier, self.corpus, role, partition.fit)
+            score_subset(runner, self.corpus, role, partition.fit)
             for role in (partition.calibration, partition.test)
         )
         return fitted, HeldOutScores(partition, calibration, test, fitted.losses, fitted.curve)
@@ -121,8 +121,9 @@ class Estimator:
     ) -> None:
         if top_hz < requirements.needed_hz and not self.allow_narrow_band:
             raise UsageError(
-                f"{name} hears up to {top_hz:g} Hz, but a class lives at "
-                f"{requirements.needed_hz:.0f} Hz. {remedy}, or --allow-narrow-band to go on anyway."
+                f"{name} hears up to {top_hz:g} Hz, but a class "
+                f"lives at {requirements.needed_hz:.0f} Hz. {remedy}, "
+                "or --allow-narrow-band to go on anyway."
             )
 
     def _info(

@@ -6,15 +6,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from earmark.audio.convert import convert
 from earmark.audio.decode import Recording, Samples
 from earmark.datasets.clip_stats import ClipStats
 from earmark.datasets.clips import Clip, Indices, Targets, strata_of
 from earmark.datasets.reading import visit_readable_clips
 from earmark.embeddings.augment import coloured
 from earmark.embeddings.encoder import Encoder
-from earmark.inference.chunk_scores import separate_windows
-from earmark.inference.chunks import WindowSpec, chunks_of
+from earmark.inference.chunks import WindowSpec, resampled_chunks
 
 Result = TypeVar("Result")
 _MOST_WINDOWS, _MOST_COPIES = 16, 8
@@ -33,12 +31,8 @@ def visit_windows(
     window_spec = WindowSpec.half_overlapping(encoder.window, channels=1)
 
     def visit(index: int, recording: Recording, blocks: Iterator[Samples]) -> Result:
-        audio = convert(blocks, recording.sample_rate, encoder.sample_rate, 1)
-        windows = (
-            one
-            for chunk in chunks_of(audio, window_spec)
-            for one in separate_windows(chunk, window_spec)
-        )
+        chunks = resampled_chunks(blocks, recording.sample_rate, encoder.sample_rate, window_spec)
+        windows = (one for chunk in chunks for one in chunk.model_input(window_spec))
         number = stats[index].duration_s * encoder.sample_rate / window_spec.hop
         stretches = groupby(
             enumerate(windows), lambda pair: pair[0] // (number // _MOST_WINDOWS + 1)

@@ -1,4 +1,4 @@
-"""A round's answers for the clips and recordings that its model was not fitted on."""
+"""A model's outputs for the clips and recordings that it was not fitted on."""
 
 from dataclasses import dataclass
 
@@ -8,30 +8,33 @@ from earmark.datasets.clips import Indices
 from earmark.datasets.corpus import Corpus
 from earmark.datasets.splits import Partition
 from earmark.evaluation.clip_scoring import ClipLogits, logits_of_clips
-from earmark.evaluation.threshold_sweep import ThresholdSweep, annotated_files, sweep
-from earmark.inference.classifier import Classifier
+from earmark.evaluation.threshold_sweep import ThresholdSweep, annotated_files, sweep_thresholds
+from earmark.inference.runner import Runner
 
 _ROLES = ("calibration", "test")
 
 
 @dataclass(frozen=True)
 class SubsetScores:
+    """The logits of some `clips`, and the event counts of their annotated recordings."""
+
     clips: Indices
     answers: ClipLogits
     events: ThresholdSweep
 
-    @classmethod
-    def scored(
-        cls, classifier: Classifier, corpus: Corpus, clips: Indices, fit: Indices
-    ) -> "SubsetScores":
-        answers = logits_of_clips(classifier.session, [corpus.clips[index] for index in clips])
-        seen = set(annotated_files(corpus.dataset, fit))
-        files = [path for path in annotated_files(corpus.dataset, clips) if path not in seen]
-        return cls(clips, answers, sweep(classifier, corpus.dataset, files))
+
+def score_subset(runner: Runner, corpus: Corpus, clips: Indices, fit: Indices) -> SubsetScores:
+    """Run a model on `clips`, and on their recordings unless a clip of `fit` is from them too."""
+    answers = logits_of_clips(runner.session, [corpus.clips[index] for index in clips])
+    seen = set(annotated_files(corpus.dataset, fit))
+    files = [path for path in annotated_files(corpus.dataset, clips) if path not in seen]
+    return SubsetScores(clips, answers, sweep_thresholds(runner, corpus.dataset, files))
 
 
 @dataclass(frozen=True)
 class HeldOutScores:
+    """The outcome of one partition: held-out scores, and each epoch's training loss."""
+
     partition: Partition
     calibration: SubsetScores
     test: SubsetScores
@@ -40,6 +43,7 @@ class HeldOutScores:
     """Test accuracy after each epoch, where a study asks for it. Nothing is ever chosen by it."""
 
     def as_arrays(self) -> dict[str, np.ndarray]:
+        """Return named arrays, from which an interrupted run can resume."""
         arrays = {"losses": self.losses, "curve": self.curve}
         for role, part in zip(_ROLES, (self.calibration, self.test), strict=True):
             fields = vars(part.answers) | vars(part.events)
@@ -48,6 +52,8 @@ class HeldOutScores:
 
     @classmethod
     def from_arrays(cls, partition: Partition, stored: dict[str, np.ndarray]) -> "HeldOutScores":
+        """Undo `as_arrays`."""
+
         def part(role: str) -> SubsetScores:
             logits, audible, peaks, counts, hours = (
                 stored[f"{role}/{name}"]

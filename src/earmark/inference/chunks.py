@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from earmark.audio.convert import convert
 from earmark.audio.decode import Samples
 
 _CHUNK_SAMPLES = 1 << 19
@@ -12,7 +14,15 @@ _CHUNK_SAMPLES = 1 << 19
 
 @dataclass(frozen=True)
 class WindowSpec:
-    """How a window moves, in samples. With a `context`, overlapping windows share their work."""
+    """How windows are laid over audio. Lengths are in samples.
+
+    Attributes:
+        window: A window's length.
+        hop: The step between windows.
+        context: How much audio the model needs on each side of a run of windows, which it then
+            scores in one pass. 0 for a model that takes each window by itself.
+        channels: How many the model takes.
+    """
 
     window: int
     hop: int
@@ -21,100 +31,111 @@ class WindowSpec:
 
     @classmethod
     def half_overlapping(cls, window: int, channels: int) -> "WindowSpec":
-        """For a model that is run window by window."""
+        """Return the windows of a model that takes each one by itself."""
         return cls(window, window // 2, 0, channels)
 
 
 @dataclass(frozen=True)
 class Chunk:
+    """A run of windows, with as much context on both sides as the stream has.
+
+    Attributes:
+        samples: `(samples, channels)` at the model's rate.
+        origin: The position of `samples` in the stream.
+        start: The position of the first window in the stream.
+        windows: How many it holds.
+        unpadded: How many of `samples` are real audio.
+        is_last: Whether the stream ends with it.
+    """
+
     samples: Samples
-    """Its windows, with the context on both sides as far as the stream has it."""
     origin: int
-    """Where `samples` begins in the stream."""
     start: int
-    """Where the first window begins in the stream."""
     windows: int
-    heard: int
-    """How many of `samples` are not padding."""
+    unpadded: int
     is_last: bool
+
+    def model_input(self, spec: WindowSpec) -> Samples:
+        """Return `(rows, channels, samples)`: one row with context, or else a row a window."""
+        if spec.context:
+            return np.ascontiguousarray(self.samples.T)[None]
+        windows = sliding_window_view(self.samples[self.start - self.origin :], spec.window, axis=0)
+        return np.ascontiguousarray(windows[:: spec.hop][: self.windows])
 
 
 class Chunker:
-    """Takes blocks `(samples, channels)` at the model's rate.
+    """Cuts blocks `(samples, channels)` at the model's rate into chunks.
 
     Windows are anchored at absolute positions, so their scores do not depend on the blocks' sizes.
     With `eager_samples`, a chunk is given as soon as it advances that far, for live input.
     """
 
-    def __init__(self, window_spec: WindowSpec, eager_samples: int | None = None) -> None:
-        self._window_spec = window_spec
+    def __init__(self, spec: WindowSpec, eager_samples: int | None = None) -> None:
+        self._spec = spec
         # Shared windows pay for their context once a chunk. Others are copied out one by one.
-        span = max(2 * _CHUNK_SAMPLES, 4 * window_spec.window)
-        self._most = max(
+        span = max(2 * _CHUNK_SAMPLES, 4 * spec.window)
+        self._max_windows = max(
             1,
-            span // window_spec.hop
-            if window_spec.context
-            else _CHUNK_SAMPLES // window_spec.window,
+            span // spec.hop if spec.context else _CHUNK_SAMPLES // spec.window,
         )
-        self._fewest = min(self._most, max(1, (eager_samples or span) // window_spec.hop))
+        self._min_windows = min(self._max_windows, max(1, (eager_samples or span) // spec.hop))
         self._blocks: list[Samples] = []
         self._held_from = self._received = self._done = 0
 
     def push(self, block: Samples) -> Iterator[Chunk]:
+        """Take the next block, and yield the chunks that it completes."""
         self._blocks.append(block)
         self._received += len(block)
-        while (ready := self._waiting(self._received - self._window_spec.context)) >= self._fewest:
-            yield self._cut(min(ready, self._most), is_last=False)
+        while (ready := self._waiting(self._received - self._spec.context)) >= self._min_windows:
+            yield self._cut(min(ready, self._max_windows), is_last=False)
 
     def finish(self) -> Iterator[Chunk]:
-        """The remaining windows. Only a stream shorter than one window is padded, as in training.
+        """Yield the remaining windows. Only a stream shorter than one is padded, as in training.
 
-        A longer one is not, since a sudden silence is a sound of its own. Shared windows hear the
-        last fraction of a hop as context; otherwise one more window ends where the stream does.
+        A longer one is not, since a sudden silence is a sound of its own. A model with context gets
+        the last fraction of a hop as context; otherwise one more window ends where the stream does.
         """
-        window_spec, received = self._window_spec, self._received
-        if received < window_spec.window:
-            self._blocks.append(
-                np.zeros((window_spec.window - received, window_spec.channels), np.float32)
+        spec, received = self._spec, self._received
+        if received < spec.window:
+            self._blocks.append(np.zeros((spec.window - received, spec.channels), np.float32))
+        has_tail = not spec.context and max(received - spec.window, 0) % spec.hop > 0
+        while (left := self._waiting(max(received, spec.window))) > 0:
+            yield self._cut(
+                min(left, self._max_windows), is_last=left <= self._max_windows and not has_tail
             )
-        has_tail = (
-            not window_spec.context and max(received - window_spec.window, 0) % window_spec.hop > 0
-        )
-        while (left := self._waiting(max(received, window_spec.window))) > 0:
-            yield self._cut(min(left, self._most), is_last=left <= self._most and not has_tail)
         if has_tail:
             start, last = (
-                received - window_spec.window,
-                np.concatenate(self._blocks)[-window_spec.window :],
+                received - spec.window,
+                np.concatenate(self._blocks)[-spec.window :],
             )
-            yield Chunk(last, start, start, 1, window_spec.window, is_last=True)
+            yield Chunk(last, start, start, 1, spec.window, is_last=True)
 
     def _waiting(self, end: int) -> int:
         """How many windows that lie before `end` have not been given yet."""
-        return (end - self._window_spec.window) // self._window_spec.hop + 1 - self._done
+        return (end - self._spec.window) // self._spec.hop + 1 - self._done
 
     def _cut(self, windows: int, is_last: bool) -> Chunk:
-        window_spec, origin = self._window_spec, self._held_from
+        spec, origin = self._spec, self._held_from
         held = self._blocks[0] if len(self._blocks) == 1 else np.concatenate(self._blocks)
-        start = self._done * window_spec.hop
-        samples = held[
-            : start
-            + (windows - 1) * window_spec.hop
-            + window_spec.window
-            + window_spec.context
-            - origin
-        ]
+        start = self._done * spec.hop
+        samples = held[: start + (windows - 1) * spec.hop + spec.window + spec.context - origin]
         self._done += windows
-        self._held_from = max(
-            0, self._done * window_spec.hop - max(window_spec.context, window_spec.hop)
-        )
+        self._held_from = max(0, self._done * spec.hop - max(spec.context, spec.hop))
         self._blocks = [held[self._held_from - origin :]]
-        heard = min(len(samples), self._received - origin)
-        return Chunk(samples, origin, start, windows, heard, is_last)
+        unpadded = min(len(samples), self._received - origin)
+        return Chunk(samples, origin, start, windows, unpadded, is_last)
 
 
-def chunks_of(blocks: Iterable[Samples], window_spec: WindowSpec) -> Iterator[Chunk]:
-    chunker = Chunker(window_spec)
+def chunks_of(blocks: Iterable[Samples], spec: WindowSpec) -> Iterator[Chunk]:
+    """Yield the chunks of a whole stream of blocks that are at the model's rate."""
+    chunker = Chunker(spec)
     for block in blocks:
         yield from chunker.push(block)
     yield from chunker.finish()
+
+
+def resampled_chunks(
+    blocks: Iterable[Samples], from_rate: int, to_rate: int, spec: WindowSpec
+) -> Iterator[Chunk]:
+    """Yield the chunks of blocks that first need the model's rate, in Hz, and its channels."""
+    return chunks_of(convert(blocks, from_rate, to_rate, spec.channels), spec)

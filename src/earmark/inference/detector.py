@@ -2,54 +2,78 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from earmark.audio.decode import Recording
 from earmark.errors import UsageError
-from earmark.inference.chunk_scores import ChunkScores
 from earmark.inference.model_info import UNKNOWN, Floats, ModelInfo
+from earmark.inference.readouts import ChunkScores
 from earmark.inference.score_track import ScoreTrack, StepScores
 from earmark.inference.session import ModelSession
 from earmark.inference.spans import Span, SpanEdge, SpanFinder, release_threshold
 from earmark.messages import some
 
+# By default, events of one class that are at most this many steps apart are merged.
 _GAP_STEPS = 3
 _MAX_DURATION_S = 86_400
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """One detected sound.
+
+    Attributes:
+        start: In seconds from the start of the audio.
+        end: In seconds from the start of the audio.
+        label: Its class.
+        confidence: The highest score that it reached, from 0 to 1.
+    """
+
     start: float
     end: float
-    """Seconds from the start of the audio."""
     label: str
     confidence: float
-    """The highest that it reached."""
 
 
 @dataclass(frozen=True, slots=True)
 class EventChange:
+    """The news that an event has begun (`open`) or ended (`close`)."""
+
     state: Literal["open", "close"]
     event: Event
 
 
+def closed(changes: Iterable[EventChange]) -> list[Event]:
+    """Return the events that have ended."""
+    return [change.event for change in changes if change.state == "close"]
+
+
 @dataclass(frozen=True)
 class DetectOptions:
+    """How scores become events. A value out of range raises `UsageError`.
+
+    Attributes:
+        threshold: The confidence from 0 to 1 that opens an event, in place of the model's own.
+        class_thresholds: The same for single classes, in place of `threshold`.
+        merge_gap_s: Events of one class that are at most so many seconds apart become one.
+        timeline: Whether to give one class at a time, with no gaps. By default, scene models do.
+        unknown_after_s: Also report sound of no class, once it has lasted so many seconds.
+        channel: The one channel to use, counted from 1.
+    """
+
     threshold: float | None = None
     class_thresholds: Mapping[str, float] | None = None
-    """These win over `threshold`, which wins over the model's own."""
     merge_gap_s: float | None = None
-    """Events of one class that are no further apart become one."""
     timeline: bool | None = None
-    """One class at a time, with no gaps. By default, what a model of scenes does."""
     unknown_after_s: float | None = None
-    """Also report sound of no class, once it has lasted this long."""
     channel: int | None = None
 
     def __post_init__(self) -> None:
+        """Check the ranges."""
         for value in (self.threshold, *(self.class_thresholds or {}).values()):
             if value is not None and not 0 < value <= 1:
                 raise UsageError(f"A threshold is above 0 and at most 1, not {value}.")
@@ -58,9 +82,11 @@ class DetectOptions:
                 raise UsageError(f"A duration is from 0 to {_MAX_DURATION_S} s, not {seconds}.")
 
     def is_timeline(self, info: ModelInfo) -> bool:
+        """Return whether a model's events form a timeline."""
         return info.scenes if self.timeline is None else self.timeline
 
     def thresholds(self, info: ModelInfo) -> Floats:
+        """Return each class's threshold, or raise `UsageError` if they do not suit the model."""
         stored = info.calibration
         if self.is_timeline(info) and self.merge_gap_s is not None:
             raise UsageError("A timeline has no gaps to merge. Add --events, or drop --merge-gap.")
@@ -79,7 +105,7 @@ class DetectOptions:
 
 
 def parse_thresholds(entries: Iterable[str]) -> tuple[float | None, dict[str, float]]:
-    """From texts such as `0.8` and `dog=0.9,rain=0.6`: the common one, and each class's."""
+    """Return the common threshold and each class's, from texts like `0.8` and `dog=0.9,cat=0.6`."""
     values = {}
     for entry in entries:
         for part in re.split(r"(?<=\d),(?=[^=]*=)", entry):
@@ -92,7 +118,7 @@ def parse_thresholds(entries: Iterable[str]) -> tuple[float | None, dict[str, fl
 
 
 class Detector:
-    """Takes the scores of one stream's chunks, in order."""
+    """Hysteresis thresholding of one stream's scores, which it takes chunk by chunk."""
 
     def __init__(self, session: ModelSession, options: DetectOptions) -> None:
         info, self._options = session.info, options
@@ -100,7 +126,7 @@ class Detector:
         self._thresholds = options.thresholds(info)
         self.track = ScoreTrack(session, self._timeline)
         self.scores: Floats = np.zeros((0, len(info.labels)))
-        """Of the steps that the last call brought."""
+        """`(steps, classes)`: the scores that the last call brought."""
         self._audible = np.zeros(0, bool)
         gap = _GAP_STEPS * self.track.by_steps
         if options.merge_gap_s is not None:
@@ -111,24 +137,33 @@ class Detector:
         high = np.zeros_like(high) if self._timeline else high
         self._finder, self._low = SpanFinder(high, gap, sustain), release_threshold(high)
 
-    def push(self, windows: ChunkScores) -> list[EventChange]:
-        self._audible = windows.audible
-        if self.track.by_steps and windows.step_audible is not None:
-            self._audible = windows.step_audible
-        return self._changes(self._find(self.track.push(windows)))
+    def scan(self, parts: Iterable[ChunkScores], recording: Recording) -> Iterator[list[Event]]:
+        """Yield the events that end in each chunk of a recording, and then those left open."""
+        for part in parts:
+            yield closed(self.push(part))
+        yield closed(self.finish(recording.duration_s))
+
+    def push(self, part: ChunkScores) -> list[EventChange]:
+        """Take the next chunk's scores, and return the events that began or ended in it."""
+        self._audible = part.audible
+        if self.track.by_steps and part.step_audible is not None:
+            self._audible = part.step_audible
+        return self._changes(self._find(self.track.push(part)))
 
     def finish(self, duration_s: float) -> list[EventChange]:
+        """End the stream at `duration_s` seconds, and close the open events."""
         steps = self.track.finish()
         self._audible = np.full(len(steps.scores), self._audible[-1:].any())
         return self._changes(self._find(steps) + self._finder.finish(), duration_s)
 
     def open_events(self) -> list[Event]:
+        """Return the events that have begun and not yet ended."""
         return [self._event(span, math.inf) for span in self._finder.open_spans]
 
     def _find(self, steps: StepScores) -> list[SpanEdge]:
         """Adds the column of `unknown`. A negative value keeps a column out of any event."""
         self.scores = scores = steps.scores
-        holding = steps.holding
+        holding = steps.release_scores
         best = scores.max(1, initial=0.0)
         if self._timeline:
             wins = (scores.argmax(1)[:, None] == np.arange(scores.shape[1])) & (scores > 0)

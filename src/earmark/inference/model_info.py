@@ -21,32 +21,41 @@ Floats = NDArray[np.floating]
 
 @dataclass(frozen=True)
 class Calibration:
+    """Temperature scaling of logits, and the thresholds that go with it.
+
+    Attributes:
+        temperature: The logits are divided by it.
+        thresholds: The probability that each class needs. Empty means the default for all.
+        event_thresholds: The same for opening an event, on the scores of `ScoreTrack`.
+        exponent: For a single-label model, the margin of the best logit over their mean is first
+            raised to this power, which makes the temperature depend on the input.
+    """
+
     temperature: float = 1.0
     thresholds: tuple[float, ...] = ()
-    """The confidence that each class needs. Empty means the default for all."""
     event_thresholds: tuple[float, ...] = ()
-    """The same for opening an event, on the scores of `ScoreTrack`."""
     exponent: float = 1.0
-    """For one label, the lead of the best logit over their mean is first raised to this power."""
 
     def probabilities(self, logits: Floats, multi_label: bool) -> Floats:
+        """Return the sigmoid or softmax of scaled logits `(..., classes)`."""
         scaled = logits.astype(np.float64) / self.temperature
         if multi_label:
             total = np.logaddexp(scaled, 0)
         else:
-            lead = logits.max(-1, keepdims=True) - logits.mean(-1, keepdims=True)
-            scaled *= np.maximum(lead, 1e-6) ** (self.exponent - 1)
+            margin = logits.max(-1, keepdims=True) - logits.mean(-1, keepdims=True)
+            scaled *= np.maximum(margin, 1e-6) ** (self.exponent - 1)
             total = np.logaddexp.reduce(scaled, axis=-1, keepdims=True)
         probabilities: Floats = np.exp(scaled - total)
         return probabilities
 
     def passes(self, probabilities: Floats, multi_label: bool) -> NDArray[np.bool_]:
+        """Return where probabilities `(..., classes)` reach their thresholds."""
         return probabilities >= np.array(self.thresholds or (0.5 if multi_label else 0.0))
 
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """Lengths are in samples at `sample_rate`."""
+    """The metadata of a model file. Lengths are in samples at `sample_rate`."""
 
     name: str
     labels: tuple[str, ...]
@@ -57,7 +66,7 @@ class ModelInfo:
     hop: int
     """The step between `window_logits`, where the model has that output."""
     context: int
-    """How far beyond a window the `window_logits` listen, on each side."""
+    """How far beyond a window the `window_logits` reach, on each side."""
     needed_hz: float
     """Audio whose band ends below this misses the main sound of some class."""
     silence_peak: float
@@ -71,10 +80,12 @@ class ModelInfo:
     format_version: int = FORMAT_VERSION
 
     def to_json(self) -> str:
+        """Return the text that the file stores."""
         return json.dumps(asdict(self), allow_nan=False)
 
     @classmethod
     def from_json(cls, text: str, source: str) -> "ModelInfo":
+        """Parse the metadata of the file `source`. Damaged or newer text raises `EarmarkError`."""
         try:
             fields = json.loads(text)
             if (version := fields["format_version"]) > FORMAT_VERSION:

@@ -4,27 +4,27 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from earmark.inference.chunk_scores import ABSENT_LOGIT, ChunkScores
 from earmark.inference.model_info import Calibration, Floats, ModelInfo
+from earmark.inference.readouts import ABSENT_LOGIT, ChunkScores
 
 
 def clip_logits(info: ModelInfo, parts: Iterable[ChunkScores]) -> tuple[Floats, bool]:
-    """The pooled logits, and whether anything was audible. Every window counts.
+    """Return the pooled logits `(classes,)` of all windows, and whether any was audible.
 
-    With several labels, a class is as present as in its best window. With one, windows are
-    averaged, the sure ones above all, so that the quiet around a sound does not outvote it.
+    A multi-label model takes each class's maximum. A single-label model takes a mean weighted by
+    confidence, so that the quiet around a sound does not outvote it.
     """
     pooled = np.full(len(info.labels), ABSENT_LOGIT if info.multi_label else 0.0)
     weight = 0.0
-    for windows in parts:
-        logits = windows.logits[windows.audible]
+    for part in parts:
+        logits = part.logits[part.audible]
         if info.multi_label:
             pooled = np.maximum(pooled, logits.max(0, initial=ABSENT_LOGIT))
-            weight = max(weight, float(windows.audible.any()))
+            weight = max(weight, float(part.audible.any()))
         else:
             best = Calibration().probabilities(logits, multi_label=False).max(1)
             # Measured from chance, or an hour of nothing would still outweigh one call.
-            sureness = (best - 1 / logits.shape[1] + 1e-3) ** 4
-            pooled += (sureness[:, None] * logits).sum(0)
-            weight += float(sureness.sum())
+            weights = (best - 1 / logits.shape[1] + 1e-3) ** 4
+            pooled += (weights[:, None] * logits).sum(0)
+            weight += float(weights.sum())
     return pooled / (weight or 1.0), weight > 0

@@ -4,19 +4,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from earmark.inference.chunk_scores import ChunkScores
 from earmark.inference.model_info import STEP_LOGITS, Calibration, Floats
+from earmark.inference.readouts import ChunkScores
 from earmark.inference.session import ModelSession
 
+# The background level is the running median of this many steps.
 _RECENT_STEPS = 125
+# A step this far above it keeps its logits, which move by 1 for each further `_FULL_EFFECT_DB`.
 _ORDINARY_DB, _FULL_EFFECT_DB = 3.0, 3.0
 
 
 class StepScores(NamedTuple):
+    """Scores from 0 to 1, each of shape `(steps, classes)`.
+
+    Attributes:
+        scores: For opening an event.
+        release_scores: For keeping one open. They lack the penalty for not standing out, which a
+            long sound would otherwise bring on itself.
+    """
+
     scores: Floats
-    """`(steps, classes)`"""
-    holding: Floats
-    """For keeping an event open. A sound that goes on is not doubted for having become usual."""
+    release_scores: Floats
 
 
 class ScoreTrack:
@@ -34,26 +42,29 @@ class ScoreTrack:
         self._span = max(1, round(info.window / info.hop))
         # One more column counts the windows, of which there are fewer at both ends.
         self._recent: Floats = np.zeros((self._span - 1, len(info.labels) + 1))
-        self._prominence = _Prominence()
+        self._level_prior = _LevelPrior()
 
     def edge_s(self, step: int) -> float:
+        """Return the time in seconds at which a step begins."""
         return max(0, 2 * step - self.by_steps) * self._info.hop / (2 * self._info.sample_rate)
 
-    def push(self, windows: ChunkScores) -> StepScores:
-        if windows.step_logits is None or windows.step_levels_db is None or not self.by_steps:
-            scores = self._calibration.probabilities(windows.logits, self._info.multi_label)
-            counted = np.column_stack([scores * windows.audible[:, None], np.ones(len(scores))])
-            return self._covered(counted)
-        logits, effect = windows.step_logits, np.zeros((len(windows.step_logits), 1))
+    def push(self, part: ChunkScores) -> StepScores:
+        """Take the next chunk, and return the scores of the steps that it completes."""
+        if part.step_logits is None or part.step_levels_db is None or not self.by_steps:
+            scores = self._calibration.probabilities(part.logits, self._info.multi_label)
+            counted = np.column_stack([scores * part.audible[:, None], np.ones(len(scores))])
+            return self._overlap_average(counted)
+        logits, effect = part.step_logits, np.zeros((len(part.step_logits), 1))
         if self._info.favours_prominent:
-            effect[:, 0] = self._prominence.push(windows.step_levels_db)
+            effect[:, 0] = self._level_prior.push(part.step_levels_db)
         shifted = (logits + effect, logits + effect.clip(0))
         return StepScores(*(Calibration().probabilities(one, multi_label=True) for one in shifted))
 
     def finish(self) -> StepScores:
-        return self._covered(np.zeros_like(self._recent[: 0 if self.by_steps else None]))
+        """Return the scores of the steps under the last window."""
+        return self._overlap_average(np.zeros_like(self._recent[: 0 if self.by_steps else None]))
 
-    def _covered(self, rows: Floats) -> StepScores:
+    def _overlap_average(self, rows: Floats) -> StepScores:
         joined = np.concatenate([self._recent, rows])
         self._recent = joined[len(rows) :]
         totals = np.concatenate([np.zeros_like(joined[:1]), joined.cumsum(0)])
@@ -62,8 +73,8 @@ class ScoreTrack:
         return StepScores(means, means)
 
 
-class _Prominence:
-    """From -1 for a step as loud as the recent past to 1 for one that is 6 dB louder.
+class _LevelPrior:
+    """A logit offset: -1 for a step at the background level, up to 1 for one 6 dB above it.
 
     A model that was shown no background takes some backgrounds for its steady classes. That a
     sound stands out from what came before is evidence that it is not the background.

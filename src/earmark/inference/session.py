@@ -14,6 +14,8 @@ from earmark.inference.chunks import WindowSpec
 from earmark.inference.model_info import AUDIO, INFO_KEY, LOGITS, WINDOW_LOGITS, ModelInfo
 
 _LARGE_BLOCK_BYTES = 16 << 20
+# For a smaller model, opening a second session costs more than its threads save.
+_LARGE_MODEL_BYTES = 50 << 20
 _CPU = "CPUExecutionProvider"
 _PROVIDERS = {"cpu": _CPU, "cuda": "CUDAExecutionProvider", "mps": "CoreMLExecutionProvider"}
 _NOT_A_MODEL = ("INVALID_PROTOBUF", "No graph was found")
@@ -79,7 +81,7 @@ class OnnxSession:
         self._name = name
 
     def run(self, audio: Samples, outputs: Sequence[str]) -> list[Any]:
-        """`audio` is `(batch, channels, samples)`."""
+        """Return the named outputs for audio `(batch, channels, samples)`."""
         try:
             return list(self._session.run(list(outputs), {AUDIO: audio}))
         except Exception as error:
@@ -90,10 +92,18 @@ class OnnxSession:
 
 
 class ModelSession(OnnxSession):
-    """A graph that keeps to the contract."""
+    """The session of a model that earmark made, with its metadata.
+
+    Attributes:
+        info: What the file says about itself.
+        outputs: The names of its outputs.
+        window_spec: How it lays windows over audio.
+    """
 
     def __init__(self, model: bytes, name: str, threads: int, device: str = "cpu") -> None:
         super().__init__(model, name, threads, device)
+        self._model, self._device = model, device
+        self._threaded: dict[int, ModelSession] = {}
         self.metadata = self._session.get_modelmeta().custom_metadata_map
         shapes = {output.name: output.shape for output in self._session.get_outputs()}
         if INFO_KEY not in self.metadata or LOGITS not in shapes:
@@ -104,3 +114,15 @@ class ModelSession(OnnxSession):
         self.window_spec = WindowSpec(info.window, info.hop, context, info.channels)
         if isinstance(width := shapes[LOGITS][-1], int) and width != len(self.info.labels):
             raise EarmarkError(f"{name}: its labels do not match its outputs.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Travel to a cluster's worker as the model's bytes."""
+        return ModelSession, (self._model, self._name, 1, self._device)
+
+    def with_threads(self, threads: int) -> "ModelSession":
+        """Return the fastest session for a lone call that may use so many threads."""
+        if self._device != "cpu" or len(self._model) <= _LARGE_MODEL_BYTES:
+            return self
+        if threads not in self._threaded:
+            self._threaded[threads] = ModelSession(self._model, self._name, threads)
+        return self._threaded[threads]

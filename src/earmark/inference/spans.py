@@ -1,4 +1,4 @@
-"""From confidence along a stream to stretches of steps, with hysteresis and merging."""
+"""Hysteresis thresholding: from scores along a stream to spans of steps."""
 
 from dataclasses import dataclass, replace
 
@@ -7,11 +7,14 @@ from numpy.typing import NDArray
 
 from earmark.inference.model_info import Floats
 
+# An event ends where its odds fall below this share of the odds that open one.
 _HYSTERESIS = np.exp(-1.0)
 
 
 @dataclass(frozen=True, slots=True)
 class Span:
+    """The steps from `start` up to `stop` of one `column` of scores, whose highest is `peak`."""
+
     column: int
     start: int
     stop: int
@@ -30,15 +33,17 @@ class SpanEdge:
 
 
 def release_threshold(thresholds: Floats) -> Floats:
-    """An event lasts while its odds are above about a third of those that opened it."""
+    """Return the scores under which events end, given those at which they open."""
     return _HYSTERESIS * thresholds / (1 - thresholds + _HYSTERESIS * thresholds)
 
 
 class SpanFinder:
-    """Held steps, no further apart than `gap`, form a span. It is an event once a step
-    reaches `high` and, for a column with a `sustain`, that many steps have passed.
+    """Finds spans in a stream of scores, whatever the blocks that it arrives in.
 
-    The turns and their order do not depend on how the scores are cut into blocks.
+    Args:
+        high: For each column, the score that one step of a span must reach to make it an event.
+        gap: How many inactive steps a span may bridge.
+        sustain: For each column, how many steps a span must last before it is an event.
     """
 
     def __init__(self, high: Floats, gap: int, sustain: Floats | None = None) -> None:
@@ -49,17 +54,20 @@ class SpanFinder:
 
     @property
     def position(self) -> int:
+        """How many steps have arrived."""
         return self._position
 
     @property
     def open_spans(self) -> list[Span]:
+        """The events that have not ended."""
         return [span for span in self._current.values() if span.opened_at is not None]
 
-    def push(self, scores: Floats, held: NDArray[np.bool_]) -> list[SpanEdge]:
+    def push(self, scores: Floats, active: NDArray[np.bool_]) -> list[SpanEdge]:
+        """Take `(steps, columns)` scores, `active` where above the release threshold."""
         first, edges = self._position, list[SpanEdge]()
         self._position += len(scores)
-        for column in np.flatnonzero(held.any(0)).tolist():
-            steps = np.flatnonzero(held[:, column])
+        for column in np.flatnonzero(active.any(0)).tolist():
+            steps = np.flatnonzero(active[:, column])
             for group in np.split(steps, np.flatnonzero(np.diff(steps) > self._gap + 1) + 1):
                 edges += self._close(column, before=first + int(group[0]))
                 edges += self._extend(column, first + group, scores[group, column])
@@ -68,6 +76,7 @@ class SpanFinder:
         return sorted(edges, key=lambda edge: (edge.at, edge.opens, edge.span.column))
 
     def finish(self) -> list[SpanEdge]:
+        """Close the open events."""
         spans = sorted(self.open_spans, key=lambda span: (span.stop, span.column))
         self._current = {}
         return [SpanEdge(self._position, False, span) for span in spans]

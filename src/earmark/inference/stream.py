@@ -1,6 +1,6 @@
 """Events in audio that arrives piece by piece."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,27 +8,23 @@ from numpy.typing import ArrayLike
 from earmark.audio.arrays import array_recording
 from earmark.audio.convert import Converter, pick_channel
 from earmark.errors import UsageError
-from earmark.inference.chunk_scores import score_chunk
 from earmark.inference.chunks import Chunk, Chunker
-from earmark.inference.detector import DetectOptions, Detector, Event, EventChange
-from earmark.inference.session import ModelSession
+from earmark.inference.detector import DetectOptions, Detector, Event, EventChange, closed
+from earmark.inference.readouts import ScoreReadout, read_chunks
+from earmark.inference.runner import Runner
 
+# The model runs as soon as this many seconds of new audio have arrived.
 _EAGER_S = 0.3
 
 
 class Stream:
-    """Made by `Classifier.stream`. It gives the events that `detect` finds in the same audio."""
+    """A live detector, from `Classifier.stream`. It finds what `detect` finds in the same audio."""
 
     def __init__(
-        self,
-        session: ModelSession,
-        sample_rate: int,
-        channels: int,
-        options: DetectOptions,
-        check: Callable[[Chunk], Chunk],
+        self, runner: Runner, sample_rate: int, channels: int, options: DetectOptions
     ) -> None:
-        info, self._check = session.info, check
-        self._session, self._rate, self._channel = session, sample_rate, options.channel
+        session, info = runner.session, runner.session.info
+        self._runner, self._rate, self._channel = runner, sample_rate, options.channel
         self._converter = Converter(sample_rate, info.sample_rate, info.channels)
         self._chunker = Chunker(session.window_spec, round(_EAGER_S * info.sample_rate))
         self._detector = Detector(session, options)
@@ -48,7 +44,7 @@ class Stream:
     def scores(self) -> dict[str, float]:
         """Each class's latest confidence."""
         latest = self._detector.scores[-1:].ravel().tolist()
-        return dict(zip(self._session.info.labels, latest, strict=False))
+        return dict(zip(self._runner.session.info.labels, latest, strict=False))
 
     def push(self, block: ArrayLike) -> list[Event]:
         """Take samples as `predict` does, and give the events that have ended."""
@@ -81,11 +77,9 @@ class Stream:
         return self._detect(chunks) + self._detector.finish(self.position)
 
     def _detect(self, chunks: Iterable[Chunk]) -> list[EventChange]:
-        scored = (
-            score_chunk(self._session, chunk, with_steps=True) for chunk in map(self._check, chunks)
-        )
-        return [change for windows in scored for change in self._detector.push(windows)]
-
-
-def closed(changes: Iterable[EventChange]) -> list[Event]:
-    return [change.event for change in changes if change.state == "close"]
+        runner, changes = self._runner, []
+        for chunk in chunks:
+            runner.check_content("The stream", chunk)
+            (scores,) = read_chunks(runner.session, ScoreReadout(with_steps=True), [chunk])
+            changes += self._detector.push(scores)
+        return changes

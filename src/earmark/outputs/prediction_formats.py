@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import TextIO
 
-from earmark.inference.classifier import Prediction
+from earmark.inference.tasks import Prediction
 from earmark.messages import printable
 from earmark.tables.write import write_json_array, write_json_lines, write_rows
 

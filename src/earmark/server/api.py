@@ -13,8 +13,9 @@ from fastapi.responses import JSONResponse
 from earmark import __version__
 from earmark.audio.clock import start_time
 from earmark.audio.decode import open_recording
-from earmark.inference.classifier import Classifier, Prediction
+from earmark.inference.classifier import Classifier
 from earmark.inference.detector import DetectOptions, parse_thresholds
+from earmark.inference.tasks import Prediction, PredictionTask
 from earmark.outputs.event_formats import event_row
 from earmark.server.playback import PlaybackCache
 from earmark.server.uploads import OPENAPI_BODY, Upload, uploaded
@@ -27,6 +28,8 @@ Thresholds = Annotated[list[str] | None, Query(description="0.8, or dog=0.9; may
 
 @dataclass(frozen=True)
 class EventRow:
+    """One event. `start` and `end` are in seconds, and `time` is the clock time, if known."""
+
     path: str
     start: float
     end: float
@@ -37,6 +40,8 @@ class EventRow:
 
 @dataclass(frozen=True)
 class Detections:
+    """The events of a recording that lasts `duration` seconds."""
+
     duration: float
     events: list[EventRow]
 
@@ -46,6 +51,11 @@ class _JobPool:
 
     def __init__(self, threads: int) -> None:
         self._pool, self.jobs = ThreadPoolExecutor(threads), 0
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether the calling job is the only one, and so may use all threads."""
+        return self.jobs < 2
 
     async def answer(self, job: Callable[[], dict[str, Any]]) -> JSONResponse:
         self.jobs += 1
@@ -58,18 +68,19 @@ class _JobPool:
 def api_routes(
     classifier: Classifier, options: DetectOptions, scratch: Path, playback: PlaybackCache
 ) -> APIRouter:
-    router, cores = APIRouter(), _JobPool(classifier.threads)
+    """Return the routes, which keep uploads in `scratch` and the page's audio in `playback`."""
+    router, pool = APIRouter(), _JobPool(classifier.threads)
 
     def predicted(upload: Upload, channel: int | None) -> dict[str, Any]:
         with open_recording(upload.path) as recording:
             recording.name = upload.name
             channel = channel or options.channel
-            return vars(classifier.predict_recording(recording, channel, alone=cores.jobs < 2))
+            return vars(classifier.runner.run(PredictionTask(channel), recording, pool.is_idle))
 
     def detected(upload: Upload, chosen: DetectOptions) -> dict[str, Any]:
         with open_recording(upload.path) as recording:
             recording.name = upload.name
-            found, _ = DetectionTask(chosen, alone=cores.jobs < 2)(classifier, recording)
+            found, _ = classifier.runner.run(DetectionTask(chosen), recording, pool.is_idle)
         found = replace(found, began=start_time(upload.path, upload.name))
         return {"duration": found.duration_s, "events": [event_row(found, e) for e in found.events]}
 
@@ -92,7 +103,7 @@ def api_routes(
     async def predict(request: Request, name: Name = None, channel: Channel = None) -> JSONResponse:
         """One answer for an audio file."""
         async with uploaded(request, scratch, name) as upload:
-            return await cores.answer(lambda: predicted(upload, channel))
+            return await pool.answer(lambda: predicted(upload, channel))
 
     @router.post("/detect", openapi_extra=OPENAPI_BODY, response_model=Detections)
     async def detect(
@@ -101,7 +112,7 @@ def api_routes(
         """The timed events of an audio file."""
         own = chosen(threshold, channel)
         async with uploaded(request, scratch, name) as upload:
-            return await cores.answer(lambda: detected(upload, own))
+            return await pool.answer(lambda: detected(upload, own))
 
     @router.post("/look", include_in_schema=False)
     async def look(request: Request, name: Name = None) -> JSONResponse:
@@ -113,6 +124,6 @@ def api_routes(
             return {**found, "answer": answer, "tape": playback.keep(upload.path)}
 
         async with uploaded(request, scratch, name) as upload:
-            return await cores.answer(lambda: looked(upload))
+            return await pool.answer(lambda: looked(upload))
 
     return router

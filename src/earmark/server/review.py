@@ -18,7 +18,7 @@ from earmark.messages import log, printable
 from earmark.outputs.journal import Journal
 from earmark.outputs.owner import OutputConflict, OutputOwner
 from earmark.server.decisions import Decisions, Detection, Verdict
-from earmark.workflows.detect import DetectionTask, resumed
+from earmark.workflows.detect import DetectionTask, detect_resumably
 
 _SURROUNDINGS_S = 15.0
 
@@ -121,12 +121,12 @@ class Review:
     def _search(self) -> None:
         # With the table in its name, the table's lock covers the journal too.
         job = repr((self._classifier.digest, self._options, self._root, self.decisions.path))
-        task = DetectionTask(self._options, alone=len(self._files) == 1)
+        task = DetectionTask(self._options)
         try:
             cache_folder().mkdir(parents=True, exist_ok=True)
             key = hashlib.sha256(job.encode(errors="replace")).hexdigest()
             journal = Journal(cache_folder() / f"{key}.journal", {})
-            results = resumed(self._classifier, task, list(self._files.values()), journal)
+            results = detect_resumably(self._classifier, task, list(self._files.values()), journal)
             for name, result in zip(self._files, results, strict=True):
                 if isinstance(result, EarmarkError):
                     self._fail(result)

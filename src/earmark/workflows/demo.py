@@ -8,8 +8,9 @@ import numpy as np
 
 from earmark.datasets.synthetic import CLIP_S, SOUNDS, write_clip, write_recording
 from earmark.errors import UsageError
-from earmark.inference.classifier import Prediction, load
+from earmark.inference.classifier import load
 from earmark.inference.detector import Event
+from earmark.inference.tasks import Prediction
 from earmark.messages import log
 from earmark.outputs.run_folder import Run
 from earmark.report.text import table

@@ -1,20 +1,23 @@
 """`detect`: the events of files and folders."""
 
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 from earmark.audio.clock import start_time
 from earmark.audio.decode import Recording
 from earmark.cluster import workers_at
 from earmark.errors import EarmarkError, UsageError
-from earmark.files import PathLike
-from earmark.inference.classifier import Classifier, as_classifier, list_files
+from earmark.files import TEXT, PathLike
+from earmark.inference.classifier import Classifier, as_classifier
 from earmark.inference.detector import DetectOptions, Detector, Event
+from earmark.inference.inputs import list_files
+from earmark.inference.readouts import ChunkScores, ScoreReadout
 from earmark.inference.recording_events import RecordingEvents
+from earmark.inference.session import ModelSession
 from earmark.messages import count, log, progress
 from earmark.outputs.event_extras import score_writer, stage_clips
 from earmark.outputs.event_outputs import EventOutputs, EventPaths
@@ -28,7 +31,7 @@ from earmark.parallel import Workers
 def detect(
     model: PathLike | Classifier,
     paths: PathLike | Iterable[PathLike],
-    out: PathLike | None = None,
+    out: PathLike | TextIO | None = None,
     *,
     format: str | None = None,
     options: DetectOptions | None = None,
@@ -38,11 +41,39 @@ def detect(
     scheduler: str | None = None,
     overwrite: bool = False,
 ) -> Summary:
-    """Write the events of `paths` to `out`: a table, a folder for one each, or standard output.
+    """Find the events in files and folders, and write them out, as `earmark detect` does.
 
-    With `out`, the same call goes on after an interruption, and takes up new files. `scores` and
-    `clips` are folders for each step's scores and each event's audio; `summary` is a CSV file.
+    With `out`, the same call resumes after an interruption, and takes up new files.
+
+    Args:
+        model: A loaded model, or what `earmark.load` takes.
+        paths: Audio files, and folders that are searched for them.
+        out: A table, a folder for one table a recording, or an open text stream such as
+            `sys.stdout`. With `None`, the events are only counted.
+        format: `table`, `csv`, `jsonl`, `json`, `raven`, `audacity` or `dcase`. By default, what
+            the suffix of `out` says.
+        options: Thresholds and merging.
+        scores: A folder for the scores of every step.
+        clips: A folder for the audio of every event.
+        summary: A CSV file for the counts by folder, day and class.
+        scheduler: The address of a Dask scheduler, whose workers then do the work.
+        overwrite: Whether to replace outputs that this job did not write.
+
+    Returns:
+        The counts, with the errors of the files that failed.
+
+    Raises:
+        UsageError: An option does not suit the model, or an output may not be replaced.
+
+    Examples:
+        >>> import earmark
+        >>> totals = earmark.detect("runs/birds", "site", "events.csv")
+        >>> totals.failures
+        []
     """
+    stream = None
+    if not isinstance(out, str | os.PathLike):
+        out, stream = None, out
     classifier, options = as_classifier(model), options or DetectOptions()
     options.thresholds(classifier.info)
     inputs = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
@@ -62,15 +93,16 @@ def detect(
         outputs = EventOutputs(owner, targets, format, classifier, options, inputs)
         if outputs.format == "audacity" and outputs.is_one_table and len(files) > 1:
             raise UsageError("An Audacity label track is for one recording. Give a folder with -o.")
-        alone, journal = len(files) == 1 and workers is None, outputs.journal
-        task = DetectionTask(options, alone, outputs.tree, scores, clips)
+        is_lone, journal = len(files) == 1 and workers is None, outputs.journal
+        task = DetectionTask(options, outputs.tree, scores, clips, shows_progress=is_lone)
         redo = overwrite and journal is not None and journal.is_finished
-        results = resumed(classifier, task, listed, journal, workers, outputs.save, redo)
+        results = detect_resumably(classifier, task, listed, journal, workers, outputs.save, redo)
         if len(files) > 1:
             results = progress(results, "Detecting", len(listed))
         succeeded = _noting_failures(results, totals)
         if journal is None:
-            outputs.write_events(sys.stdout, files, _counted(succeeded, totals))
+            with nullcontext(stream) if stream else open(os.devnull, "w", **TEXT) as target:
+                outputs.write_events(target, files, _counted(succeeded, totals, target))
         else:
             _write_resumable(succeeded, outputs, journal, files)
             for result in outputs.finished_results():
@@ -81,41 +113,55 @@ def detect(
 
 @dataclass(frozen=True)
 class DetectionTask:
-    """The work on one recording, the same on this machine and on a cluster."""
+    """Finds the events of one recording, on this machine or on a cluster.
+
+    Attributes:
+        options: Thresholds and merging.
+        tree: How to name a recording's outputs in the two folders.
+        scores: A folder for the scores of every step.
+        clips: A folder for the audio of every event.
+        shows_progress: Whether to show a bar, for a lone recording.
+    """
 
     options: DetectOptions
-    alone: bool
     tree: OutputTree | None = None
     scores: Path | None = None
     clips: Path | None = None
+    shows_progress: bool = False
+    readout = ScoreReadout(with_steps=True)
+
+    @property
+    def channel(self) -> int | None:
+        """The one channel to use."""
+        return self.options.channel
 
     def __call__(
-        self, classifier: Classifier, recording: Recording
+        self, session: ModelSession, recording: Recording, parts: Iterator[ChunkScores]
     ) -> tuple[RecordingEvents, list[StagedFile]]:
         """Return the events, and the files of scores and clips that wait to be put in place."""
         assert recording.path is not None
-        detector, events = Detector(classifier.session, self.options), list[Event]()
-        parts = classifier.scan(recording, detector, self.options.channel, self.alone)
+        detector, events = Detector(session, self.options), list[Event]()
+        ended = detector.scan(parts, recording)
         staged = []
         with ExitStack() as stack:
             if self.scores and self.tree:
                 target = self.tree.output(self.scores, recording.path, ".scores.csv")
                 staged.append(staged_in(self.scores, target))
-                append_scores = stack.enter_context(score_writer(staged[0], classifier.labels))
-            for part in progress(parts, "Detecting", None) if self.alone and self.tree else parts:
+                append_scores = stack.enter_context(score_writer(staged[0], session.info.labels))
+            for part in progress(ended, "Detecting", None) if self.shows_progress else ended:
                 events += part
                 if staged:
                     append_scores(detector)
         events.sort(key=lambda event: (event.start, event.label))
         if self.clips and self.tree and events:
             staged += stage_clips(recording.path, events, self.clips, self.tree)
-        stats = recording.name, recording.duration_s, recording.sample_rate
+        details = recording.name, recording.duration_s, recording.sample_rate
         return RecordingEvents(
-            *stats, start_time(recording.path), events, recording.editor_time
+            *details, start_time(recording.path), events, recording.editor_time
         ), staged
 
 
-def resumed(
+def detect_resumably(
     classifier: Classifier,
     task: DetectionTask,
     files: Sequence[Path | EarmarkError],
@@ -130,7 +176,7 @@ def resumed(
     stamps = {p: stamp_of(p) for p in paths if redo or not (journal and journal.is_current(p))}
     if done := len(paths) - len(stamps):
         log.info(f"{count(done, 'recording')} finished earlier.")
-    fresh = classifier.map_files(task, stamps, workers)
+    fresh = classifier.runner.run_files(task, list(stamps), workers)
     for file in files:
         if isinstance(file, EarmarkError):
             yield file
@@ -189,8 +235,10 @@ def _noting_failures(
             yield result
 
 
-def _counted(results: Iterable[RecordingEvents], totals: Summary) -> Iterator[RecordingEvents]:
+def _counted(
+    results: Iterable[RecordingEvents], totals: Summary, stream: TextIO
+) -> Iterator[RecordingEvents]:
     for result in results:
         totals.add(result)
         yield result
-        sys.stdout.flush()
+        stream.flush()

@@ -1,6 +1,5 @@
 """`embed`: a model's embeddings of files and folders, as a NumPy or Parquet file."""
 
-import functools
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -9,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from earmark.audio.decode import Recording
 from earmark.cluster import workers_at
 from earmark.errors import EarmarkError, UsageError, needs_extra
 from earmark.files import PathLike
-from earmark.inference.classifier import Classifier, Embeddings, Paths, as_classifier, list_files
+from earmark.inference.classifier import Classifier, as_classifier
+from earmark.inference.inputs import Paths, list_files
+from earmark.inference.tasks import Embeddings, EmbeddingTask
 from earmark.messages import log, printable, progress
 from earmark.outputs.owner import OutputOwner
 from earmark.tables.write import write_rows
@@ -32,42 +32,52 @@ def embed(
     scheduler: str | None = None,
     overwrite: bool = False,
 ) -> list[EarmarkError]:
-    """One row for each file, the mean of its windows, or with `windows` one for each window.
+    """Save a model's embeddings of many files, as `earmark embed` does.
 
-    Beside `x.npy`, `x.rows.csv` names the rows. The files that failed are left out and returned.
+    Args:
+        model: A loaded model, or what `earmark.load` takes.
+        paths: Audio files, and folders that are searched for them.
+        out: A `.parquet` file, or a `.npy` file of shape `(rows, features)`. Beside `x.npy`,
+            `x.rows.csv` gives each row's path and its start and end in seconds.
+        windows: Whether each window gets a row. Otherwise a file's windows are averaged.
+        channel: The one channel to use, counted from 1.
+        scheduler: The address of a Dask scheduler, whose workers then do the work.
+        overwrite: Whether to replace an existing output.
+
+    Returns:
+        The errors of the files that failed, which are left out.
+
+    Raises:
+        UsageError: The output has another suffix, or may not be replaced.
+
+    Examples:
+        >>> import earmark
+        >>> earmark.embed("runs/birds", "clips", "clips.npy")
+        []
     """
     out, classifier = Path(out), as_classifier(model)
     write = {".npy": _write_npy, ".parquet": _write_parquet}.get(out.suffix.lower())
     if write is None:
         raise UsageError(f"{out}: embeddings are written to a .npy or a .parquet file.")
     files, failures = list_files(paths), list[EarmarkError]()
-    job = functools.partial(_embedded, windows=windows, channel=channel, alone=len(files) == 1)
+    task = EmbeddingTask(channel, averaged=not windows)
 
-    def readable(results: Iterable[_Named | EarmarkError]) -> Iterator[_Named]:
-        for result in progress(results, "Embedding", len(files)):
+    def readable(results: Iterable[Embeddings | EarmarkError]) -> Iterator[_Named]:
+        for file, result in zip(files, progress(results, "Embedding", len(files)), strict=True):
             if isinstance(result, EarmarkError):
                 log.error(result)
                 failures.append(result)
             else:
-                yield result
+                yield str(file), result
 
     inputs = [Path(classifier.name), *(file for file in files if isinstance(file, Path))]
     with OutputOwner(inputs, overwrite) as owner, workers_at(scheduler) as workers:
         for path in (out, _index_of(out))[: 1 + (write is _write_npy)]:
             owner.claim_file(path)
-        results = readable(classifier.map_files(job, files, workers))
+        results = readable(classifier.runner.run_files(task, files, workers))
         if (first := next(results, None)) is not None:
             write(owner, out, chain([first], results), first[1].vectors.shape[1])
     return failures
-
-
-def _embedded(
-    classifier: Classifier, recording: Recording, windows: bool, channel: int | None, alone: bool
-) -> _Named:
-    found = classifier.embed_recording(recording, channel, alone)
-    if not windows:
-        found = Embeddings(found.vectors.mean(0)[None], found.starts[:1], found.ends[-1:])
-    return recording.name, found
 
 
 def _index_of(out: Path) -> Path:

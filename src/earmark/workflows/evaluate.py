@@ -16,7 +16,7 @@ from earmark.evaluation.clip_metrics import ClipPredictions, score_clips
 from earmark.evaluation.clip_scoring import PREDICTION_COLUMNS, logits_of_clips, prediction_rows
 from earmark.evaluation.cross_validation import NO_SCORE, Evaluation
 from earmark.evaluation.event_metrics import score_events
-from earmark.evaluation.threshold_sweep import annotated_files, sweep
+from earmark.evaluation.threshold_sweep import annotated_files, sweep_thresholds
 from earmark.files import PathLike
 from earmark.inference.classifier import Classifier, as_classifier
 from earmark.messages import count, log, some
@@ -65,7 +65,7 @@ def evaluate(
             "failures": failures,
         }
         if files:
-            swept = sweep(classifier, corpus.dataset, files, with_own=True)
+            swept = sweep_thresholds(classifier.runner, corpus.dataset, files, with_own=True)
             events = metrics["events"] = score_events(
                 swept.counts[-1], swept.hours, classifier.labels
             )
@@ -132,7 +132,7 @@ def _choose(
     narrow = np.zeros(len(groups), bool)
     for index, (clip, clip_stats) in enumerate(zip(corpus.clips, corpus.stats, strict=True)):
         try:
-            classifier.check_band(str(clip.path), clip_stats.top_hz)
+            classifier.runner.check_band(str(clip.path), clip_stats.top_hz)
         except EarmarkError as error:
             narrow[index] = True
             failures.append(str(error))

@@ -1,7 +1,7 @@
 """`explain`: which times and bands drove an answer.
 
-Random parts of the spectrogram are hidden, many times over, and a part matters as much as the
-answer rises and falls with it. That needs nothing but the model file.
+The method is RISE (randomised input sampling): random cells of the spectrogram are hidden, and a
+cell matters as much as the score rises and falls with it. That needs nothing but the model file.
 """
 
 from pathlib import Path
@@ -12,9 +12,9 @@ from scipy import ndimage, signal
 from earmark.audio.decode import Samples, open_recording
 from earmark.errors import UsageError
 from earmark.files import PathLike
-from earmark.inference.chunk_scores import ABSENT_LOGIT, score_chunk
 from earmark.inference.classifier import Classifier, as_classifier
 from earmark.inference.model_info import ACTIVATIONS, BAND_LOGITS, LOGITS, ROUTING, Calibration
+from earmark.inference.readouts import ABSENT_LOGIT, ScoreReadout
 from earmark.messages import printable, some
 from earmark.outputs.owner import OutputOwner
 from earmark.parallel import ordered_map
@@ -22,6 +22,7 @@ from earmark.report import media
 from earmark.report.explanation import Explanation, picture
 
 _COLUMNS, _TRIALS, _BATCH = 500, 320, 8
+# The masks' grid, in time and frequency, and the amplitude that a hidden cell keeps.
 _CELLS = (10, 6)
 _HIDDEN_GAIN = 0.3
 
@@ -35,7 +36,23 @@ def explain(
     channel: int | None = None,
     overwrite: bool = False,
 ) -> Explanation:
-    """Explain the best class, or `label`. `out` is a PNG file for the picture."""
+    """Find the times and bands of a file that drove a class's score.
+
+    Args:
+        model: A loaded model, or what `earmark.load` takes.
+        file: An audio file. The window in which the class scores highest is explained.
+        out: A PNG file for the picture.
+        label: The class. By default, the best one.
+        channel: The one channel to use, counted from 1.
+        overwrite: Whether to replace an existing picture.
+
+    Returns:
+        The window's spectrogram, and the importance of each part of it from 0 to 1.
+
+    Raises:
+        UsageError: The model has no such class, or the picture may not be written.
+        EarmarkError: The file cannot be read.
+    """
     classifier, file = as_classifier(model), Path(file)
     if label is not None and label not in classifier.labels:
         raise UsageError(f"The model has no class '{label}', only {some(classifier.labels, 20)}.")
@@ -86,15 +103,15 @@ def _evidence(classifier: Classifier, logits: Samples, column: int) -> Samples:
 def _best_window(
     classifier: Classifier, file: Path, channel: int | None, column: int
 ) -> tuple[int, Samples]:
-    info, candidates = classifier.info, list[tuple[float, int, Samples]]()
+    """The start, in samples, and the audio `(channels, samples)` of the class's best window."""
+    info, best = classifier.info, list[tuple[float, int, Samples]]()
     with open_recording(file) as recording:
-        for chunk in classifier.chunks(recording, channel):
-            scored = score_chunk(classifier.session, chunk)
-            evidence = _evidence(classifier, scored.logits, column) + ABSENT_LOGIT * ~scored.audible
-            start = chunk.start + info.hop * int(evidence.argmax())
-            candidates.append((evidence.max(), start, chunk.samples[start - chunk.origin :]))
-            candidates = [max(candidates, key=lambda estimator: estimator[0])]
-    _, start, samples = candidates[0]
+        for part in classifier.runner.parts(ScoreReadout(), recording, channel, parallel=True):
+            evidence = _evidence(classifier, part.logits, column) + ABSENT_LOGIT * ~part.audible
+            start = part.chunk.start + info.hop * int(evidence.argmax())
+            best.append((evidence.max(), start, part.chunk.samples[start - part.chunk.origin :]))
+            best = [max(best, key=lambda candidate: candidate[0])]
+    _, start, samples = best[0]
     return start, np.ascontiguousarray(samples[: info.window].T)
 
 
