@@ -17,6 +17,7 @@ def _label(prediction: Prediction) -> str:
 
 
 def write_table(file: TextIO, predictions: Iterable[Prediction], labels: Sequence[str]) -> None:
+    """Write `predictions` to `file` as aligned text, wide enough for all `labels`."""
     # The path comes last, as its width is not known until all rows are in.
     width = max(len(printable(label)) for label in [*labels, "unknown"])
     print(f"{'label':{width}}  confidence  duration  path", file=file)
@@ -28,20 +29,24 @@ def write_table(file: TextIO, predictions: Iterable[Prediction], labels: Sequenc
 def write_csv(
     file: TextIO, predictions: Iterable[Prediction], _: Sequence[str], delimiter: str = ","
 ) -> None:
+    """Write a header and a row for each of `predictions` to `file`, split by `delimiter`."""
     write_rows(file, [_COLUMNS], delimiter)
     rows = ((p.path, _label(p), round(p.confidence, 4), round(p.duration, 6)) for p in predictions)
     write_rows(file, rows, delimiter)
 
 
 def write_jsonl(file: TextIO, predictions: Iterable[Prediction], _: Sequence[str]) -> None:
+    """Write `predictions` to `file`, as one JSON object on each line."""
     write_json_lines(file, map(vars, predictions))
 
 
 def write_json(file: TextIO, predictions: Iterable[Prediction], _: Sequence[str]) -> None:
+    """Write `predictions` to `file`, as one JSON array."""
     write_json_array(file, map(vars, predictions))
 
 
 def write_dcase(file: TextIO, predictions: Iterable[Prediction], labels: Sequence[str]) -> None:
+    """Write `predictions` to `file` as a DCASE submission, with a score for each of `labels`."""
     write_rows(file, [("filename", "scene_label", *labels)], "\t")
     rows = (
         (_submitted_name(p.path or ""), p.best_class, *(round(p.scores[c], 6) for c in labels))

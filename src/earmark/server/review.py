@@ -20,7 +20,7 @@ from earmark.outputs.owner import OutputConflict, OutputOwner
 from earmark.server.decisions import Decisions, Detection, Verdict
 from earmark.workflows.detect import DetectionTask, detect_resumably
 
-_SURROUNDINGS_S = 15.0
+_SURROUNDINGS_S = 15.0  # The most audio on either side of a detection that is recorded as clear.
 
 
 class Review:
