@@ -17,7 +17,15 @@ from earmark.models import compact, custom, registry
 from earmark.models.settings import changed
 
 ROOT = Path(__file__).parent.parent
-TOPICS = ["training", "predicting", "detecting", "reviewing", "model-file", "capsule-gmm"]
+TOPICS = [
+    "tutorial",
+    "training",
+    "predicting",
+    "detecting",
+    "reviewing",
+    "model-file",
+    "capsule-gmm",
+]
 PAGES = ["README.md", *(f"docs/{topic}.md" for topic in TOPICS)]
 MODULES_WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__")

@@ -10,6 +10,7 @@ from earmark.errors import EarmarkError, UsageError, needs_extra
 
 if TYPE_CHECKING:
     from earmark.datasets.options import DataOptions as DataOptions
+    from earmark.estimators.options import TrainOptions as TrainOptions
     from earmark.inference.classifier import Classifier as Classifier
     from earmark.inference.classifier import load as load
     from earmark.inference.detector import DetectOptions as DetectOptions
@@ -37,6 +38,7 @@ _HOMES = {
     "Event": "inference.detector",
     "Prediction": "inference.tasks",
     "Run": "outputs.run_folder",
+    "TrainOptions": "estimators.options",
     "check": "workflows.check",
     "create_model": "models.registry",
     "crossval": "workflows.crossval",

@@ -19,7 +19,7 @@ def size() -> int:
     return int(os.environ["WORLD_SIZE"]) if "TORCHELASTIC_RUN_ID" in os.environ else 1
 
 
-def is_writer() -> bool:
+def is_rank_zero() -> bool:
     """Return whether this is the process of rank 0, which alone writes files."""
     return rank() == 0
 
@@ -37,11 +37,11 @@ def join() -> None:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
     atexit.register(distributed.destroy_process_group)
-    if not is_writer():
+    if not is_rank_zero():
         log.setLevel(logging.ERROR)
 
 
-def from_writer(content: bytes) -> bytes:
+def broadcast(content: bytes) -> bytes:
     """Broadcast `content` from the process of rank 0, whose disk the others may not see."""
     if size() == 1:
         return content

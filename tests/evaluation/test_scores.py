@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn import metrics
 
 from earmark.evaluation.clip_metrics import ClipPredictions, paired_difference, score_clips
-from earmark.evaluation.intervals import share_interval
+from earmark.evaluation.intervals import proportion_interval
 
 LABELS = "abcd"
 
@@ -54,20 +54,22 @@ def test_masked_entries_do_not_count_towards_average_precision():
 def test_the_interval_is_wilsons_for_independent_clips():
     hits = (np.arange(400) < 320).astype(float)
     expected = stats.binomtest(320, 400).proportion_ci(method="wilson")
-    assert share_interval(hits, np.ones(400), np.arange(400)) == pytest.approx(expected, abs=1e-3)
+    assert proportion_interval(hits, np.ones(400), np.arange(400)) == pytest.approx(
+        expected, abs=1e-3
+    )
 
 
 def test_the_interval_covers_the_truth_when_clips_come_in_groups():
     rng, groups, covered = np.random.default_rng(0), np.repeat(np.arange(20), 15), 0
     for _ in range(400):
         hits = (rng.random(300) < rng.beta(0.8, 0.2, 20)[groups]).astype(float)
-        low, high = share_interval(hits, np.ones(300), groups)
+        low, high = proportion_interval(hits, np.ones(300), groups)
         covered += low <= 0.8 <= high
     assert 0.92 <= covered / 400 <= 0.99
 
 
 def test_a_perfect_score_on_few_sources_is_not_certain():
-    assert share_interval(np.ones(300), np.ones(300), np.arange(300) % 4)[0] < 0.6
+    assert proportion_interval(np.ones(300), np.ones(300), np.arange(300) % 4)[0] < 0.6
 
 
 def test_the_paired_difference_is_the_paired_t_interval():

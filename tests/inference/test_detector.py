@@ -1,4 +1,5 @@
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,9 +58,11 @@ def test_times_stay_exact_far_into_a_file_at_another_rate(model, tmp_path):
     assert events[-1].end == 100
 
 
-def test_events_may_overlap(model):
+def test_events_may_overlap():
+    # Stored weights, since a model that is trained here differs a little between processors.
+    model = earmark.load(Path(__file__).parents[1] / "stored/v1/run-with-noise-limits")
     placed = [(1.0, 4.0, "low"), (3.0, 6.0, "high")]
-    low, high = model.detect(recording(8, placed), RATE, threshold=0.25)
+    low, high = model.detect(recording(8, placed), RATE, threshold=0.5)
     assert (low.label, high.label) == ("low", "high")
     assert low.end > high.start
 

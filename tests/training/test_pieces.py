@@ -163,9 +163,9 @@ def test_the_sample_rate_keeps_the_band_of_the_sounds(tmp_path, rate, call_hz, l
         write(tmp_path / f"{name}.wav", rumble + call, rate)
     corpus = read_corpus(tmp_path, None)
     requirements = requirements_of(corpus.dataset, corpus.stats, corpus.targets)
-    assert lowest <= requirements.sounds.sample_rate <= highest
+    assert lowest <= requirements.audio_stats.sample_rate <= highest
     assert (requirements.needed_hz > 16000) == (call_hz > 16000)
-    assert (compact.front_end(requirements.sounds).log_mel().filters.sum(1) > 0).all()
+    assert (compact.front_end(requirements.audio_stats).log_mel().filters.sum(1) > 0).all()
 
 
 def test_a_steady_tone_sounds_throughout_though_its_cut_ends_click():

@@ -38,7 +38,7 @@ def test_the_file_gives_the_mean_of_its_members(committee):
         net = earmark.create_model("compact", 3, own["front_end"] | own["architecture"])
         prefix = f"member{number}."
         net.load_state_dict({k.removeprefix(prefix): v for k, v in weights.items() if prefix in k})
-        members.append(net.eval().describe(torch.from_numpy(audio)))
+        members.append(net.eval().all_outputs(torch.from_numpy(audio)))
     names = ["logits", "window_logits", "step_logits"]
     for name, found in zip(names, earmark.load(committee).session.run(audio, names), strict=True):
         votes = np.stack([member[name].detach() for member in members])
@@ -61,7 +61,7 @@ def test_the_members_take_the_same_steps(rate, window_s):
     config = spec.config(AudioStats(rate, window_s), {"width": 2})
     nets = [variant(config).build(2).eval() for variant in spec.members]
     audio = torch.randn(1, 1, config.front_end.window + 4321)
-    shapes = [{name: x.shape for name, x in net.describe(audio).items()} for net in nets]
+    shapes = [{name: x.shape for name, x in net.all_outputs(audio).items()} for net in nets]
     assert shapes[0] == shapes[1]
     assert window_spec_of(nets[0]).hop == window_spec_of(nets[1]).hop
 

@@ -3,43 +3,21 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 import earmark
 from earmark.cli.options import AllowNarrowBand, Data, Out, Overwrite, Scheduler, reads_data
+from earmark.cli.train_options import with_train_options
 from earmark.datasets.options import DataOptions
-from earmark.errors import UsageError, needs_extra
+from earmark.errors import needs_extra
 from earmark.messages import log
-from earmark.models.catalogue import BACKBONES, DEFAULT_MODEL, SUMMARIES, Effort
+from earmark.models.catalogue import BACKBONES, SUMMARIES
 
-_BACKBONE = f"A pretrained encoder: {', '.join(BACKBONES)}, OWNER/NAME, a folder or an ONNX file."
-FineTune = Annotated[bool, Option("--fine-tune", help="Also train the backbone's last layers.")]
-HowHard = Annotated[Effort, Option(help="Trade training time for accuracy.")]
-Epochs = Annotated[
-    int | None, Option(help="Passes over the data. Default: from the model and data.")
-]
-Settings = Annotated[
-    list[str] | None,
-    Option(
-        "--set", metavar="KEY=VALUE", help="Change a setting; `earmark models NAME` lists them."
-    ),
-]
-Seed = Annotated[int, Option(help="One seed gives one result on one machine.")]
-TestFold = Annotated[str | None, Option(metavar="K", help="Score on this fold only.")]
-Split = Annotated[
-    Literal["auto", "grouped", "random"],
-    Option(help="auto: the data's own folds, else grouped. random leaks; it is for comparisons."),
-]
-Folds = Annotated[int | None, Option(help="How many folds to make. Default: 5.")]
-ReportAudio = Annotated[
-    bool, Option("--report-audio/--no-report-audio", help="Put playable clips in report.html.")
-]
 SavedModel = Annotated[
     str, Argument(metavar="MODEL", help="A run folder, its model.onnx, or 'starter'.")
 ]
-Device = Annotated[str | None, Option(help="cpu, cuda or mps. Default: the fastest present.")]
 
 
 def demo(
@@ -66,132 +44,53 @@ def demo(
 
 
 @reads_data
+@with_train_options()
 def train(
     options: DataOptions,
     data: Data,
     out: Out,
-    model: Annotated[
-        str | None,
-        Option(help=f"See `earmark models`, or FILE.py:FUNCTION. Default: {DEFAULT_MODEL}."),
-    ] = None,
-    backbone: Annotated[str | None, Option(help=_BACKBONE)] = None,
-    fine_tune: FineTune = False,
-    effort: HowHard = "normal",
-    epochs: Epochs = None,
-    settings: Settings = None,
-    seed: Seed = 0,
-    test_fold: TestFold = None,
-    split: Split = "auto",
-    folds: Folds = None,
     fit_all: Annotated[
         bool, Option("--fit-all", help="After scoring, fit on all clips, as small sets always do.")
     ] = False,
-    device: Device = None,
-    allow_narrow_band: AllowNarrowBand = False,
     credit: Annotated[str, Option(help="Text to store in the model, such as a licence.")] = "",
-    report_audio: ReportAudio = False,
-    overwrite: Overwrite = False,
+    **shared: Any,
 ) -> None:
     """Train a model, score it on held-out clips and save it."""
-    run = earmark.train(
-        data,
-        out,
-        model=model,
-        backbone=backbone,
-        fine_tune=fine_tune,
-        effort=effort,
-        epochs=epochs,
-        settings=parse_settings(settings),
-        seed=seed,
-        test_fold=test_fold,
-        split=split,
-        folds=folds,
-        fit_all=fit_all,
-        options=options,
-        device=device,
-        allow_narrow_band=allow_narrow_band,
-        credit=credit,
-        report_audio=report_audio,
-        overwrite=overwrite,
-    )
+    run = earmark.train(data, out, fit_all=fit_all, credit=credit, options=options, **shared)
     _finish(run, f"Saved, with report.html. Try: earmark predict FILE -m {shlex.quote(str(out))}")
 
 
 @reads_data
+@with_train_options(repeated=("model", "backbone"))
 def crossval(
     options: DataOptions,
     data: Data,
     out: Out,
-    model: Annotated[list[str] | None, Option(help="Repeat it to compare models.")] = None,
-    backbone: Annotated[list[str] | None, Option(help=f"{_BACKBONE} Repeat it too.")] = None,
-    fine_tune: FineTune = False,
-    effort: HowHard = "normal",
-    epochs: Epochs = None,
-    settings: Settings = None,
-    seed: Seed = 0,
     seeds: Annotated[int, Option(help="Repeat every fold with this many seeds.")] = 1,
-    test_fold: TestFold = None,
-    split: Split = "auto",
-    folds: Folds = None,
-    device: Device = None,
     scheduler: Scheduler = None,
-    allow_narrow_band: AllowNarrowBand = False,
-    report_audio: ReportAudio = False,
-    overwrite: Overwrite = False,
+    **shared: Any,
 ) -> None:
     """Score a model on every fold, or compare several. Saves scores, not a model."""
-    run = earmark.crossval(
-        data,
-        out,
-        model=model,
-        backbone=backbone,
-        fine_tune=fine_tune,
-        effort=effort,
-        epochs=epochs,
-        settings=parse_settings(settings),
-        seed=seed,
-        seeds=seeds,
-        test_fold=test_fold,
-        split=split,
-        folds=folds,
-        options=options,
-        device=device,
-        scheduler=scheduler,
-        allow_narrow_band=allow_narrow_band,
-        report_audio=report_audio,
-        overwrite=overwrite,
-    )
+    run = earmark.crossval(data, out, seeds=seeds, scheduler=scheduler, options=options, **shared)
     _finish(run, f"The report is {out / 'report.html'}.")
 
 
 @reads_data
+@with_train_options("epochs", "settings", "seed", "device", "overwrite")
 def reproduce(
     options: DataOptions,
     study: Annotated[str, Argument(metavar="STUDY", help="capsule-gmm or kervolution.")],
     data: Data,
     out: Out,
-    epochs: Epochs = None,
-    settings: Settings = None,
-    seed: Seed = 0,
-    device: Device = None,
-    overwrite: Overwrite = False,
+    **shared: Any,
 ) -> None:
     """Make a paper's tables and figures. Stop it at any time; the same command goes on."""
-    run = earmark.reproduce(
-        study,
-        data,
-        out,
-        epochs=epochs,
-        settings=parse_settings(settings),
-        seed=seed,
-        options=options,
-        device=device,
-        overwrite=overwrite,
-    )
+    run = earmark.reproduce(study, data, out, options=options, **shared)
     _finish(run, f"The tables and figures are in {out / 'report.html'}.")
 
 
 @reads_data
+@with_train_options("report_audio", "overwrite")
 def evaluate(
     options: DataOptions,
     model: SavedModel,
@@ -204,20 +103,11 @@ def evaluate(
         Option(help="On annotated recordings, show the thresholds that reach this. Default: 0.9."),
     ] = None,
     allow_narrow_band: AllowNarrowBand = False,
-    report_audio: ReportAudio = False,
-    overwrite: Overwrite = False,
+    **shared: Any,
 ) -> None:
     """Score a saved model on labelled data that is new to it."""
     classifier = earmark.load(model, allow_narrow_band=allow_narrow_band)
-    run = earmark.evaluate(
-        classifier,
-        data,
-        out,
-        precision=precision,
-        options=options,
-        report_audio=report_audio,
-        overwrite=overwrite,
-    )
+    run = earmark.evaluate(classifier, data, out, precision=precision, options=options, **shared)
     _finish(run, f"The report is {out / 'report.html'}." if out else None)
 
 
@@ -261,17 +151,10 @@ def models(
     log.info("The front end also adapts to the data. Change a setting with --set KEY=VALUE.")
 
 
-def parse_settings(settings: list[str] | None) -> dict[str, object]:
-    if wrong := [setting for setting in settings or [] if "=" not in setting]:
-        raise UsageError(f"--set takes KEY=VALUE, such as dropout=0.3, not '{wrong[0]}'.")
-    pairs = (setting.partition("=") for setting in settings or [])
-    return {key.strip().replace("-", "_"): value.strip() for key, _, value in pairs}
-
-
 def _finish(run: "earmark.Run", closing: str | None) -> None:
     from earmark import distributed
 
-    if distributed.is_writer():
+    if distributed.is_rank_zero():
         print(run, flush=True)
     if closing:
         log.info(closing)

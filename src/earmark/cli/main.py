@@ -58,6 +58,7 @@ def _program(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the program, and exit with 0, 1 for a bad input, or 2 for a wrong request."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

@@ -115,6 +115,14 @@ def _detect_options(
     )
 
 
+def set_parameters(command: Command, parameters: list[inspect.Parameter]) -> Command:
+    """Make Typer see these parameters in place of the command's own."""
+    named = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
+    vars(command)["__signature__"] = inspect.Signature(named)
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in named}
+    return command
+
+
 def _sharing(gather: Callable[..., object]) -> Callable[[Command], Command]:
     """Give a command the options of `gather`, and pass it the result as its first argument."""
     shared = inspect.signature(gather).parameters
@@ -126,9 +134,7 @@ def _sharing(gather: Callable[..., object]) -> Callable[[Command], Command]:
         def with_options(**given: Any) -> None:
             command(gather(**{name: given.pop(name) for name in shared}), **given)
 
-        vars(with_options)["__signature__"] = inspect.Signature([*own, *shared.values()])
-        with_options.__annotations__ = {p.name: p.annotation for p in [*own, *shared.values()]}
-        return with_options
+        return set_parameters(with_options, [*own, *shared.values()])
 
     return decorate
 
@@ -143,6 +149,7 @@ def load_model(
     device: str = "cpu",
     scheduler: str | None = None,
 ) -> "earmark.Classifier":
+    """Open the model that `-m` names, or else the starter."""
     if threads and scheduler:
         raise UsageError("A cluster's workers set their own threads. Leave out --threads.")
     classifier = earmark.load(

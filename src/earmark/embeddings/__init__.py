@@ -1,1 +1,1 @@
-"""Pretrained encoders, and the linear head that earmark puts on them."""
+"""Pretrained encoders behind one interface, with a cache of their embeddings."""

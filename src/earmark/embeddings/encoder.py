@@ -1,67 +1,96 @@
-"""A frozen backbone in ONNX Runtime, with each window's embedding cached."""
+"""The interface of a frozen encoder, which runs in ONNX Runtime and caches its embeddings."""
 
 import functools
 import hashlib
 import threading
-from pathlib import Path
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 import numpy as np
 import torch
+from torch import nn
 
 from earmark.audio.decode import Samples
 from earmark.embeddings.augment import augment_waveform
-from earmark.embeddings.hugging_face import load_transformer
-from earmark.embeddings.layer_pooling import LayerPooling
-from earmark.embeddings.onnx_backbone import wrap
-from earmark.embeddings.spec import BackboneSpec, TransferSettings
-from earmark.embeddings.transformer import RATE
 from earmark.errors import EarmarkError, UsageError
 from earmark.inference.model_info import EMBEDDING
 from earmark.inference.session import OnnxSession
 from earmark.onnx_export.convert import check_outputs_match, export_by_tracing
 from earmark.training import cache
 
-_LAYOUT_VERSION = 2
-_SHORTEST_S = 0.25
+# Part of every cache key. Raise it when the same weights come to give other embeddings.
+_CACHE_VERSION = 2
+FeatureGroups = list[tuple[int, float]]
+"""The size of each run of features in an embedding, and its weight in the head."""
 
 
-class Encoder:
-    """Safe to call from several threads. Its graph is built only once something is not cached."""
+class EmbeddingModule(nn.Module, ABC):
+    """A torch module from audio `(batch, 1, samples)` to embeddings `(batch, features)`."""
+
+    @abstractmethod
+    def configuration(self) -> str:
+        """Return what, besides the weights, decides the embeddings."""
+
+    @abstractmethod
+    def feature_groups(self) -> FeatureGroups:
+        """Return how the embedding is made up."""
+
+    @abstractmethod
+    def blocks(self) -> list[nn.Module]:
+        """Return the layers in order, of which fine-tuning trains the last."""
+
+
+class Encoder(ABC):
+    """Embeds windows of mono audio. Safe to call from several threads.
+
+    Args:
+        name: What messages call it.
+        identity: The bytes that decide its embeddings, which key the cache.
+        sample_rate: In Hz.
+        window: A window's length in samples.
+    """
 
     def __init__(
-        self, name: str, model: LayerPooling | bytes, sample_rate: int, window: int
+        self, name: str, identity: Iterable[bytes | memoryview], sample_rate: int, window: int
     ) -> None:
-        self.name, self.model, self.sample_rate, self.window = name, model, sample_rate, window
-        identity = hashlib.sha256(repr((_LAYOUT_VERSION, window)).encode())
-        if isinstance(model, bytes):
-            identity.update(model)
-        else:
-            identity.update(repr(model.net.config).encode())
-            for weight in model.parameters():
-                identity.update(weight.numpy().data)
-        self.digest, self._lock = identity.hexdigest(), threading.Lock()
+        self.name, self.sample_rate, self.window = name, sample_rate, window
+        digest = hashlib.sha256(repr((_CACHE_VERSION, window)).encode())
+        for part in identity:
+            digest.update(part)
+        self.digest, self._lock = digest.hexdigest(), threading.Lock()
 
-    @functools.cached_property
+    @property
+    @abstractmethod
     def content(self) -> bytes:
         """An ONNX model from `audio` to `embedding`."""
-        if isinstance(self.model, bytes):
-            return self.model
-        return export_by_tracing(self.model, torch.zeros(2, 1, self.window), [EMBEDDING])
 
-    @functools.cached_property
-    def _graph(self) -> OnnxSession:
-        graph = OnnxSession(self.content, self.name, threads=1)
-        probe = np.random.default_rng(0).standard_normal((1, 1, self.window), np.float32)
-        if isinstance(self.model, LayerPooling):
-            expected = {EMBEDDING: self.model(torch.from_numpy(probe)).numpy()}
-            check_outputs_match(self.name, expected, graph.run(probe, [EMBEDDING]))
-        elif not graph.run(0.1 * probe, [EMBEDDING])[0].any():
-            raise EarmarkError(f"{self.name} gives embeddings that are zero or not finite.")
-        return graph
+    @abstractmethod
+    def feature_groups(self) -> FeatureGroups:
+        """Return how the embedding is made up."""
+
+    def tunable_module(self) -> EmbeddingModule:
+        """Return the module to fine-tune, or raise `UsageError` if there is none."""
+        raise UsageError(f"{self.name} cannot be fine-tuned. Leave out --fine-tune.")
 
     def embed(self, windows: Samples, copy: int = 0) -> Samples:
-        """`(windows, 1, samples)` to `(windows, features)`. Each `copy` above 0 is altered."""
+        """Return `(windows, features)` for `(windows, 1, samples)`.
+
+        Each `copy` above 0 is another augmentation of the windows.
+        """
         return np.stack([self._cached(window, copy) for window in windows])
+
+    @abstractmethod
+    def _check(self, session: OnnxSession, noise: Samples) -> None:
+        """Raise `EarmarkError` if the session does not embed the noise as it should."""
+
+    @functools.cached_property
+    def _session(self) -> OnnxSession:
+        """Opened only once something is not in the cache."""
+        session = OnnxSession(self.content, self.name, threads=1)
+        self._check(
+            session, np.random.default_rng(0).standard_normal((1, 1, self.window), np.float32)
+        )
+        return session
 
     def _cached(self, window: Samples, copy: int) -> Samples:
         key = hashlib.sha256(f"{self.digest} {copy}".encode() + window.tobytes()).hexdigest()
@@ -70,35 +99,56 @@ class Encoder:
         if copy:
             window = augment_waveform(window[0], np.random.default_rng(int(key, 16)))[None]
         with self._lock:
-            graph = self._graph
-        embedding = graph.run(window[None], [EMBEDDING])[0][0]
+            session = self._session
+        embedding = session.run(window[None], [EMBEDDING])[0][0]
         if not np.isfinite(embedding).all():
             raise EarmarkError(f"{self.name} gives embeddings that are not finite.")
         cache.write(cache.entry(key), embedding.tobytes())
         return embedding
 
 
-def open_encoder(spec: BackboneSpec, settings: TransferSettings, window_s: float) -> Encoder:
-    """Load a backbone.
+class OnnxEncoder(Encoder):
+    """An encoder that is given as the `content` of an ONNX model."""
 
-    Args:
-        spec: Which one.
-        settings: Its layers or, for an ONNX model, its sample rate and peak.
-        window_s: The window in seconds, where the backbone leaves a choice.
+    def __init__(self, name: str, content: bytes, sample_rate: int, window: int) -> None:
+        super().__init__(name, [content], sample_rate, window)
+        self._content = content
 
-    Returns:
-        Its encoder.
+    @property
+    def content(self) -> bytes:
+        """The model as it was given."""
+        return self._content
 
-    Raises:
-        EarmarkError: The backbone cannot be read, or a setting does not suit it.
-    """
-    if isinstance(spec.source, Path) and spec.source.is_file():
-        foreign = wrap(spec.source, spec.output, settings, window_s)
-        return Encoder(spec.name, foreign.graph, foreign.sample_rate, foreign.window)
-    if settings.sample_rate not in (0, RATE):
-        raise UsageError(f"{spec.name} works at {RATE} Hz only.")
-    if settings.peak:
-        raise UsageError("The setting 'peak' is only for an ONNX backbone.")
-    net = load_transformer(spec.source, settings.layers)
-    window = min(round(max(window_s, _SHORTEST_S) * RATE), net.longest)
-    return Encoder(spec.name, LayerPooling(net), RATE, window)
+    def feature_groups(self) -> FeatureGroups:
+        """Return one group of all features."""
+        return [(self.embed(np.zeros((1, 1, self.window), np.float32)).shape[1], 1.0)]
+
+    def _check(self, session: OnnxSession, noise: Samples) -> None:
+        if not session.run(0.1 * noise, [EMBEDDING])[0].any():
+            raise EarmarkError(f"{self.name} gives embeddings that are zero or not finite.")
+
+
+class TorchEncoder(Encoder):
+    """An encoder that is given as a torch `module`, and exported when it is first needed."""
+
+    def __init__(self, name: str, module: EmbeddingModule, sample_rate: int, window: int) -> None:
+        weights = (weight.contiguous().numpy().data for weight in module.parameters())
+        super().__init__(name, [module.configuration().encode(), *weights], sample_rate, window)
+        self._module = module
+
+    @functools.cached_property
+    def content(self) -> bytes:
+        """The exported module."""
+        return export_by_tracing(self._module, torch.zeros(2, 1, self.window), [EMBEDDING])
+
+    def feature_groups(self) -> FeatureGroups:
+        """Return the module's."""
+        return self._module.feature_groups()
+
+    def tunable_module(self) -> EmbeddingModule:
+        """Return the module."""
+        return self._module
+
+    def _check(self, session: OnnxSession, noise: Samples) -> None:
+        expected = {EMBEDDING: self._module(torch.from_numpy(noise)).numpy()}
+        check_outputs_match(self.name, expected, session.run(noise, [EMBEDDING]))

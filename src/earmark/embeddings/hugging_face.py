@@ -19,7 +19,7 @@ _ARCHITECTURES: dict[str, type[Transformer]] = {
 
 
 def load_transformer(source: Path | str, layers: int) -> Transformer:
-    """The first `layers` blocks, or with 0 as many as suit the architecture."""
+    """Load `layers` blocks from a folder or a repository, or with 0 as many as suit the model."""
     config = _json(source, "config.json")
     if (architecture := _ARCHITECTURES.get(config.get("model_type", ""))) is None:
         raise UsageError(

@@ -3,21 +3,20 @@
 import torch
 from torch import Tensor, nn
 
+from earmark.embeddings.encoder import EmbeddingModule, FeatureGroups
 from earmark.embeddings.transformer import Transformer
 
-Parts = list[tuple[int, float]]
-"""The size of each stretch of an embedding, and how much it counts."""
-
+# The weights of a layer's mean, deviation and mean change, and of the log-mel bands and the level.
 _STATISTIC_WEIGHTS = (0.66, 0.17, 0.17)
 _SPECTRUM_WEIGHT, _LEVEL_WEIGHT = 0.03, 0.02
 # A moment 40 dB under the loudest counts a tenth as much, so silence cannot drown a short sound.
 _LOUDNESS_POWER = 0.25
 
 
-class LayerPooling(nn.Module):
+class LayerPooling(EmbeddingModule):
     """Audio `(batch, 1, samples)` to `(batch, features)`.
 
-    The transformer hears each window at full scale, so a recorder's gain reaches only the last
+    The transformer gets each window at full scale, so a recorder's gain reaches only the last
     two features.
     """
 
@@ -25,7 +24,16 @@ class LayerPooling(nn.Module):
         super().__init__()
         self.net = net
 
-    def parts(self) -> Parts:
+    def configuration(self) -> str:
+        """Return the transformer's published configuration."""
+        return repr(self.net.config)
+
+    def blocks(self) -> list[nn.Module]:
+        """Return the transformer's blocks."""
+        return list(self.net.blocks)
+
+    def feature_groups(self) -> FeatureGroups:
+        """Return three statistics of each layer and of the bands, and then the level."""
         layers = len(self.net.blocks)
         return [
             *[(self.net.width, weight / layers) for weight in _STATISTIC_WEIGHTS] * layers,
@@ -34,6 +42,7 @@ class LayerPooling(nn.Module):
         ]
 
     def forward(self, audio: Tensor) -> Tensor:
+        """Return the embeddings."""
         mono = audio[:, 0] - audio[:, 0].mean(1, keepdim=True)
         peak = mono.abs().amax(1, keepdim=True).clamp_min(1e-7)
         scaled = mono / peak

@@ -29,6 +29,8 @@ _AFTER_LINEAR = {*_ACTIVATIONS, "Add", "Cast", "Flatten", "Identity", "Reshape",
 
 @dataclass(frozen=True)
 class OnnxBackbone:
+    """A wrapped model, with its sample rate in Hz and its window in samples."""
+
     graph: bytes
     sample_rate: int
     window: int

@@ -13,6 +13,8 @@ from earmark.models.settings import changed, names, within
 
 @dataclass(frozen=True)
 class TransferSettings:
+    """How a frozen backbone is used."""
+
     layers: int = within(0, 0, 1000)
     """How many of a transformer's blocks are used. 0 leaves it to the architecture."""
     sample_rate: int = within(0, 0, 2_000_000)
@@ -20,12 +22,15 @@ class TransferSettings:
     peak: float = within(0.0, 0, 32768)
     """An ONNX model gets each window without its mean, and scaled to this peak. 0 is its usual."""
     ridge: float = within(0.1, 1e-3, 1000)
+    """The weight of the head's L2 penalty."""
     fill_to: int = within(20, 0, 100_000)
-    """Each window gets altered copies, until a typical class has about this many examples."""
+    """Each window gets augmented copies, until a typical class has about this many examples."""
 
 
 @dataclass(frozen=True)
 class FineTuningSettings:
+    """The schedule of AdamW, and how many of the last blocks it trains."""
+
     epochs: int = within(3, 1, 100_000)
     batch_size: int = within(16, 2, 4096)
     learning_rate: float = within(1e-4, 0, 10)
@@ -34,6 +39,8 @@ class FineTuningSettings:
 
 @dataclass(frozen=True)
 class BackboneSpec:
+    """A backbone that has been named, and not yet opened."""
+
     name: str
     source: Path | str
     """An ONNX file, a folder, or a repository on Hugging Face."""
@@ -45,14 +52,17 @@ class BackboneSpec:
     """Whether the default network is trained too, and their logits averaged."""
 
     def setting_names(self) -> list[str]:
+        """Return what `--set` can change."""
         return names(self.defaults) + (names(FineTuningSettings()) if self.fine_tune else [])
 
     def check_values(self, changes: Mapping[str, object]) -> None:
+        """Raise `UsageError` for a value that is out of range."""
         self.settings(changes)
 
     def settings(
         self, changes: Mapping[str, object]
     ) -> tuple[TransferSettings, FineTuningSettings | None]:
+        """Return the settings with `changes` applied."""
         tuning = changed(FineTuningSettings(), changes) if self.fine_tune else None
         return changed(self.defaults, changes), tuning
 
@@ -70,11 +80,13 @@ class BackboneSpec:
         return reasons
 
     def at_effort(self, effort: Effort) -> "BackboneSpec":
+        """Return the backbone without copies for `quick`, and in an ensemble for `high`."""
         defaults = TransferSettings(fill_to=0) if effort == "quick" else TransferSettings()
         return replace(self, defaults=defaults, with_network=effort == "high")
 
 
 def find_backbone(backbone: PathLike, fine_tune: bool) -> BackboneSpec:
+    """Look up a name, a path or a repository, or raise `UsageError`."""
     given = os.fspath(backbone)
     if (name := given.casefold()) in BACKBONES:
         return BackboneSpec(name, BACKBONES[name], fine_tune=fine_tune)

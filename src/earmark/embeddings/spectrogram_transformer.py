@@ -34,12 +34,15 @@ class KaldiLogMel(nn.Module):
         self.register_buffer("filters", (1 - distances).clamp_min(0).float())
 
     def forward(self, audio: Tensor) -> Tensor:
+        """Return `(batch, bands, frames)` for audio `(batch, samples)`."""
         parts = functional.conv1d(audio[:, None], self.basis, stride=_HOP)
         real, imaginary = (parts * parts).split(_FFT // 2 + 1, dim=1)
         return (self.filters @ (real + imaginary)).clamp_min(torch.finfo().eps).log()
 
 
 class SpectrogramTransformer(Transformer):
+    """The blocks of the model that `config` describes, up to `layers`."""
+
     names: ClassVar = {
         r"^audio_spectrogram_transformer\.": "",
         r"^embeddings\.(patch_embeddings\.)?": "",
@@ -75,10 +78,12 @@ class SpectrogramTransformer(Transformer):
         )
 
     def features(self, audio: Tensor) -> Tensor:
+        """Return the normalised log-mel bands, as the model was trained on them."""
         with torch.autocast(audio.device.type, enabled=False):
             return (self.log_mel(audio) - self.mean) / (2 * self.std)
 
     def tokens(self, features: Tensor) -> Tensor:
+        """Return the embedded features, with their positions added."""
         patches = self.projection(features[:, None]).permute(0, 2, 3, 1)
         positions = self.position_embeddings
         # For a shorter input, the authors take the middle of the positions in time.
@@ -91,6 +96,7 @@ class SpectrogramTransformer(Transformer):
         )
 
     def at_tokens(self, by_frame: Tensor) -> Tensor:
+        """Return each token's value."""
         loudest = functional.max_pool1d(by_frame[:, None], self.patch, self.time_stride)[:, 0]
         markers = loudest.amax(1, keepdim=True)
         return torch.cat([markers] * _MARKERS + [loudest] * self.grid[0], dim=1)

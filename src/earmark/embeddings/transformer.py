@@ -11,6 +11,8 @@ RATE = 16000
 
 
 class Block(nn.Module):
+    """Self-attention and a feed-forward layer, each after a layer norm."""
+
     def __init__(self, width: int, heads: int, inner: int, eps: float, key_bias: bool) -> None:
         super().__init__()
         self.heads, self.width = heads, width
@@ -20,6 +22,7 @@ class Block(nn.Module):
         self.widen, self.narrow = nn.Linear(width, inner), nn.Linear(inner, width)
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """Transform `(batch, tokens, width)`."""
         normed, by_head = self.attention_norm(tokens), (self.heads, self.width // self.heads)
         query, key, value = (
             part(normed).reshape(-1, tokens.shape[1], *by_head).transpose(1, 2)
@@ -60,7 +63,7 @@ class Transformer(nn.Module):
         raise NotImplementedError
 
     def forward(self, features: Tensor) -> list[Tensor]:
-        """The tokens after each block."""
+        """Return the tokens after each block."""
         states = [self.tokens(features)]
         for block in self.blocks:
             states.append(block(states[-1]))
@@ -68,6 +71,7 @@ class Transformer(nn.Module):
 
     @classmethod
     def own_name(cls, published: str) -> str:
+        """Return what a published weight is called here."""
         for pattern, name in cls.names.items():
             published = re.sub(pattern, name, published)
         return published

@@ -14,6 +14,8 @@ _FRAME, _HOP = 400, 160
 
 
 class Whisper(Transformer):
+    """The blocks of the model that `config` describes, up to `layers`."""
+
     names: ClassVar = {
         r"^(model\.)?encoder\.": "",
         r"^layers": "blocks",
@@ -43,13 +45,16 @@ class Whisper(Transformer):
         self.blocks = nn.ModuleList(Block(*sizes, 1e-5, key_bias=False) for _ in range(depth))
 
     def features(self, audio: Tensor) -> Tensor:
+        """Return the normalised log-mel bands, as the model was trained on them."""
         mirrored = functional.pad(audio[:, None], (_FRAME // 2, _FRAME // 2), "reflect")[:, 0]
         bels = (self.log_mel.uncentred(mirrored)[..., :-1] / math.log(10)).clamp_min(-10)
         return bels.maximum(bels.amax((1, 2), keepdim=True) - 8) / 4 + 1
 
     def tokens(self, features: Tensor) -> Tensor:
+        """Return the embedded features, with their positions added."""
         maps = functional.gelu(self.conv2(functional.gelu(self.conv1(features))))
         return maps.transpose(1, 2) + self.positions.weight[: maps.shape[2]]
 
     def at_tokens(self, by_frame: Tensor) -> Tensor:
+        """Return each token's value."""
         return by_frame[:, ::2]

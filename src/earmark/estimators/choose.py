@@ -1,10 +1,11 @@
-"""The steps that `train` and `crossval` share before any model is fitted."""
+"""From the options of `train` or `crossval` to its data and estimators."""
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from earmark.datasets.audit import audit
 from earmark.datasets.clips import ABSENT
@@ -13,43 +14,42 @@ from earmark.datasets.load import Data
 from earmark.datasets.options import DataOptions
 from earmark.embeddings.spec import BackboneSpec, find_backbone
 from earmark.errors import EarmarkError, UsageError
-from earmark.estimators.base import Estimator
 from earmark.estimators.ensemble import Ensemble
+from earmark.estimators.estimator import Estimator
 from earmark.estimators.from_scratch import FromScratch
 from earmark.estimators.on_encoder import OnEncoder
-from earmark.files import PathLike
+from earmark.estimators.options import TrainOptions
 from earmark.inference.classifier import MODEL_FILE
 from earmark.messages import count, log
-from earmark.models.catalogue import DEFAULT_MODEL, Effort
-from earmark.models.registry import Model, check_settings, find_spec
+from earmark.models.catalogue import DEFAULT_MODEL
+from earmark.models.registry import check_settings, find_spec
 from earmark.models.spec import ModelSpec
 
-MAX_SEED = 2**32 - 1
 Spec = ModelSpec | BackboneSpec
+# Far from the neighbouring seeds that a comparison repeats itself with.
+_MEMBER_SEED_STEP = 1_000_003
 
 
-def chosen_specs(
-    model: Model | Sequence[Model] | None,
-    backbone: PathLike | Sequence[PathLike] | None,
-    fine_tune: bool,
-    effort: Effort,
-) -> list[Spec]:
-    """The default model if neither is given."""
-    if effort not in get_args(Effort):
-        raise UsageError(f"The effort is one of {', '.join(get_args(Effort))}, not '{effort}'.")
-    if fine_tune and not backbone:
-        raise UsageError("--fine-tune needs a --backbone.")
-    specs: list[Spec] = [find_spec(one) for one in _several(model)]
-    specs += [find_backbone(one, fine_tune) for one in _several(backbone)]
+def chosen_specs(train: TrainOptions) -> list[Spec]:
+    """Return the models and backbones that were asked for, or else the default.
+
+    Raises:
+        UsageError: A name is unknown, or an option would act on none of them.
+    """
+    specs: list[Spec] = [find_spec(one) for one in _several(train.model)]
+    specs += [find_backbone(one, train.fine_tune) for one in _several(train.backbone)]
     if len({spec.name for spec in specs}) < len(specs):
         raise UsageError("Give each model and backbone a name of its own.")
-    return [spec.at_effort(effort) for spec in specs or [find_spec(DEFAULT_MODEL)]]
+    specs = [spec.at_effort(train.effort) for spec in specs or [find_spec(DEFAULT_MODEL)]]
+    check_options_act(specs, train)
+    return specs
 
 
-def backbone_files(backbone: PathLike | None) -> list[Path]:
-    """The model file that a backbone may name, directly or as a run folder."""
-    path = Path(re.sub(r"(?i)(?<=\.onnx):[^:/]*$", "", os.fspath(backbone or "")))
-    return [path, path / MODEL_FILE] if backbone else []
+def backbone_files(train: TrainOptions) -> list[Path]:
+    """Return the model files that the backbone may name, directly or as a run folder."""
+    names = (os.fspath(one) for one in _several(train.backbone))
+    paths = [Path(re.sub(r"(?i)(?<=\.onnx):[^:/]*$", "", name)) for name in names]
+    return paths + [path / MODEL_FILE for path in paths]
 
 
 def _several(given: object) -> list[Any]:
@@ -58,45 +58,48 @@ def _several(given: object) -> list[Any]:
     return [] if given is None else [given]
 
 
-def estimator_for(spec: Spec, **fields: Any) -> Estimator:
-    if spec.with_network if isinstance(spec, BackboneSpec) else spec.members:
-        return Ensemble(spec=spec, **fields)
+def estimator_for(spec: Spec, corpus: Corpus, train: TrainOptions) -> Estimator:
+    """Return the estimator that fits `spec` to `corpus`."""
+
+    def member_options(number: int) -> TrainOptions:
+        return replace(train, seed=(train.seed + number * _MEMBER_SEED_STEP) % 2**32)
+
+    members: list[Estimator]
     if isinstance(spec, BackboneSpec):
-        return OnEncoder(spec=spec, **fields)
-    return FromScratch(spec=spec, **fields)
+        members = [OnEncoder(corpus, train, spec)]
+        if not spec.with_network:
+            return members[0]
+        members.append(FromScratch(corpus, member_options(1), find_spec(DEFAULT_MODEL)))
+        # The backbone is the more accurate of the two.
+        return Ensemble(corpus, train, members, votes=(2, 1), shares_input=True)
+    if not spec.members:
+        return FromScratch(corpus, train, spec)
+    members = [
+        FromScratch(corpus, member_options(number), spec, variant)
+        for number, variant in enumerate(spec.members)
+    ]
+    return Ensemble(corpus, train, members, votes=(1,) * len(members))
 
 
-def checked_changes(
-    specs: Sequence[Spec],
-    settings: Mapping[str, object] | None,
-    epochs: int | None,
-    seed: int,
-    effort: Effort,
-    options: DataOptions | None,
-    device: str | None,
-) -> dict[str, object]:
-    """Return the changed settings, once each option is known to act on some model."""
-    if not 0 <= seed <= MAX_SEED:
-        raise UsageError(f"The seed must be from 0 to {MAX_SEED}.")
-    if epochs is not None and "epochs" in (settings or {}):
-        raise UsageError("Give the number of epochs once: with --epochs or with --set.")
-    changes = {**(settings or {}), **({} if epochs is None else {"epochs": epochs})}
+def check_options_act(specs: Sequence[Spec], train: TrainOptions) -> None:
+    """Raise `UsageError` unless each setting and option is valid, and acts on one of `specs`."""
+    changes = train.changes
     # In a comparison, a setting applies to the models that have it.
     check_settings((name for spec in specs for name in spec.setting_names()), changes)
     for spec in specs:
         spec.check_values(changes)
-    asked = {*changes, *(["--effort"] if effort != "normal" else [])}
-    asked |= {"--band"} if options and options.band_hz else set()
-    asked |= {"--device"} if device not in (None, "cpu") else set()
+    asked = {*changes, *(["--effort"] if train.effort != "normal" else [])}
+    asked |= {"--band"} if train.options and train.options.band_hz else set()
+    asked |= {"--device"} if train.device not in (None, "cpu") else set()
     for name in sorted(asked):
         takers = [spec for spec in specs if name not in changes or name in spec.setting_names()]
         reasons = [spec.ignored_options(changes).get(name) for spec in takers]
         if all(reasons):
             raise UsageError(f"{name} would have no effect: {reasons[0]}.")
-    return changes
 
 
 def training_corpus(data: Data, options: DataOptions | None) -> Corpus:
+    """Read and describe the data, and refuse a set from which nothing can be learned."""
     corpus = read_corpus(data, options, for_training=True)
     if not corpus.labels or not (corpus.targets == ABSENT).any():
         found = f"only '{corpus.labels[0]}'" if corpus.labels else "no class"

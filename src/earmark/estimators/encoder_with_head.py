@@ -20,7 +20,7 @@ _OUTPUTS = [LOGITS, EMBEDDING]
 
 
 class EncoderWithHead(ModelSession):
-    """Answers as the one file would."""
+    """Gives the outputs of the merged model file, but takes embeddings from the cache."""
 
     def __init__(self, encoder: Encoder, head: RidgeHead, info: ModelInfo) -> None:
         self._head_graph = with_metadata(
@@ -30,10 +30,11 @@ class EncoderWithHead(ModelSession):
         self._encoder, self._head = encoder, head
 
     def run(self, audio: Samples, outputs: Sequence[str]) -> list[Any]:
+        """Return the named outputs for audio `(batch, 1, samples)`."""
         return super().run(self._encoder.embed(audio), outputs)
 
-    def one_file(self, probe: Samples) -> bytes:
-        """`probe` holds a few windows to check it on."""
+    def to_onnx(self, probe: Samples) -> bytes:
+        """Return the merged model file, once it is checked on the windows of `probe`."""
         first = onnx.load_from_string(self._encoder.content)
         second = at_opset(onnx.load_from_string(self._head_graph), opset_of(first))
         add_prefix(first.graph, "encoder/", kept=(AUDIO,))

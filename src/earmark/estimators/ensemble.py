@@ -1,77 +1,66 @@
-"""A round for several models whose logits are averaged."""
+"""Several models whose logits are averaged."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from earmark.audio.decode import Samples
 from earmark.datasets.splits import Partition
-from earmark.embeddings.spec import BackboneSpec
-from earmark.estimators.base import Estimator, FittedModel
-from earmark.estimators.from_scratch import FromScratch
-from earmark.estimators.on_encoder import OnEncoder
+from earmark.estimators.estimator import Estimator, FittedModel
 from earmark.inference.model_info import LOGITS, ModelInfo
 from earmark.inference.session import ModelSession
 from earmark.models.catalogue import DEFAULT_MODEL
-from earmark.models.registry import find_spec
-from earmark.models.spec import ModelSpec
 from earmark.onnx_export.convert import check_outputs_match
-from earmark.onnx_export.graphs import averaged
-
-# Far from the neighbouring seeds that a comparison repeats itself with.
-_SEED_STEP = 1_000_003
+from earmark.onnx_export.graphs import merge_ensemble
 
 
-@dataclass(kw_only=True)
+@dataclass
 class Ensemble(Estimator):
-    """The variants of a network, or a backbone and the default network."""
+    """Averages the logits of several estimators in one model file.
 
-    spec: ModelSpec | BackboneSpec
+    Attributes:
+        members: The first one gives the file its windows and its other outputs.
+        votes: The whole-number weight of each member.
+        shares_input: Whether the other members take their sample rate, window and channels from the
+            first, in place of the user's settings.
+    """
 
-    @functools.cached_property
-    def _members(self) -> list[Estimator]:
-        if isinstance(self.spec, BackboneSpec):
-            return [OnEncoder(spec=self.spec, **self._fields(0))]
-        return [
-            FromScratch(spec=self.spec, variant=variant, **self._fields(number))
-            for number, variant in enumerate(self.spec.members)
-        ]
-
-    def _fields(self, number: int, **changed: object) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in Estimator.__dataclass_fields__}
-        return {**own, "seed": (self.seed + number * _SEED_STEP) % 2**32, **changed}
+    members: Sequence[Estimator]
+    votes: Sequence[int]
+    shares_input: bool = False
 
     def settings(self, partition: Partition) -> dict[str, Any]:
-        lead, *others = (member.settings(partition) for member in self._members)
+        """Return the first member's, with those of the others under `averaged_with`."""
+        lead, *others = (member.settings(partition) for member in self._independent_members)
         return {**lead, "averaged_with": others or [{"name": DEFAULT_MODEL}]}
 
     def dry_run(self, partition: Partition) -> None:
-        for member in self._members:
+        """Try each member whose input is known."""
+        for member in self._independent_members:
             member.dry_run(partition)
 
-    def learn(self, partition: Partition, description: str, store: Path) -> FittedModel:
-        def fitted(number: int, member: Estimator) -> FittedModel:
-            return member.learn(partition, f"{description}, member {number + 1}", store)
-
-        members = [fitted(number, member) for number, member in enumerate(self._members)]
-        voters = list(range(len(members)))
-        if isinstance(self.spec, BackboneSpec):
-            fields = self._fields(1, changes=_input_settings_of(members[0].session.info))
-            members.append(fitted(1, FromScratch(spec=find_spec(DEFAULT_MODEL), **fields)))
-            voters = [0, 0, 1]  # The backbone is the better judge.
+    def fit(self, partition: Partition, description: str, store: Path) -> FittedModel:
+        """Fit the members in turn."""
+        members: list[FittedModel] = []
+        for number, member in enumerate(self.members, 1):
+            if members and self.shares_input:
+                settings = _input_settings_of(members[0].session.info)
+                member = replace(
+                    member, train=replace(member.train, settings=settings, epochs=None)
+                )
+            members.append(member.fit(partition, f"{description}, member {number}", store))
+        voters = [index for index, votes in enumerate(self.votes) for _ in range(votes)]
         session = _AveragedSession([member.session for member in members], voters)
 
-        def graph() -> bytes:
-            content = averaged([member.graph() for member in members], voters, session.averaged)
+        def to_onnx() -> bytes:
+            content = merge_ensemble([one.to_onnx() for one in members], voters, session.averaged)
             probe, name = self._probe(partition, session.info), session.info.name
             expected = dict(zip(session.outputs, session.run(probe, session.outputs), strict=True))
-            check_outputs_match(
-                name, expected, ModelSession(content, name, 1).run(probe, session.outputs)
-            )
+            found = ModelSession(content, name, 1).run(probe, session.outputs)
+            check_outputs_match(name, expected, found)
             return content
 
         weights = {
@@ -79,7 +68,15 @@ class Ensemble(Estimator):
             for number, member in enumerate(members, 1)
             for name, weight in member.weights.items()
         }
-        return replace(members[0], weights=weights, graph=graph, session=session)
+        return replace(members[0], weights=weights, to_onnx=to_onnx, session=session)
+
+    def fresh(self) -> Self:
+        """Return a copy with fresh members."""
+        return replace(self, members=[member.fresh() for member in self.members])
+
+    @property
+    def _independent_members(self) -> Sequence[Estimator]:
+        return self.members[:1] if self.shares_input else self.members
 
 
 def _input_settings_of(info: ModelInfo) -> dict[str, float]:
@@ -88,18 +85,18 @@ def _input_settings_of(info: ModelInfo) -> dict[str, float]:
 
 
 class _AveragedSession(ModelSession):
-    """Answers as the joined file does, through the members' engines and so through the cache."""
+    """Gives the merged file's outputs from the members' sessions, and so uses their caches."""
 
     def __init__(self, members: Sequence[ModelSession], voters: Sequence[int]) -> None:
         (self._lead, *self._followers), self._voters = members, list(voters)
-        shares_work = self._lead.window_spec.context > 0
-        context = max(member.window_spec.context for member in members) * shares_work
-        self.info = replace(self._lead.info, context=context)
-        self.window_spec, self.outputs = (
-            replace(self._lead.window_spec, context=context),
-            self._lead.outputs,
-        )
+        has_context = self._lead.window_spec.context > 0
+        context = max(member.window_spec.context for member in members) * has_context
+        self.info, self.outputs = replace(self._lead.info, context=context), self._lead.outputs
+        self.window_spec = replace(self._lead.window_spec, context=context)
         self.averaged = [name for name in self.outputs if name.endswith(LOGITS)]
+
+    def with_threads(self, threads: int) -> ModelSession:
+        return self
 
     def run(self, audio: Samples, outputs: Sequence[str]) -> list[Any]:
         answers = dict(zip(outputs, self._lead.run(audio, outputs), strict=True))

@@ -1,4 +1,4 @@
-"""Fine-tuning: a transformer's last blocks learn together with a head that already fits."""
+"""Fine-tuning: an encoder's last blocks learn together with a head that already fits."""
 
 import copy
 import math
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from earmark.audio.decode import Samples
 from earmark.datasets.clips import Targets
 from earmark.embeddings.augment import augment_waveform
-from earmark.embeddings.layer_pooling import LayerPooling
+from earmark.embeddings.encoder import EmbeddingModule
 from earmark.embeddings.spec import FineTuningSettings
 from earmark.estimators.ridge_head import RidgeHead
 from earmark.training.hardware import Hardware, to_device
@@ -22,12 +22,12 @@ _SMOOTHING = 0.05
 
 
 class FineTuner:
-    """A `Learner` on altered `examples`: windows, targets, and how often each is drawn."""
+    """A `StepTrainer` on augmented `examples`: windows, targets, and how often each is drawn."""
 
     def __init__(
         self,
         name: str,
-        pooled: LayerPooling,
+        module: EmbeddingModule,
         head: RidgeHead,
         examples: tuple[Sequence[Samples], Targets, Samples],
         multi_label: bool,
@@ -41,11 +41,11 @@ class FineTuner:
         self._batch_size = min(settings.batch_size, len(weights))
         self.steps_per_epoch = math.ceil(len(weights) / self._batch_size)
         self.steps = settings.epochs * self.steps_per_epoch
-        self.pooled = copy.deepcopy(pooled).to(hardware.device)
+        self.module = copy.deepcopy(module).to(hardware.device)
         self._head = copy.deepcopy(head).to(hardware.device)
         # Only what is tuned goes into a checkpoint.
         self.model = nn.ModuleList(
-            [*self.pooled.net.blocks[-settings.tuned_layers :], self._head.linear]
+            [*self.module.blocks()[-settings.tuned_layers :], self._head.linear]
         )
         tuned = self.model.requires_grad_().parameters()
         self.optimizers: list[torch.optim.Optimizer] = [
@@ -53,11 +53,12 @@ class FineTuner:
         ]
 
     def step(self, step: int) -> Tensor:
+        """Make one update, and return its loss."""
         rng, device = np.random.default_rng([self._seed, step]), self._hardware.device
         rows = self._shares[:-1].searchsorted(rng.random(self._batch_size))
         audio = np.stack([augment_waveform(self._windows[row], rng) for row in rows])[:, None]
         with self._hardware.autocast():
-            embeddings = self.pooled(to_device(audio, device))
+            embeddings = self.module(to_device(audio, device))
         logits = self._head.linear(self._head.directions(embeddings))
         targets = to_device(self._targets[rows], device)
         loss = (

@@ -1,15 +1,15 @@
-"""A round for a network that is trained from scratch."""
+"""A network that is trained from scratch."""
 
 import hashlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from earmark.datasets.splits import Partition
-from earmark.estimators.base import RANDOM_STATE_LOCK, Estimator, FittedModel
+from earmark.estimators.estimator import RANDOM_STATE_LOCK, Estimator, FittedModel
 from earmark.inference.session import ModelSession
 from earmark.messages import count, log
 from earmark.models.spec import ModelConfig, ModelSpec, SoundModel, Variant
@@ -21,39 +21,54 @@ from earmark.training.monitor import quick_accuracy
 from earmark.training.training_set import TrainingSet
 
 
-@dataclass(kw_only=True)
+@dataclass
 class FromScratch(Estimator):
+    """Trains a network on log-mel features, from random weights.
+
+    Attributes:
+        spec: The network and its recipe.
+        variant: A change to its configuration, for a member of an ensemble.
+        with_curve: Whether to note the test accuracy after each epoch.
+    """
+
     spec: ModelSpec
-    with_curve: bool = False
     variant: Variant | None = None
-    _announced: ModelConfig | None = None
+    with_curve: bool = False
+    _announced: ModelConfig | None = field(default=None, init=False)
 
     def config(self, partition: Partition) -> ModelConfig:
+        """Resolve the settings from the partition's training clips."""
         requirements = self._requirements(partition)
-        config = self.spec.config(requirements.sounds, self.changes)
-        remedy = f"Use --set sample_rate={requirements.sounds.sample_rate}"
+        config = self.spec.config(requirements.audio_stats, self.train.changes)
+        remedy = f"Use --set sample_rate={requirements.audio_stats.sample_rate}"
         self._check_band(config.name, config.front_end.top_hz, requirements, remedy)
         return self.variant(config) if self.variant else config
 
     def settings(self, partition: Partition) -> dict[str, Any]:
+        """Return the configuration as plain data."""
         return self.config(partition).as_dict()
 
     def dry_run(self, partition: Partition) -> None:
+        """Build and export the untrained network."""
         with torch.random.fork_rng([]):
             model = self.config(partition).build(len(self.corpus.labels)).eval()
         self._export(model, partition)
 
     def training_set(self, config: ModelConfig, partition: Partition) -> TrainingSet:
+        """Load the features of the partition's training clips."""
         corpus = self.corpus
-        device = choose_hardware(self.device, config.recipe.precision).device
+        device = choose_hardware(self.train.device, config.recipe.precision).device
         features = load_features(corpus.clips, corpus.stats, config.front_end, device)
         targets = corpus.targets[partition.fit]
         boxes_s = [corpus.clips[index].boxes_s for index in partition.fit]
-        return TrainingSet(features, partition.fit, targets, corpus.multi_label, self.seed, boxes_s)
+        return TrainingSet(
+            features, partition.fit, targets, corpus.multi_label, self.train.seed, boxes_s
+        )
 
-    def learn(self, partition: Partition, description: str, store: Path) -> FittedModel:
+    def fit(self, partition: Partition, description: str, store: Path) -> FittedModel:
+        """Train the network, and export it."""
         config = self.config(partition)
-        hardware = choose_hardware(self.device, config.recipe.precision)
+        hardware = choose_hardware(self.train.device, config.recipe.precision)
         if config != self._announced:
             self._announced, front = config, config.front_end
             log.info(
@@ -61,9 +76,12 @@ class FromScratch(Estimator):
                 f"{front.low_hz:g} to {front.top_hz:g} Hz, a {front.window_s:g} s window, "
                 f"{hardware}."
             )
-            if self._requirements(partition).sounds.level_separates:
+            if self._requirements(partition).audio_stats.level_separates:
                 log.info("Some classes differ in level, so keep the recorder's gain as it was.")
-        training_set, steps = self.training_set(config, partition), self._steps(partition, store)
+        training_set, steps = (
+            self.training_set(config, partition),
+            self._checkpoint(partition, store),
+        )
 
         def watch(model: SoundModel) -> float:
             return quick_accuracy(model, training_set.features, partition.test, self.corpus.targets)

@@ -1,4 +1,4 @@
-"""A round for a head on a pretrained backbone."""
+"""A linear head on a pretrained backbone."""
 
 import tempfile
 import threading
@@ -12,12 +12,12 @@ import torch
 
 from earmark.audio.decode import Samples
 from earmark.datasets.splits import Partition
-from earmark.embeddings.encoder import Encoder, open_encoder
-from earmark.embeddings.layer_pooling import LayerPooling
-from earmark.embeddings.spec import BackboneSpec, FineTuningSettings
+from earmark.embeddings.encoder import EmbeddingModule, Encoder, TorchEncoder
+from earmark.embeddings.registry import open_encoder
+from earmark.embeddings.spec import BackboneSpec, FineTuningSettings, TransferSettings
 from earmark.estimators import training_windows
-from earmark.estimators.base import Estimator, FittedModel
 from earmark.estimators.encoder_with_head import EncoderWithHead
+from earmark.estimators.estimator import Estimator, FittedModel
 from earmark.estimators.fine_tuning import FineTuner
 from earmark.estimators.ridge_head import RidgeHead, fit_head
 from earmark.files import cache_folder
@@ -30,14 +30,17 @@ from earmark.training.loop import run_steps
 Result = TypeVar("Result")
 
 
-@dataclass(kw_only=True)
+@dataclass
 class OnEncoder(Estimator):
+    """Fits a ridge head to a pretrained encoder's embeddings, after fine-tuning it if asked."""
+
     spec: BackboneSpec
     _encoders: dict[float, Encoder] = field(default_factory=dict, init=False)
-    """The last one opened, by the window that was asked of it."""
+    """The last one opened, by the window in seconds that was asked of it."""
 
     def settings(self, partition: Partition) -> dict[str, Any]:
-        encoder, (transfer, tuning) = self._encoder(partition), self.spec.settings(self.changes)
+        """Return the encoder's identity, and the settings of the head and of fine-tuning."""
+        encoder, (transfer, tuning) = self._encoder(partition), self._settings
         return {
             "name": self.spec.name,
             "backbone": {
@@ -51,40 +54,40 @@ class OnEncoder(Estimator):
         }
 
     def dry_run(self, partition: Partition) -> None:
+        """Embed some noise."""
         encoder = self._encoder(partition)
         size = encoder.embed(training_windows.plain_noises(encoder.window)).shape[1]
         rate, window_s = encoder.sample_rate, encoder.window / encoder.sample_rate
         log.info(f"{encoder.name}: {rate} Hz, a {window_s:g} s window, {count(size, 'feature')}.")
 
-    def learn(self, partition: Partition, description: str, store: Path) -> FittedModel:
-        encoder, (_, tuning) = self._encoder(partition), self.spec.settings(self.changes)
+    def fit(self, partition: Partition, description: str, store: Path) -> FittedModel:
+        """Fit the head. After fine-tuning, it is fitted again to the changed embeddings."""
+        encoder, (_, tuning) = self._encoder(partition), self._settings
         head, crest_db = self._head(encoder, partition, description)
         weights, losses = {}, list[float]()
         if tuning is not None:
-            pooled, losses = self._tuned(encoder, head, tuning, partition, description, store)
-            encoder = Encoder(encoder.name, pooled, encoder.sample_rate, encoder.window)
-            head, weights = self._head(encoder, partition, description)[0], pooled.state_dict()
+            module, losses = self._fine_tune(encoder, head, tuning, partition, description, store)
+            encoder = TorchEncoder(encoder.name, module, encoder.sample_rate, encoder.window)
+            head, weights = self._head(encoder, partition, description)[0], module.state_dict()
         log.info(f"{description}: fitted on {count(len(partition.fit), 'clip')}.")
-        rate, window_spec = (
-            encoder.sample_rate,
-            WindowSpec.half_overlapping(encoder.window, channels=1),
-        )
-        info = self._info(encoder.name, partition, rate, window_spec, rate / 2, crest_db)
-        joined = EncoderWithHead(encoder, head, info)
+        rate, windows = encoder.sample_rate, WindowSpec.half_overlapping(encoder.window, channels=1)
+        info = self._info(encoder.name, partition, rate, windows, rate / 2, crest_db)
+        session = EncoderWithHead(encoder, head, info)
         weights |= head.state_dict(prefix="head.")
         return FittedModel(
-            weights, lambda: joined.one_file(self._probe(partition, info)), joined, losses
+            weights, lambda: session.to_onnx(self._probe(partition, info)), session, losses
         )
 
+    @property
+    def _settings(self) -> tuple[TransferSettings, FineTuningSettings | None]:
+        return self.spec.settings(self.train.changes)
+
     def _encoder(self, partition: Partition) -> Encoder:
-        requirements = self._requirements(partition)
-        if (window_s := requirements.sounds.window_s) not in self._encoders:
-            transfer, _ = self.spec.settings(self.changes)
-            self._encoders = {window_s: open_encoder(self.spec, transfer, window_s)}
+        needs = self._requirements(partition)
+        if (window_s := needs.audio_stats.window_s) not in self._encoders:
+            self._encoders = {window_s: open_encoder(self.spec, self._settings[0], window_s)}
         encoder = self._encoders[window_s]
-        self._check_band(
-            encoder.name, encoder.sample_rate / 2, requirements, "Leave out --backbone"
-        )
+        self._check_band(encoder.name, encoder.sample_rate / 2, needs, "Leave out --backbone")
         return encoder
 
     def _visit(
@@ -102,11 +105,8 @@ class OnEncoder(Estimator):
     def _head(
         self, encoder: Encoder, partition: Partition, description: str
     ) -> tuple[RidgeHead, float]:
-        """Also gives how far a typical clip's peak lies over its median level."""
-        targets, (transfer, _) = (
-            self.corpus.targets[partition.fit],
-            self.spec.settings(self.changes),
-        )
+        """Also returns how far a typical clip's peak lies over its median level, in dB."""
+        targets, (transfer, _) = self.corpus.targets[partition.fit], self._settings
         copies = range(1 + training_windows.copies_for(targets, transfer.fill_to))
 
         def embedded(_: int, windows: Samples) -> tuple[Samples, float]:
@@ -119,23 +119,18 @@ class OnEncoder(Estimator):
         )
         cache.evict(cache_folder(), 0)
         rows = np.array([len(own) for own in by_clip])
-        parts = (
-            encoder.model.parts()
-            if isinstance(encoder.model, LayerPooling)
-            else [(noises.shape[1], 1.0)]
-        )
         head = fit_head(
             torch.from_numpy(np.concatenate(by_clip)),
             torch.from_numpy(targets.repeat(rows, 0)),
             torch.from_numpy(training_windows.row_weights(targets, rows)),
-            parts,
+            encoder.feature_groups(),
             torch.from_numpy(noises),
             transfer.ridge,
             self.corpus.multi_label,
         )
         return head, float(np.median(crests_db))
 
-    def _tuned(
+    def _fine_tune(
         self,
         encoder: Encoder,
         head: RidgeHead,
@@ -143,8 +138,7 @@ class OnEncoder(Estimator):
         partition: Partition,
         title: str,
         store: Path,
-    ) -> tuple[LayerPooling, list[float]]:
-        assert isinstance(encoder.model, LayerPooling)
+    ) -> tuple[EmbeddingModule, list[float]]:
         targets, lock = self.corpus.targets[partition.fit], threading.Lock()
         # The audio may be larger than memory.
         with tempfile.TemporaryFile(dir=cache_folder()) as file:
@@ -161,7 +155,7 @@ class OnEncoder(Estimator):
             rows = np.array([len(own) for own in places])
             tuner = FineTuner(
                 encoder.name,
-                encoder.model,
+                encoder.tunable_module(),
                 head,
                 (
                     [audio[place] for own in places for place in own],
@@ -170,10 +164,10 @@ class OnEncoder(Estimator):
                 ),
                 self.corpus.multi_label,
                 tuning,
-                self.seed,
-                choose_hardware(self.device, "auto"),
+                self.train.seed,
+                choose_hardware(self.train.device, "auto"),
             )
             losses, _ = run_steps(
-                tuner, f"{title}, fine-tuning", None, self._steps(partition, store)
+                tuner, f"{title}, fine-tuning", None, self._checkpoint(partition, store)
             )
-        return tuner.pooled.cpu().requires_grad_(False), losses
+        return tuner.module.cpu().requires_grad_(False), losses

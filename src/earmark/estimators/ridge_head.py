@@ -5,11 +5,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from earmark.datasets.clips import MASKED, PRESENT
-from earmark.embeddings.layer_pooling import Parts
+from earmark.embeddings.encoder import FeatureGroups
 from earmark.models.open_set import OpenSetGate
 
-_MOST_ANCHORS, _BLOCK_ROWS = 4096, 1024
-_FURTHEST, _LEAST_SPREAD = 4.0, 0.05
+_MAX_LANDMARKS, _BLOCK_ROWS = 4096, 1024
+# Standard scores are clipped here, and a deviation gets this share of its group's mean added.
+_MAX_SCORE, _SPREAD_FLOOR = 4.0, 0.05
+# Masked targets are filled with the predictions of the last fit, so many times over.
 _IMPUTATIONS = 50
 # Scores run from 0 for an absent class to 1 for a present one.
 _LOGITS_A_SCORE = 12.0
@@ -22,22 +24,24 @@ class RidgeHead(nn.Module):
     spread: Tensor
     emphasis: Tensor
 
-    def __init__(self, embeddings: Tensor, parts: Parts, classes: int) -> None:
+    def __init__(self, embeddings: Tensor, groups: FeatureGroups, classes: int) -> None:
         super().__init__()
         spread, mean = torch.std_mean(embeddings, 0, correction=0)
-        sizes = [size for size, _ in parts]
-        floors = [own + _LEAST_SPREAD * own.mean() + 1e-6 for own in spread.split(sizes)]
-        weights = [torch.full((size,), (weight / size) ** 0.5) for size, weight in parts]
+        sizes = [size for size, _ in groups]
+        floors = [own + _SPREAD_FLOOR * own.mean() + 1e-6 for own in spread.split(sizes)]
+        weights = [torch.full((size,), (weight / size) ** 0.5) for size, weight in groups]
         self.register_buffer("mean", mean)
         self.register_buffer("spread", torch.cat(floors))
         self.register_buffer("emphasis", torch.cat(weights))
         self.linear, self.familiarity = nn.Linear(len(mean), classes), OpenSetGate()
 
     def directions(self, embeddings: Tensor) -> Tensor:
-        scaled = ((embeddings - self.mean) / self.spread).clamp(-_FURTHEST, _FURTHEST)
+        """Return the embeddings standardised, weighted by group, and scaled to unit length."""
+        scaled = ((embeddings - self.mean) / self.spread).clamp(-_MAX_SCORE, _MAX_SCORE)
         return functional.normalize(scaled * self.emphasis, dim=1)
 
     def forward(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits and the directions."""
         directions = self.directions(embeddings)
         return self.familiarity(self.linear(directions), directions), directions
 
@@ -47,22 +51,35 @@ def fit_head(
     embeddings: Tensor,
     targets: Tensor,
     weights: Tensor,
-    parts: Parts,
+    groups: FeatureGroups,
     noises: Tensor,
     ridge: float,
     multi_label: bool,
 ) -> RidgeHead:
-    """`embeddings` is overwritten. `noises` holds the embeddings of plain noise."""
+    """Fit a head and its open-set gate.
+
+    Args:
+        embeddings: `(rows, features)`. They are overwritten, to save memory.
+        targets: `(rows, classes)` of PRESENT, ABSENT or MASKED.
+        weights: How much each row counts.
+        groups: How the embedding is made up.
+        noises: The embeddings of plain noise, which gets no class.
+        ridge: The weight of the L2 penalty.
+        multi_label: Whether each class is judged on its own.
+
+    Returns:
+        The head.
+    """
     with torch.random.fork_rng([]):
-        head = RidgeHead(embeddings, parts, targets.shape[1]).eval().requires_grad_(False)
+        head = RidgeHead(embeddings, groups, targets.shape[1]).eval().requires_grad_(False)
     for block in embeddings.split(_BLOCK_ROWS):
         block.copy_(head.directions(block))
     slopes, offsets = ridge_regression(embeddings, targets, weights, ridge)
     head.linear.weight.copy_(_LOGITS_A_SCORE * slopes.T)
     head.linear.bias.copy_(_LOGITS_A_SCORE * (offsets - 0.5 * multi_label))
-    heeded = torch.ones(len(noises), dtype=torch.bool)
+    misclassified = torch.ones(len(noises), dtype=torch.bool)
     head.familiarity.fit(
-        embeddings, targets == PRESENT, head.directions(noises), heeded, multi_label
+        embeddings, targets == PRESENT, head.directions(noises), misclassified, multi_label
     )
     return head
 
@@ -70,16 +87,16 @@ def fit_head(
 def ridge_regression(
     rows: Tensor, targets: Tensor, weights: Tensor, ridge: float
 ) -> tuple[Tensor, Tensor]:
-    """Slopes `(features, classes)` and offsets. Masked targets do not count.
+    """Return the slopes `(features, classes)` and the offsets. Masked targets do not count.
 
-    The slopes are sought among sums of the rows. Past `_MOST_ANCHORS`, only so many rows take part
-    in those sums, which keeps time and memory linear; all rows still count in the fit.
+    The slopes are sought among sums of the rows. Past `_MAX_LANDMARKS`, only so many rows take part
+    in those sums (the Nystrom method), which keeps time and memory linear in the rows.
     """
     order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))
-    chosen = order[:_MOST_ANCHORS].sort().values
-    anchors = rows if len(chosen) == len(rows) else rows[chosen]
-    products, shares = rows @ anchors.T, (weights / weights.sum()).double()
-    identity = torch.eye(len(anchors), dtype=torch.float64)
+    chosen = order[:_MAX_LANDMARKS].sort().values
+    landmarks = rows if len(chosen) == len(rows) else rows[chosen]
+    products, shares = rows @ landmarks.T, (weights / weights.sum()).double()
+    identity = torch.eye(len(landmarks), dtype=torch.float64)
     # The small ridge keeps equal rows from making it singular.
     root = torch.linalg.cholesky(products[chosen].double() + 1e-4 * identity)
     places = torch.linalg.solve_triangular(root.T, products.double(), upper=True, left=False)
@@ -92,4 +109,4 @@ def ridge_regression(
         slopes, means = torch.cholesky_solve(weighted.T @ wanted, factor), shares @ wanted
         wanted = torch.where(masked, places @ slopes + means, wanted)
     mix = torch.linalg.solve_triangular(root.T, slopes, upper=True)
-    return anchors.T @ mix.float(), (means - centre @ slopes).float()
+    return landmarks.T @ mix.float(), (means - centre @ slopes).float()

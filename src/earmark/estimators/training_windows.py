@@ -26,8 +26,11 @@ def visit_windows(
     visitor: Callable[[int, Samples], Result],
     description: str,
 ) -> list[Result]:
-    """Call `visitor(index, windows)` for each clip. They are windows that prediction would use,
-    so the two share the cache. Of a long clip, it gets the loudest of each of a few stretches."""
+    """Call `visitor(index, windows)` for each clip, with windows `(number, 1, samples)`.
+
+    They are windows that prediction would use, so the two share the cache. A long clip gives the
+    loudest window of each of a few stretches.
+    """
     window_spec = WindowSpec.half_overlapping(encoder.window, channels=1)
 
     def visit(index: int, recording: Recording, blocks: Iterator[Samples]) -> Result:
@@ -44,26 +47,27 @@ def visit_windows(
 
 
 def copies_for(targets: Targets, fill_to: int) -> int:
+    """Return how many augmented copies give a typical class about `fill_to` examples."""
     clips = np.unique(strata_of(targets), return_counts=True)[1]
     return int(np.clip(round(fill_to / np.median(clips)) - 1, 0, _MOST_COPIES))
 
 
 def row_weights(targets: Targets, rows: Indices) -> Samples:
-    """For clips with so many `rows` each. Long clips and large classes count less than in full."""
+    """Return weights for the `rows` of each clip, which count long clips and large classes less."""
     strata, clip_weights = strata_of(targets), np.sqrt(rows / rows.min())
     clip_weights /= np.bincount(strata, clip_weights)[strata]
     return np.repeat(clip_weights / rows * rows.sum() / clip_weights.sum(), rows).astype("f4")
 
 
 def crest_db(windows: Samples, sample_rate: int) -> float:
-    """From the median level to the peak."""
+    """Return how far the loudest frame lies over the median one, in dB."""
     frame = min(round(_LEVEL_FRAME_S * sample_rate), windows.size)
     powers = windows.ravel()[: windows.size // frame * frame].reshape(-1, frame).var(1) + 1e-20
     return float(10 * np.log10(powers.max() / np.median(powers)))
 
 
 def plain_noises(window: int) -> Samples:
-    """From white to brown, loud and quiet."""
+    """Return `(8, 1, window)` noises, from white to brown, loud and quiet."""
     white = np.random.default_rng(0).standard_normal(window, np.float32)
     colours = [coloured(white, pole) for pole in (0, 0.5, 0.9, 0.999)]
     return np.stack([level * noise for noise in colours for level in (0.2, 0.005)])[:, None]

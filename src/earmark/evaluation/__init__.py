@@ -1,1 +1,1 @@
-"""Metrics, calibration, thresholds and cross-validation, with intervals that respect groups."""
+"""Held-out scores: metrics, calibration, thresholds and cross-validation."""

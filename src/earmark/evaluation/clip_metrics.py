@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 
 from earmark.datasets.clips import ABSENT, MASKED, PRESENT, Indices, Targets, strata_of
-from earmark.evaluation.intervals import Floats, difference_interval, share_interval
+from earmark.evaluation.intervals import Floats, difference_interval, proportion_interval
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,9 @@ def score_clips(
     ]
     scores: dict[str, Any] = {
         "accuracy": _mean(hits, clip_weights),
-        "accuracy_interval": share_interval(hits, clip_weights, outcomes.groups),
+        "accuracy_interval": proportion_interval(hits, clip_weights, outcomes.groups),
         "balanced_accuracy": _mean(hits, balanced),
-        "balanced_accuracy_interval": share_interval(hits, balanced, outcomes.groups),
+        "balanced_accuracy_interval": proportion_interval(hits, balanced, outcomes.groups),
         "macro_f1": float(np.mean(fold_f1)) if fold_f1 else None,
     }
     scores["trivial"] = _trivial_scores(

@@ -21,7 +21,7 @@ def _mean_and_variance(
     return mean, float((residuals**2).sum()) * number / max(number - 1, 1), number
 
 
-def share_interval(hits: Floats, weights: Floats, groups: Indices) -> Interval:
+def proportion_interval(hits: Floats, weights: Floats, groups: Indices) -> Interval:
     """Return Wilson's interval for the mean of `hits` (1 or 0) under `weights`.
 
     It uses the effective sample size, given the source that `groups` names for each clip.
@@ -49,7 +49,7 @@ def share_interval(hits: Floats, weights: Floats, groups: Indices) -> Interval:
 def difference_interval(differences: Floats, weights: Floats, groups: Indices) -> Interval:
     """Return a t interval for the mean of paired `differences` in two models' hits.
 
-    `weights` and `groups` are as for `share_interval`.
+    `weights` and `groups` are as for `proportion_interval`.
     """
     mean, variance, number = _mean_and_variance(differences, weights, groups)
     half = stdtrit(number - 1, 0.975) * variance**0.5 if number > 1 else 2.0

@@ -186,7 +186,7 @@ class _LstmClassifier(Network):
 class _CapsuleClassifier(_LstmClassifier):
     encoder: _CapsuleStack
 
-    def describe(self, features: Tensor) -> dict[str, Tensor]:
+    def all_outputs(self, features: Tensor) -> dict[str, Tensor]:
         first, *_, last = self.encoder.route(_peak_normalised(features))
         outputs = self._classify(self.encoder.sequence(last))
         return {**outputs, "routing": first.routing, "activations": first.activations}

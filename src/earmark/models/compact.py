@@ -121,7 +121,7 @@ class CompactNetwork(Network):
             "step_logits": self._step_logits(steps)[:, :: self.step_stride],
         }
 
-    def describe(self, features: Tensor) -> dict[str, Tensor]:
+    def all_outputs(self, features: Tensor) -> dict[str, Tensor]:
         """Score `features` of any length as a whole, in sliding windows and step by step."""
         steps = self._step_features(features)
         pools = (functional.avg_pool2d, functional.max_pool2d)

@@ -190,7 +190,7 @@ class Network(nn.Module):
     """The part of a model that follows the front end."""
 
     stride_frames = 0
-    """Above 0, `describe` takes any length and scores sliding windows this far apart."""
+    """Above 0, `all_outputs` takes any length and scores sliding windows this far apart."""
     context_frames = 0
     """How far outside a window the input can still change that window's scores."""
     is_built_in = True
@@ -205,7 +205,7 @@ class Network(nn.Module):
         """
         raise NotImplementedError
 
-    def describe(self, features: Tensor) -> dict[str, Tensor]:
+    def all_outputs(self, features: Tensor) -> dict[str, Tensor]:
         """Return the model file's outputs for `features`.
 
         With a `stride_frames`, they include `window_logits`, `window_embedding` and `step_logits`.
@@ -244,9 +244,9 @@ class SoundModel(nn.Module):
         outputs = self.network.forward(self.standardize(self.log_mel(audio)))
         return self.familiarity.forward(outputs["logits"], outputs["embedding"])
 
-    def describe(self, audio: Tensor) -> dict[str, Tensor]:
+    def all_outputs(self, audio: Tensor) -> dict[str, Tensor]:
         """Return the model file's outputs for `audio` `(batch, channels, samples)`, by name."""
-        outputs = self.network.describe(self.standardize(self.log_mel(audio)))
+        outputs = self.network.all_outputs(self.standardize(self.log_mel(audio)))
         outputs["logits"] = self.familiarity(outputs["logits"], outputs["embedding"])
         if "window_logits" in outputs:
             embeddings = outputs.pop("window_embedding")

@@ -34,7 +34,7 @@ class _AllOutputs(nn.Module):
         self.model = model
 
     def forward(self, audio: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.model.describe(audio).values())
+        return tuple(self.model.all_outputs(audio).values())
 
 
 def window_spec_of(model: SoundModel) -> WindowSpec:
@@ -85,7 +85,7 @@ def _convert(model: SoundModel, info: ModelInfo) -> bytes:
     converter = export_by_tracing if model.network.is_built_in else _by_torch_export
     with _quietly():
         try:
-            return converter(_AllOutputs(model).eval(), example, list(model.describe(example)))
+            return converter(_AllOutputs(model).eval(), example, list(model.all_outputs(example)))
         except Exception as error:  # A user's network can fail in any way.
             cause = first_line(error.__cause__ or error)
             raise EarmarkError(f"{info.name} cannot be exported to ONNX: {cause}") from error
@@ -137,7 +137,7 @@ def _by_torch_export(module: nn.Module, example: Tensor, outputs: list[str]) -> 
 
 def _compare(model: SoundModel, session: ModelSession, audio: Samples) -> None:
     with torch.no_grad():
-        expected = model.describe(torch.from_numpy(audio))
+        expected = model.all_outputs(torch.from_numpy(audio))
     try:
         found = session.run(audio, list(expected))
     except EarmarkError as error:

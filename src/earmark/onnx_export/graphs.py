@@ -66,7 +66,9 @@ def add_prefix(graph: onnx.GraphProto, prefix: str, kept: tuple[str, ...] = ()) 
                 add_prefix(attribute.g, prefix, kept)
 
 
-def averaged(members: Sequence[bytes], voters: Sequence[int], outputs: Sequence[str]) -> bytes:
+def merge_ensemble(
+    members: Sequence[bytes], voters: Sequence[int], outputs: Sequence[str]
+) -> bytes:
     """Merge ONNX files that take the same audio into one ensemble.
 
     Args:

@@ -83,7 +83,7 @@ class RunFolder:
             raise UsageError(f"{self.path} holds a model. Give these scores a folder of their own.")
         with ExitStack() as on_failure:
             on_failure.enter_context(self._owner)
-            if distributed.is_writer():
+            if distributed.is_rank_zero():
                 self._owner.claim_folder(self.path, "run")
                 self.reserve(_RUN_FILES)
             on_failure.pop_all()
@@ -94,7 +94,7 @@ class RunFolder:
 
     def reserve(self, names: Iterable[str]) -> None:
         """Raise `OutputConflict` before training if a file in `names` could not be replaced."""
-        for name in names if distributed.is_writer() else ():
+        for name in names if distributed.is_rank_zero() else ():
             self._owner.check(self.path / name)
 
     def protect(self, corpus: Corpus) -> None:
@@ -105,7 +105,7 @@ class RunFolder:
     def begin(self, corpus: Corpus, settings: Mapping[str, Any]) -> None:
         """Record `corpus` and `settings`, and warn of any change since an interrupted run."""
         self.protect(corpus)
-        if distributed.is_writer():
+        if distributed.is_rank_zero():
             with writing_to(self.path):
                 note_job(self.unfinished, corpus, settings)
 
@@ -114,7 +114,7 @@ class RunFolder:
         metrics = {"format_version": FORMAT_VERSION, **metrics}
         # The metrics come last, so they never stand beside another run's model.
         files = {**files, METRICS: json_bytes(metrics)}
-        if distributed.is_writer():
+        if distributed.is_rank_zero():
             staged = [
                 StagedFile(self.path / name, None) for name in _RUN_FILES if name not in files
             ]

@@ -121,7 +121,7 @@ def api_routes(
         def looked(upload: Upload) -> dict[str, Any]:
             found = detected(upload, options)
             answer = predicted(upload, None) if found["duration"] <= 60 else None
-            return {**found, "answer": answer, "tape": playback.keep(upload.path)}
+            return {**found, "answer": answer, "tape": playback.add_upload(upload.path)}
 
         async with uploaded(request, scratch, name) as upload:
             return await pool.answer(lambda: looked(upload))

@@ -35,7 +35,7 @@ class PlaybackCache:
         self._copies: OrderedDict[object, Path] = OrderedDict()
         self._lock = threading.Lock()
 
-    def keep(self, upload: Path) -> str:
+    def add_upload(self, upload: Path) -> str:
         """Copy the file `upload`, and return a key that serves as its `source`."""
         key = secrets.token_hex(12)
         self._remember(key, self._copy(upload))

@@ -22,21 +22,23 @@ class Checkpoint:
 
     def read(self) -> dict[str, Tensor]:
         """Return the tensors in every process, or none if the file is missing or damaged."""
-        content = self.path.read_bytes() if distributed.is_writer() and self.path.exists() else b""
+        content = (
+            self.path.read_bytes() if distributed.is_rank_zero() and self.path.exists() else b""
+        )
         try:
-            return load(distributed.from_writer(content))
+            return load(distributed.broadcast(content))
         except SafetensorError:
             return {}
 
     def write(self, tensors: Mapping[str, Tensor]) -> None:
         """Replace the file with `tensors`, atomically."""
-        if distributed.is_writer():
+        if distributed.is_rank_zero():
             with whole_file(self.path) as scratch:
                 scratch.write_bytes(tensor_bytes(tensors))
 
     def remove(self) -> None:
         """Delete the file, if it exists."""
-        if distributed.is_writer():
+        if distributed.is_rank_zero():
             self.path.unlink(missing_ok=True)
 
 

@@ -21,7 +21,7 @@ CHECKPOINT_EVERY_S = 15.0
 Model = TypeVar("Model", bound=nn.Module)
 
 
-class Learner(Protocol[Model]):
+class StepTrainer(Protocol[Model]):
     """What `run_steps` needs of a trainer."""
 
     name: str
@@ -89,7 +89,7 @@ def fit_model(
 
 
 def run_steps(
-    trainer: Learner[Model],
+    trainer: StepTrainer[Model],
     description: str,
     monitor: Callable[[Model], float] | None,
     checkpoint: Checkpoint | None,

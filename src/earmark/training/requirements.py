@@ -23,7 +23,7 @@ _LOUDEST_SILENCE, _MIN_AMPLITUDE = 10 ** (-58 / 20), 1e-9
 class DataRequirements:
     """What a model needs in order to suit a set of clips."""
 
-    sounds: AudioStats
+    audio_stats: AudioStats
     needed_hz: float
     """The frequency that audio must reach to hold the core of every class."""
     silence_peak: float

@@ -9,18 +9,17 @@ from earmark import __version__
 from earmark.cluster import workers_at
 from earmark.datasets.load import Data
 from earmark.datasets.options import DataOptions
-from earmark.datasets.splits import Method, Partition, SplitPlan, Splitter
+from earmark.datasets.splits import Partition, SplitPlan, Splitter
 from earmark.errors import UsageError
-from earmark.estimators.base import Estimator
-from earmark.estimators.choose import checked_changes, chosen_specs, estimator_for, training_corpus
+from earmark.estimators.choose import chosen_specs, estimator_for, training_corpus
+from earmark.estimators.estimator import Estimator
+from earmark.estimators.options import TrainOptions
 from earmark.evaluation.clip_metrics import paired_difference
 from earmark.evaluation.clip_scoring import PREDICTION_COLUMNS
 from earmark.evaluation.cross_validation import Evaluation, score_partitions, split_summary
 from earmark.evaluation.held_out import HeldOutScores
 from earmark.files import PathLike
 from earmark.messages import progress
-from earmark.models.catalogue import Effort
-from earmark.models.registry import Model
 from earmark.outputs import run_folder
 from earmark.outputs.run_folder import Run, RunFolder, csv_bytes, json_bytes
 from earmark.parallel import Threads, Workers
@@ -31,63 +30,55 @@ _Estimators = Mapping[str, Sequence[Estimator]]
 
 
 def crossval(
-    data: Data,
-    out: PathLike,
-    *,
-    model: Model | Sequence[Model] | None = None,
-    backbone: PathLike | Sequence[PathLike] | None = None,
-    fine_tune: bool = False,
-    effort: Effort = "normal",
-    epochs: int | None = None,
-    settings: Mapping[str, object] | None = None,
-    seed: int = 0,
-    seeds: int = 1,
-    test_fold: int | str | None = None,
-    split: Method = "auto",
-    folds: int | None = None,
-    options: DataOptions | None = None,
-    device: str | None = None,
-    scheduler: str | None = None,
-    allow_narrow_band: bool = False,
-    report_audio: bool = False,
-    overwrite: bool = False,
+    data: Data, out: PathLike, *, seeds: int = 1, scheduler: str | None = None, **train_options: Any
 ) -> Run:
-    """Score on every fold of `data`, or on `test_fold` alone, with `seeds` seeds from `seed` on.
+    """Score one or more models on every fold, as `earmark crossval` does. No model is saved.
 
-    The figures are means over folds. With several models, those at the top of the metrics are the
-    first one's, and each other model is compared with it clip by clip. No model is saved.
-    With the address of a Dask `scheduler`, its workers fit the folds.
+    Args:
+        data: Class folders, annotated recordings or tables. Several are joined.
+        out: The folder for `metrics.json`, `predictions.csv` and `report.html`.
+        seeds: How many times to fit each fold, with seeds from `seed` on.
+        scheduler: The address of a Dask scheduler, whose workers then fit the folds.
+        **train_options: Any of `TrainOptions`. `model` and `backbone` may be lists.
+
+    Returns:
+        The run, whose figures are means over folds. With several models, those at the top of the
+        metrics are the first one's, and each other model is compared with it clip by clip.
+
+    Raises:
+        UsageError: An option is wrong or would have no effect, or `out` may not be replaced.
+        EarmarkError: The data cannot be read or learned from.
+
+    Examples:
+        >>> import earmark
+        >>> run = earmark.crossval("clips", "runs/scores", folds=2)
+        >>> len(run.metrics["folds"])
+        2
     """
-    with RunFolder(out, overwrite, ()) as folder:
-        specs = chosen_specs(model, backbone, fine_tune, effort)
+    train = TrainOptions(**train_options)
+    with RunFolder(out, train.overwrite, ()) as folder:
+        specs = chosen_specs(train)
         if not 1 <= seeds <= MAX_SEEDS:
             raise UsageError(f"The number of seeds must be from 1 to {MAX_SEEDS}.")
-        changes = checked_changes(specs, settings, epochs, seed, effort, options, device)
-        corpus = training_corpus(data, options)
-        plan = Splitter(corpus.dataset, corpus.groups, split, folds, seed).for_crossval()
-        if test_fold is not None:
-            plan = plan.only(str(test_fold))
+        corpus = training_corpus(data, train.options)
+        splitter = Splitter(corpus.dataset, corpus.groups, train.split, train.folds, train.seed)
+        plan = splitter.for_crossval()
+        if train.test_fold is not None:
+            plan = plan.only(str(train.test_fold))
+        repeats = [replace(train, seed=(train.seed + n) % 2**32) for n in range(seeds)]
+        # A cluster's workers have a current folder of their own.
+        portable = corpus.with_absolute_paths() if scheduler else corpus
         estimators = {
-            spec.name: [
-                estimator_for(
-                    spec,
-                    corpus=corpus,
-                    changes=changes,
-                    seed=seed + repeat,
-                    device=device,
-                    allow_narrow_band=allow_narrow_band,
-                )
-                for repeat in range(seeds)
-            ]
+            spec.name: [estimator_for(spec, portable, repeat) for repeat in repeats]
             for spec in specs
         }
         for first, *_ in estimators.values():
             first.dry_run(plan.partitions[0])
         resolved = {
             "earmark": __version__,
-            "seeds": list(range(seed, seed + seeds)),
+            "seeds": [repeat.seed for repeat in repeats],
             "split": plan.description,
-            "data_options": asdict(options or DataOptions()),
+            "data_options": asdict(train.options or DataOptions()),
             "models": [first.settings(plan.partitions[0]) for first, *_ in estimators.values()],
         }
         with workers_at(scheduler) as workers:
@@ -100,7 +91,7 @@ def crossval(
         metrics = {
             "model": first_name,
             **results[first_name].metrics,
-            **split_summary(corpus, plan, split),
+            **split_summary(corpus, plan, train.split),
         }
         if len(specs) > 1:
             metrics["models"] = compared(results, baseline=first_name)
@@ -109,7 +100,7 @@ def crossval(
             run_folder.SETTINGS: json_bytes(resolved),
             run_folder.PREDICTIONS: csv_bytes(rows, PREDICTION_COLUMNS),
             run_folder.REPORT: report(
-                metrics, corpus, results[first_name], held[first_name][0], report_audio
+                metrics, corpus, results[first_name], held[first_name][0], train.report_audio
             ),
         }
         return folder.write(metrics, files)
@@ -118,10 +109,9 @@ def crossval(
 def _hold_out(
     estimators: _Estimators, plan: SplitPlan, store: Path, workers: Workers | None
 ) -> dict[str, list[list[HeldOutScores]]]:
-    """For each model and each of its seeds, the rounds of the plan."""
-    if workers is not None:
-        corpus = next(iter(estimators.values()))[0].corpus.with_absolute_paths()
-        estimators = {n: [replace(c, corpus=corpus) for c in own] for n, own in estimators.items()}
+    """For each model and each of its seeds, the scores of each partition."""
+    if workers is not None:  # A fresh copy holds no open session, so it can be pickled.
+        estimators = {name: [one.fresh() for one in own] for name, own in estimators.items()}
     tasks = [
         (n, seed, r)
         for n, own in estimators.items()
@@ -140,12 +130,12 @@ def _hold_out(
 def _one_fold(shared: tuple[_Estimators, Path], task: tuple[str, int, Partition]) -> HeldOutScores:
     (estimators, store), (name, repeat, partition) = shared, task
     estimator = estimators[name][repeat]
-    seed = f", seed {estimator.seed}" if len(estimators[name]) > 1 else ""
-    return estimator.held(partition, f"{name}, fold {partition.name}{seed}", store)
+    seed = f", seed {estimator.train.seed}" if len(estimators[name]) > 1 else ""
+    return estimator.held_out_scores(partition, f"{name}, fold {partition.name}{seed}", store)
 
 
 def compared(results: Mapping[str, Evaluation], baseline: str) -> dict[str, Any]:
-    """Each model's metrics, with its paired difference from `baseline`."""
+    """Return each model's metrics, with its paired difference from `baseline`."""
     reference = results[baseline].outcomes
     table = {name: dict(scored.metrics) for name, scored in results.items()}
     for name, scored in results.items():

@@ -21,6 +21,8 @@ _CLIPS_A_CLASS, _EPOCHS, _FOLDS = 30, 25, 3
 
 @dataclass(frozen=True)
 class Demo:
+    """What the demo made and found. `placed` holds each event's start in seconds and its class."""
+
     run: Run
     new_clips: Path
     predictions: list[Prediction]
@@ -29,6 +31,7 @@ class Demo:
     events: list[Event]
 
     def events_table(self) -> str:
+        """Return the events that were placed beside those that were found."""
         rows = [
             (start, f"{label}, {start:.1f} to {start + CLIP_S:.1f} s", "")
             for start, label in self.placed
@@ -46,6 +49,7 @@ class Demo:
 
 
 def demo(folder: Path | None = None) -> Demo:
+    """Run the demo in `folder`, or else in a new one named `earmark-demo`."""
     if folder is None:
         names = (Path("earmark-demo" + f"-{number}" * (number > 1)) for number in count(1))
         folder = next(name for name in names if not name.exists())

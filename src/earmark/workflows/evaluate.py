@@ -1,25 +1,22 @@
 """`evaluate`: score a saved model on labelled data."""
 
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from earmark.datasets.clips import Indices, targets_of
-from earmark.datasets.corpus import Corpus, read_corpus
+from earmark.datasets.clips import Indices
+from earmark.datasets.corpus import Corpus
 from earmark.datasets.load import Data
-from earmark.datasets.options import MAX_WINDOW_S, DataOptions
-from earmark.datasets.seen import find_seen
+from earmark.datasets.options import DataOptions
 from earmark.errors import EarmarkError, UsageError
-from earmark.evaluation.clip_metrics import ClipPredictions, score_clips
-from earmark.evaluation.clip_scoring import PREDICTION_COLUMNS, logits_of_clips, prediction_rows
-from earmark.evaluation.cross_validation import NO_SCORE, Evaluation
+from earmark.evaluation.clip_scoring import PREDICTION_COLUMNS
 from earmark.evaluation.event_metrics import score_events
+from earmark.evaluation.saved_model import corpus_for, has_model_class, score_model, seen_clips
 from earmark.evaluation.threshold_sweep import annotated_files, sweep_thresholds
 from earmark.files import PathLike
 from earmark.inference.classifier import Classifier, as_classifier
-from earmark.messages import count, log, some
+from earmark.messages import count, log
 from earmark.outputs import run_folder
 from earmark.outputs.run_folder import Run, RunFolder, csv_bytes
 from earmark.report.details import report
@@ -37,10 +34,31 @@ def evaluate(
     report_audio: bool = False,
     overwrite: bool = False,
 ) -> Run:
-    """Score `model` on `data`, or on its test split if it has one; `out` saves the result.
+    """Score a saved model on labelled data, as `earmark evaluate` does.
 
-    Clips that the model was fitted on, and others of their source, are left out. Annotated
-    recordings also get event scores, with the thresholds that would reach `precision`.
+    Clips that the model was fitted on, and others of their source, are left out. If the data has a
+    test split, only that is scored. Fully annotated recordings also get event scores.
+
+    Args:
+        model: A loaded model, or what `earmark.load` takes.
+        data: Class folders, annotated recordings or tables.
+        out: A folder for the scores and a report.
+        precision: The precision, from 0 to 1, for which to find thresholds. By default, 0.9.
+        options: How to read the data.
+        report_audio: Whether the report holds playable clips.
+        overwrite: Whether to replace earlier scores.
+
+    Returns:
+        The scores.
+
+    Raises:
+        UsageError: An option would have no effect, or `out` may not be replaced.
+        EarmarkError: The data cannot be read, or leaves no clip to score.
+
+    Examples:
+        >>> import earmark
+        >>> earmark.evaluate("runs/birds", "new-clips").metrics["test_clips"]
+        6
     """
     if report_audio and out is None:
         raise UsageError("There is no report without a folder for it. Add -o.")
@@ -84,49 +102,10 @@ def evaluate(
         return folder.write(metrics, written)
 
 
-def corpus_for(classifier: Classifier, data: Data, options: DataOptions | None) -> Corpus:
-    info, options = classifier.info, options or DataOptions()
-    if options.band_hz is not None:
-        raise UsageError("A saved model keeps the band that it was trained on. Leave out --band.")
-    window_s = options.window_s or min(info.window / info.sample_rate, MAX_WINDOW_S)
-    corpus = read_corpus(data, replace(options, window_s=window_s), known=info.labels)
-    if corpus.labels and set(corpus.labels).isdisjoint(info.labels):
-        raise EarmarkError(
-            f"The data's classes ({some(corpus.labels)}) are not the model's "
-            f"({some(info.labels)}). Rename them with --classes model_name=data_name."
-        )
-    return corpus
-
-
-def score_model(classifier: Classifier, corpus: Corpus, chosen: Indices) -> Evaluation:
-    if not len(chosen):
-        return Evaluation(dict(NO_SCORE), [], None)
-    info, clips = classifier.info, [corpus.clips[index] for index in chosen]
-    answers = logits_of_clips(classifier.session, clips).decided(info.calibration, info.multi_label)
-    targets, groups = targets_of(clips, info.labels), corpus.groups.index[chosen]
-    outcomes = ClipPredictions(targets, *answers, groups, np.zeros_like(groups))
-    metrics = score_clips(outcomes, info.labels, info.multi_label, by_fold=False)
-    rows = prediction_rows(clips, [clip.fold or "" for clip in clips], outcomes, info.labels)
-    return Evaluation({**metrics, "test_clips": len(clips)}, rows, outcomes, chosen)
-
-
-def has_model_class(classifier: Classifier, corpus: Corpus) -> np.ndarray:
-    """For a multi-label model other clips are fair tests too: it should answer none."""
-    known, any_will_do = set(classifier.labels), classifier.info.multi_label
-    return np.array([any_will_do or not known.isdisjoint(clip.labels) for clip in corpus.clips])
-
-
-def seen_clips(classifier: Classifier, corpus: Corpus) -> np.ndarray:
-    """Mark the clips whose audio, or whose group, the model was fitted or calibrated on."""
-    groups = corpus.groups.index
-    return np.isin(groups, groups[find_seen(classifier.session.metadata, corpus.stats)])
-
-
 def _choose(
     corpus: Corpus, classifier: Classifier
 ) -> tuple[Indices, Indices, dict[str, int], list[str]]:
-    """The clips that are fair, those of them that can be scored as clips, how many cannot for each
-    reason, and the files that failed."""
+    """The unseen clips, those that can be scored, the counts left out, and the failures."""
     groups = corpus.groups.index
     failures = list(corpus.failures)
     narrow = np.zeros(len(groups), bool)

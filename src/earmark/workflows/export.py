@@ -9,17 +9,19 @@ import numpy as np
 from earmark.datasets.load import Data
 from earmark.datasets.options import DataOptions
 from earmark.errors import UsageError
+from earmark.evaluation.saved_model import corpus_for, has_model_class, score_model, seen_clips
 from earmark.files import PathLike
 from earmark.inference.classifier import Classifier, as_classifier
 from earmark.messages import count
 from earmark.onnx_export.quantize import quantize
 from earmark.outputs.owner import OutputOwner
 from earmark.outputs.run_folder import SETTINGS
-from earmark.workflows.evaluate import corpus_for, has_model_class, score_model, seen_clips
 
 
 @dataclass(frozen=True)
 class ExportResult:
+    """The exported file, its size before and after, and what quantisation cost."""
+
     path: Path
     bytes_before: int
     bytes_after: int
@@ -54,7 +56,22 @@ def export(
     options: DataOptions | None = None,
     overwrite: bool = False,
 ) -> ExportResult:
-    """With `int8`, both models answer `data`, or else the data that the run was trained on."""
+    """Save a model as a file of its own, as `earmark export` does.
+
+    Args:
+        model: A loaded model, or what `earmark.load` takes.
+        out: The `.onnx` file to write.
+        int8: Whether to store the weights in eight bits, and measure what that costs.
+        data: Labelled clips for that measurement. By default, those of the run.
+        options: How to read them.
+        overwrite: Whether to replace an existing file.
+
+    Returns:
+        The sizes in bytes and, with `int8`, the accuracy before and after.
+
+    Raises:
+        UsageError: `out` has another suffix or may not be replaced, or there are no clips.
+    """
     classifier, out = as_classifier(model), Path(out)
     if out.suffix.lower() != ".onnx":
         raise UsageError(f"{out}: a model is written to an .onnx file.")

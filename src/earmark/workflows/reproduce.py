@@ -18,8 +18,9 @@ from earmark.datasets.load import Data
 from earmark.datasets.options import DataOptions
 from earmark.datasets.splits import Method, SplitPlan, Splitter
 from earmark.errors import EarmarkError, UsageError
-from earmark.estimators.choose import checked_changes, training_corpus
+from earmark.estimators.choose import check_options_act, training_corpus
 from earmark.estimators.from_scratch import FromScratch
+from earmark.estimators.options import TrainOptions
 from earmark.evaluation.clip_scoring import PREDICTION_COLUMNS
 from earmark.evaluation.cross_validation import score_partitions, split_summary
 from earmark.evaluation.held_out import HeldOutScores
@@ -60,27 +61,45 @@ def reproduce(
     device: str | None = None,
     overwrite: bool = False,
 ) -> Run:
-    """Write a paper's tables (`study.md`) and figures for `data`, beside the printed numbers.
+    """Write a paper's tables and figures beside the printed numbers, as `earmark reproduce` does.
 
-    `epochs` sets one schedule for all rows; ablations otherwise take 30. Each finished fit is kept,
-    so the same call goes on after an interruption.
+    Each finished fit is kept, so the same call resumes after an interruption.
+
+    Args:
+        study: `capsule-gmm` or `kervolution`.
+        data: Labelled clips, with one label each.
+        out: The folder for `study.md`, the figures and `report.html`.
+        epochs: One schedule for all rows. Ablations otherwise take 30.
+        settings: Changes to every model's settings.
+        seed: The first seed.
+        options: How to read the data.
+        device: `cpu`, `cuda` or `mps`. By default, the fastest present.
+        overwrite: Whether to replace a finished study.
+
+    Returns:
+        The run, whose metrics hold the tables.
+
+    Raises:
+        UsageError: The study or a setting is unknown, or `out` may not be replaced.
+        EarmarkError: The data cannot be read, or has clips with several labels or none.
     """
+    train = TrainOptions(
+        epochs=epochs, settings=settings, seed=seed, options=options, device=device
+    )
     if study not in STUDIES:
         raise UsageError(f"There is no study '{study}'. Choose from {', '.join(STUDIES)}.")
     with RunFolder(out, overwrite, ()) as folder:
         sections = STUDIES[study].sections
         folder.reserve(["study.md", "spectrograms.png", *(f"{s.key}.png" for s in sections)])
         specs = [find_spec(row.model) for section in sections for row in section.rows]
-        changes = checked_changes(specs, settings, epochs, seed, "normal", options, device)
-        _refuse_renaming(sections, changes)
+        check_options_act(specs, train)
+        _refuse_renaming(sections, train.changes)
         corpus = training_corpus(data, options)
         if corpus.multi_label:
             raise EarmarkError(
                 "The papers' studies need data with exactly one label for each clip."
             )
-        jobs = [
-            job for section in sections for job in _jobs(section, corpus, changes, seed, device)
-        ]
+        jobs = [job for section in sections for job in _jobs(section, corpus, train)]
         configs = {
             f"{job.section.key}: {job.row}": job.estimator.settings(job.plan.partitions[0])
             for job in jobs
@@ -149,30 +168,25 @@ def _method(section: Section) -> Method:
     return "random" if section.random_seeds else "auto"
 
 
-def _jobs(
-    section: Section, corpus: Corpus, changes: dict[str, Any], seed: int, device: str | None
-) -> Iterator[_Job]:
-    if section.is_ablation:
-        changes = {"epochs": ABLATION_EPOCHS, **changes}
-    for own_seed in range(seed, seed + max(section.random_seeds, 1)):
-        splitter = Splitter(corpus.dataset, corpus.groups, _method(section), None, own_seed)
-        plan = section.protocol(splitter)
+def _jobs(section: Section, corpus: Corpus, train: TrainOptions) -> Iterator[_Job]:
+    changes = {"epochs": ABLATION_EPOCHS, **train.changes} if section.is_ablation else train.changes
+    for seed in range(train.seed, train.seed + max(section.random_seeds, 1)):
+        plan = section.protocol(
+            Splitter(corpus.dataset, corpus.groups, _method(section), None, seed)
+        )
         for row in section.rows:
-            spec, own = find_spec(row.model), {**changes, **row.changes}
+            options = replace(train, seed=seed, epochs=None, settings={**changes, **row.changes})
             estimator = FromScratch(
-                corpus=corpus,
-                spec=spec,
-                changes=own,
-                seed=own_seed,
-                device=device,
-                with_curve=section.is_ablation,
+                corpus, options, find_spec(row.model), with_curve=section.is_ablation
             )
             yield _Job(section, row.name, estimator, plan)
 
 
 def _run(job: _Job, store: Path) -> list[HeldOutScores]:
-    title = f"{job.section.key}, {job.row}, seed {job.estimator.seed}, fold"
-    return [job.estimator.held(r, f"{title} {r.name}", store) for r in job.plan.partitions]
+    title = f"{job.section.key}, {job.row}, seed {job.estimator.train.seed}, fold"
+    return [
+        job.estimator.held_out_scores(r, f"{title} {r.name}", store) for r in job.plan.partitions
+    ]
 
 
 def _announce_time(jobs: list[_Job], store: Path) -> None:
@@ -187,7 +201,7 @@ def _announce_time(jobs: list[_Job], store: Path) -> None:
     for estimator, partition in waiting.values():
         config = estimator.config(partition)
         if config not in clip_s:
-            hardware = choose_hardware(estimator.device, config.recipe.precision)
+            hardware = choose_hardware(estimator.train.device, config.recipe.precision)
             with torch.random.fork_rng([]):
                 trainer = Trainer(config, estimator.training_set(config, partition), hardware)
                 trainer.step(0).item()

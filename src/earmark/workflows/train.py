@@ -1,21 +1,21 @@
 """`train`: labelled audio in, a scored model out."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, replace
+from typing import Any
 
 from earmark import __version__
 from earmark.datasets.load import Data, data_paths
 from earmark.datasets.options import DataOptions
 from earmark.datasets.seen import seen_metadata
-from earmark.datasets.splits import Method, Splitter
+from earmark.datasets.splits import Splitter
 from earmark.errors import UsageError
 from earmark.estimators.choose import (
     backbone_files,
-    checked_changes,
     chosen_specs,
     estimator_for,
     training_corpus,
 )
+from earmark.estimators.options import TrainOptions
 from earmark.evaluation.clip_scoring import PREDICTION_COLUMNS
 from earmark.evaluation.cross_validation import (
     advice,
@@ -25,8 +25,6 @@ from earmark.evaluation.cross_validation import (
 )
 from earmark.files import PathLike
 from earmark.inference.classifier import MODEL_FILE
-from earmark.models.catalogue import Effort
-from earmark.models.registry import Model
 from earmark.onnx_export.convert import with_metadata
 from earmark.outputs import run_folder
 from earmark.outputs.run_folder import Run, RunFolder, csv_bytes, json_bytes
@@ -35,93 +33,85 @@ from earmark.training.checkpoint import tensor_bytes
 
 
 def train(
-    data: Data,
-    out: PathLike,
-    *,
-    model: Model | None = None,
-    backbone: PathLike | None = None,
-    fine_tune: bool = False,
-    effort: Effort = "normal",
-    epochs: int | None = None,
-    settings: Mapping[str, object] | None = None,
-    seed: int = 0,
-    test_fold: int | str | None = None,
-    split: Method = "auto",
-    folds: int | None = None,
-    fit_all: bool = False,
-    options: DataOptions | None = None,
-    device: str | None = None,
-    allow_narrow_band: bool = False,
-    credit: str = "",
-    report_audio: bool = False,
-    overwrite: bool = False,
+    data: Data, out: PathLike, *, fit_all: bool = False, credit: str = "", **train_options: Any
 ) -> Run:
-    """Fit a model on `data` (folders or tables), score it on held-out clips and save it in `out`.
+    """Fit a model, score it on held-out clips, and save it, as `earmark train` does.
 
-    The model is `compact`, unless `model` names another or `backbone` a pretrained encoder.
-    A small set is scored out of fold, and the saved model is then fitted on all of it; `fit_all`
-    asks the same for a large one. The clips of `test_fold`, or of a given test split, are never
-    fitted on. `settings` changes the model's front end, layers or recipe. `credit` is stored in
-    the model file. After an interruption, the same call goes on where it stopped.
+    A small set is scored out of fold, and the saved model is then fitted on all of it. The clips of
+    a test fold or test split are never fitted on. After an interruption, the same call resumes.
+
+    Args:
+        data: Class folders, annotated recordings or tables. Several are joined.
+        out: The run folder, for `model.onnx`, `metrics.json` and `report.html`.
+        fit_all: Whether to fit the saved model on all clips, even of a large set.
+        credit: Text to store in the model file, such as a licence.
+        **train_options: Any of `TrainOptions`, such as `model`, `effort` or `seed`.
+
+    Returns:
+        The run, with its scores. `earmark.load` takes it.
+
+    Raises:
+        UsageError: An option is wrong or would have no effect, or `out` may not be replaced.
+        EarmarkError: The data cannot be read or learned from.
+
+    Examples:
+        >>> import earmark
+        >>> run = earmark.train("clips", "runs/first", seed=1)
+        >>> sorted(run.metrics["classes"])
+        ['high', 'low', 'mid']
     """
-    with RunFolder(out, overwrite, backbone_files(backbone), saves_model=True) as folder:
-        spec, *others = chosen_specs(model, backbone, fine_tune, effort)
+    train = TrainOptions(**train_options)
+    with RunFolder(out, train.overwrite, backbone_files(train), saves_model=True) as folder:
+        spec, *others = chosen_specs(train)
         if others:
             raise UsageError("`train` takes a model or a backbone. `crossval` compares several.")
-        changes = checked_changes([spec], settings, epochs, seed, effort, options, device)
-        corpus = training_corpus(data, options)
-        splitter = Splitter(corpus.dataset, corpus.groups, split, folds, seed)
-        plan = splitter.for_training(None if test_fold is None else str(test_fold), fit_all)
-        *scoring, shipped = plan.partitions
-        estimator = estimator_for(
-            spec,
-            corpus=corpus,
-            changes=changes,
-            seed=seed,
-            device=device,
-            allow_narrow_band=allow_narrow_band,
-        )
-        estimator.dry_run(shipped)
+        corpus = training_corpus(data, train.options)
+        splitter = Splitter(corpus.dataset, corpus.groups, train.split, train.folds, train.seed)
+        test_fold = None if train.test_fold is None else str(train.test_fold)
+        plan = splitter.for_training(test_fold, fit_all)
+        *scoring, final = plan.partitions
+        estimator = estimator_for(spec, corpus, train)
+        estimator.dry_run(final)
         resolved = {
             "earmark": __version__,
-            "seed": seed,
+            "seed": train.seed,
             "split": plan.description,
             "labels": corpus.labels,
             "data": [str(path.absolute()) for path in data_paths(data)],
-            "data_options": asdict(options or DataOptions()),
-            **estimator.settings(shipped),
+            "data_options": asdict(train.options or DataOptions()),
+            **estimator.settings(final),
         }
         folder.begin(corpus, resolved)
         partitions = [
-            estimator.held(
-                partition, f"Round {number} of {len(plan.partitions)}", folder.unfinished
+            estimator.held_out_scores(
+                partition, f"Model {number} of {len(plan.partitions)}", folder.unfinished
             )
             for number, partition in enumerate(scoring, 1)
         ]
-        fitted, held = estimator.fit(shipped, "Final model", folder.unfinished)
+        fitted, held = estimator.fit_and_score(final, "Final model", folder.unfinished)
         partitions.append(held)
         scored = score_partitions(corpus, [partitions], by_fold=False)
         calibration = calibration_for(held, partitions, corpus)
         info = replace(fitted.session.info, calibration=calibration, credit=credit)
-        seen = seen_metadata([corpus.stats[i] for i in (*shipped.fit, *shipped.calibration)])
+        seen = seen_metadata([corpus.stats[i] for i in (*final.fit, *final.calibration)])
         metrics = {
             "model": spec.name,
             **scored.metrics,
-            **split_summary(corpus, plan, split),
+            **split_summary(corpus, plan, train.split),
             "model_saw": {
-                "fit_clips": len(shipped.fit),
-                "calibration_clips": len(shipped.calibration),
+                "fit_clips": len(final.fit),
+                "calibration_clips": len(final.calibration),
                 "of_clips": len(corpus.clips),
                 "scored_out_of_fold": any(len(partition.test) for partition in scoring),
             },
-            "advice": advice(corpus, is_pretrained=bool(backbone)),
+            "advice": advice(corpus, is_pretrained=bool(train.backbone)),
             "losses": held.losses,
         }
         files = {
-            MODEL_FILE: with_metadata(fitted.graph(), info, seen),
+            MODEL_FILE: with_metadata(fitted.to_onnx(), info, seen),
             run_folder.WEIGHTS: tensor_bytes(fitted.weights),
             run_folder.SETTINGS: json_bytes(resolved),
             run_folder.PREDICTIONS: csv_bytes(scored.rows, PREDICTION_COLUMNS),
-            run_folder.REPORT: report(metrics, corpus, scored, partitions, report_audio),
+            run_folder.REPORT: report(metrics, corpus, scored, partitions, train.report_audio),
         }
         return folder.write(metrics, files)

@@ -1,12 +1,13 @@
-"""One round of a plan: fit a model, export it, and score held-out clips with the export."""
+"""What every estimator does: fit a model, export it, and score held-out clips with the export."""
 
 import hashlib
 import json
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from earmark.datasets.corpus import Corpus
 from earmark.datasets.reading import visit_readable_clips
 from earmark.datasets.splits import Partition
 from earmark.errors import UsageError
+from earmark.estimators.options import TrainOptions
 from earmark.evaluation.held_out import HeldOutScores, score_subset
 from earmark.inference.chunks import WindowSpec
 from earmark.inference.model_info import ModelInfo
@@ -32,46 +34,58 @@ from earmark.training.requirements import DataRequirements, requirements_of
 # A cluster's worker may run several tasks in threads, and torch's random state is shared.
 RANDOM_STATE_LOCK = threading.RLock()
 _PROBE_CLIPS = 3
+# Classes are scenes if the window is at least so long, and the peak so near the median level.
 _SCENE_WINDOW_S, _SCENE_CREST_DB = 8, 15
 
 
 @dataclass(frozen=True)
 class FittedModel:
+    """What an estimator gives for one partition.
+
+    Attributes:
+        weights: What was learned, by name.
+        to_onnx: Makes the model file, which can be large and is not needed of every partition.
+        session: Gives the same outputs as that file.
+        losses: The training loss of each epoch.
+        curve: The test accuracy after each epoch, where a study asks for it.
+    """
+
     weights: Mapping[str, Tensor]
-    graph: Callable[[], bytes]
-    """Makes the model file, which can be large and is not needed of every round."""
+    to_onnx: Callable[[], bytes]
     session: ModelSession
-    """Answers as that file does."""
     losses: list[float]
     curve: list[float] = field(default_factory=list)
 
 
-@dataclass(kw_only=True)
-class Estimator:
-    """One model with its settings and seed, on one data set."""
+@dataclass
+class Estimator(ABC):
+    """One way to fit a model to a corpus. Subclasses give `settings`, `dry_run` and `fit`.
+
+    The methods take the `partition` whose clips are fitted and scored, a `description` for
+    messages, and a folder `store` for the checkpoints from which a run resumes.
+    """
 
     corpus: Corpus
-    changes: Mapping[str, object]
-    seed: int
-    device: str | None = None
-    allow_narrow_band: bool = False
-    _last_requirements: tuple[Partition, DataRequirements] | None = None
+    train: TrainOptions
+    _last_requirements: tuple[Partition, DataRequirements] | None = field(default=None, init=False)
 
+    @abstractmethod
     def settings(self, partition: Partition) -> dict[str, Any]:
-        """All of them, resolved, with the model's `name`."""
-        raise NotImplementedError
+        """Return the model's `name` and all its settings, resolved from the data."""
 
+    @abstractmethod
     def dry_run(self, partition: Partition) -> None:
-        """A model that cannot be built or exported should fail before it is trained."""
-        raise NotImplementedError
+        """Fail now, and not after training, if the model cannot be built or exported."""
 
-    def learn(self, partition: Partition, description: str, store: Path) -> FittedModel:
-        raise NotImplementedError
+    @abstractmethod
+    def fit(self, partition: Partition, description: str, store: Path) -> FittedModel:
+        """Fit a model to the partition's training clips."""
 
-    def fit(
+    def fit_and_score(
         self, partition: Partition, description: str, store: Path
     ) -> tuple[FittedModel, HeldOutScores]:
-        fitted = self.learn(partition, description, store)
+        """Fit a model, and run its export on the calibration and test clips."""
+        fitted = self.fit(partition, description, store)
         runner = Runner(fitted.session, usable_cores(), allow_narrow_band=True)
         calibration, test = (
             score_subset(runner, self.corpus, role, partition.fit)
@@ -79,34 +93,38 @@ class Estimator:
         )
         return fitted, HeldOutScores(partition, calibration, test, fitted.losses, fitted.curve)
 
-    def held(self, partition: Partition, description: str, store: Path) -> HeldOutScores:
-        """`fit` for a model that is only scored. Its answers are kept in `store`, to resume."""
+    def held_out_scores(self, partition: Partition, description: str, store: Path) -> HeldOutScores:
+        """Return the scores of `fit_and_score`, which are kept in `store` and computed once."""
         kept = Checkpoint(self.stored_at(partition, store))
         if stored := kept.read():
             log.info(f"{description}: finished earlier.")
-            return HeldOutScores.from_arrays(
-                partition, {name: own.numpy() for name, own in stored.items()}
-            )
+            arrays = {name: tensor.numpy() for name, tensor in stored.items()}
+            return HeldOutScores.from_arrays(partition, arrays)
         with RANDOM_STATE_LOCK:
-            _, held = self.fit(partition, description, store)
-        kept.write({name: torch.from_numpy(own) for name, own in held.as_arrays().items()})
-        self._steps(partition, store).remove()
-        return held
+            _, scores = self.fit_and_score(partition, description, store)
+        kept.write({name: torch.from_numpy(array) for name, array in scores.as_arrays().items()})
+        self._checkpoint(partition, store).remove()
+        return scores
+
+    def fresh(self) -> Self:
+        """Return a copy that has not opened or cached anything."""
+        return replace(self)
 
     def stored_at(self, partition: Partition, store: Path) -> Path:
+        """Return the file for a partition's scores, named by all that they depend on."""
         roles = [role.tolist() for role in (partition.fit, partition.calibration, partition.test)]
-        identity = [__version__, self._identity(partition), self.seed, roles, self.corpus.digest]
-        key = hashlib.sha256(json.dumps(identity).encode())
+        identity = [self._identity(partition), self.train.seed, roles, self.corpus.digest]
+        key = hashlib.sha256(json.dumps([__version__, *identity]).encode())
         return store / f"{key.hexdigest()[:24]}.safetensors"
 
     def _identity(self, partition: Partition) -> object:
         return self.settings(partition)
 
-    def _steps(self, partition: Partition, store: Path) -> Checkpoint:
+    def _checkpoint(self, partition: Partition, store: Path) -> Checkpoint:
         return Checkpoint(self.stored_at(partition, store).with_suffix(".step"))
 
     def _requirements(self, partition: Partition) -> DataRequirements:
-        # Read once, as a cluster's threads may be at other rounds.
+        # Read once, as a cluster's threads may be at other partitions.
         if (known := self._last_requirements) is None or known[0] is not partition:
             stats = [self.corpus.stats[index] for index in partition.fit]
             targets = self.corpus.targets[partition.fit]
@@ -119,7 +137,7 @@ class Estimator:
     def _check_band(
         self, name: str, top_hz: float, requirements: DataRequirements, remedy: str
     ) -> None:
-        if top_hz < requirements.needed_hz and not self.allow_narrow_band:
+        if top_hz < requirements.needed_hz and not self.train.allow_narrow_band:
             raise UsageError(
                 f"{name} hears up to {top_hz:g} Hz, but a class "
                 f"lives at {requirements.needed_hz:.0f} Hz. {remedy}, "
