@@ -1,6 +1,7 @@
-"""Time-stamped annotations: one module for each format, which reads and writes it."""
+"""Time-stamped annotations: the public names of `earmark.datasets.formats`."""
 
-from earmark.annotations.box import Annotations, Box
-from earmark.annotations.recognise import read_annotations
+from earmark.annotations import audacity, dcase, raven
+from earmark.datasets.formats.box import Annotations, Box
+from earmark.datasets.formats.recognise import read_annotations
 
-__all__ = ["Annotations", "Box", "read_annotations"]
+__all__ = ["Annotations", "Box", "audacity", "dcase", "raven", "read_annotations"]

@@ -13,13 +13,16 @@ from earmark.datasets.corpus import Corpus
 from earmark.datasets.groups import Pair, sources_per_class
 from earmark.messages import count, some
 
-_TINY_CLASS = 10
+_MIN_CLASS_CLIPS = 10
+# An amplitude of -80 dBFS.
 _SILENT_PEAK = 1e-4
-_CLIPPED_SHARE = 0.01
+_MAX_CLIPPED_SHARE = 0.01
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One kind of fault, with a sentence about it and the items that have it."""
+
     kind: str
     serious: bool
     """Whether it can make a model wrong or a score untrue."""
@@ -31,6 +34,7 @@ class Finding:
 
 
 def describe(corpus: Corpus) -> dict[str, Any]:
+    """Return the counts of clips, classes, groups and audio formats, as plain JSON values."""
     durations_s = np.array([clip_stats.duration_s for clip_stats in corpus.stats])
     present = corpus.targets == PRESENT
     members = np.column_stack([present, ~present.any(1)])
@@ -65,21 +69,32 @@ def _tally(values: Sequence[object]) -> dict[str, int]:
 
 
 def audit(corpus: Corpus, without_folders: bool = False) -> list[Finding]:
-    """List what is wrong with the data, the serious findings first.
+    """List what is wrong with the data.
 
-    With `without_folders`, no finding says where a file is, so the list can be passed on.
+    Args:
+        corpus: The data.
+        without_folders: Whether to leave out where files are, so that the list can be passed on.
+
+    Returns:
+        The findings, the serious ones first.
     """
     if without_folders:
         clips = tuple(replace(clip, path=Path(clip.path.name)) for clip in corpus.clips)
         failures = (f"{count(len(corpus.failures), 'input')}; see `earmark check`",)
         dataset = replace(corpus.dataset, clips=clips)
         corpus = replace(corpus, dataset=dataset, failures=failures if corpus.failures else ())
-    checks = (_files, _classes, _parts, _sample_rates, _repeats)
+    checks = (
+        _file_findings,
+        _class_findings,
+        _split_findings,
+        _sample_rate_findings,
+        _duplicate_findings,
+    )
     found = (finding for check in checks for finding in check(corpus) if finding.items)
     return sorted(found, key=lambda finding: not finding.serious)
 
 
-def _files(corpus: Corpus) -> Iterator[Finding]:
+def _file_findings(corpus: Corpus) -> Iterator[Finding]:
     yield Finding("unreadable", True, "Missing or unreadable, so left out", corpus.failures)
     pairs = list(zip(corpus.clips, corpus.stats, strict=True))
     # Relative to the set's own level, so that a quiet recorder is not taken for a dead one.
@@ -93,17 +108,21 @@ def _files(corpus: Corpus) -> Iterator[Finding]:
     )
     yield Finding("truncated", False, "Shorter than their headers state", tuple(truncated))
     clipped = tuple(
-        str(clip) for clip, clip_stats in pairs if clip_stats.clipped_share > _CLIPPED_SHARE
+        str(clip) for clip, clip_stats in pairs if clip_stats.clipped_share > _MAX_CLIPPED_SHARE
     )
-    yield Finding("clipped", False, f"Over {_CLIPPED_SHARE:.0%} of samples are clipped", clipped)
+    yield Finding(
+        "clipped", False, f"Over {_MAX_CLIPPED_SHARE:.0%} of samples are clipped", clipped
+    )
 
 
-def _classes(corpus: Corpus) -> Iterator[Finding]:
+def _class_findings(corpus: Corpus) -> Iterator[Finding]:
     sizes = (corpus.targets == PRESENT).sum(0)
     tiny = (
-        f"{name} ({n})" for name, n in zip(corpus.labels, sizes, strict=True) if n < _TINY_CLASS
+        f"{name} ({n})"
+        for name, n in zip(corpus.labels, sizes, strict=True)
+        if n < _MIN_CLASS_CLIPS
     )
-    yield Finding("tiny_class", True, f"Classes with under {_TINY_CLASS} clips", tuple(tiny))
+    yield Finding("tiny_class", True, f"Classes with under {_MIN_CLASS_CLIPS} clips", tuple(tiny))
     yield Finding(
         "single_source",
         True,
@@ -124,7 +143,7 @@ def _classes(corpus: Corpus) -> Iterator[Finding]:
     )
 
 
-def _parts(corpus: Corpus) -> Iterator[Finding]:
+def _split_findings(corpus: Corpus) -> Iterator[Finding]:
     present = corpus.targets == PRESENT
     for kind in ("fold", "split"):
         rows: dict[str, list[int]] = defaultdict(list)
@@ -150,7 +169,7 @@ def _parts(corpus: Corpus) -> Iterator[Finding]:
         yield Finding(f"group_crosses_{kind}s", True, summary, tuple(crossing))
 
 
-def _sample_rates(corpus: Corpus) -> Iterator[Finding]:
+def _sample_rate_findings(corpus: Corpus) -> Iterator[Finding]:
     rates, column = np.unique(
         [clip_stats.sample_rate for clip_stats in corpus.stats], return_inverse=True
     )
@@ -158,30 +177,35 @@ def _sample_rates(corpus: Corpus) -> Iterator[Finding]:
     names = [*corpus.labels, "background"]
     counts: Indices = np.zeros((len(names), len(rates)), np.intp)
     np.add.at(counts, (strata, column), 1)
-    told_apart = []
+    separated = []
     for name, own in zip(names, counts, strict=True):
         others = counts.sum(0) - own
         if own.any() and others.any():
-            rivals = counts[counts.any(1)]
-            overlap = np.minimum(own / own.sum(), rivals / rivals.sum(1, keepdims=True)).sum(1)
+            histograms = counts[counts.any(1)]
+            # Histogram intersection of this class's rates with those of each class.
+            overlap = np.minimum(
+                own / own.sum(), histograms / histograms.sum(1, keepdims=True)
+            ).sum(1)
             if overlap.min() <= 0.1:
-                told_apart.append(f"{name} ({rates[own.argmax()]} Hz)")
+                separated.append(f"{name} ({rates[own.argmax()]} Hz)")
     summary = "Sample rate alone separates classes, so a model may learn the recorder"
-    yield Finding("sample_rate_separates", True, summary, tuple(told_apart))
+    yield Finding("sample_rate_separates", True, summary, tuple(separated))
 
 
-def _repeats(corpus: Corpus) -> Iterator[Finding]:
+def _duplicate_findings(corpus: Corpus) -> Iterator[Finding]:
     def named(pairs: Sequence[Pair]) -> tuple[str, ...]:
         return tuple(f"{corpus.clips[one]} and {corpus.clips[other]}" for one, other in pairs)
 
     duplicates, overlaps = corpus.groups.duplicates, corpus.groups.overlaps
-    at_odds = [
+    conflicting = [
         (one, other)
         for one, other in duplicates
         if corpus.clips[one].labels != corpus.clips[other].labels
         and corpus.stats[one].digest == corpus.stats[other].digest
     ]
-    yield Finding("conflicting_labels", True, "The same audio has different labels", named(at_odds))
+    yield Finding(
+        "conflicting_labels", True, "The same audio has different labels", named(conflicting)
+    )
     summary = f"{count(len(duplicates), 'duplicate')}, kept in one group"
     yield Finding("duplicate", False, summary, named(duplicates))
     summary = f"Shared audio in {count(len(overlaps), 'pair')} of clips, kept in one group"

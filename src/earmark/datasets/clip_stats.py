@@ -18,22 +18,27 @@ from earmark.datasets.spectrum import Decibels, PeakSpectrum
 from earmark.errors import EarmarkError
 from earmark.files import file_digest
 
-_FULL_SCALE = 0.999
-_DIGEST_LENGTH = 16
+_CLIPPING_AMPLITUDE = 0.999
+_DIGEST_HEX_DIGITS = 16
 
 
 @dataclass(frozen=True, slots=True)
 class ClipStats:
+    """What one pass over a clip's samples measures."""
+
     samples: int
     sample_rate: int
     channels: int
     peak: float
     """Half the distance from the lowest to the highest sample, so that an offset does not count."""
     clipped_share: float
+    """The fraction of samples at full scale."""
     digest: str
-    """Of the clip's decoded samples."""
+    """A SHA-256 prefix of the clip's decoded samples."""
     file_digest: str
+    """A SHA-256 prefix of its file's bytes."""
     spectrum: Decibels
+    """`(bands,)`: the peak level in each band of `spectrum.EDGES_HZ`."""
     fingerprint: Codes
     top_hz: float
     """Half its sample rate or, if it was upsampled, half of the original rate."""
@@ -41,18 +46,28 @@ class ClipStats:
 
     @property
     def duration_s(self) -> float:
+        """The length of the clip in seconds."""
         return self.samples / self.sample_rate
 
 
 @dataclass(frozen=True)
 class DatasetStats:
+    """The clips that could be read, their statistics, and an error for each of the rest."""
+
     dataset: Dataset
-    """The clips that could be read."""
     stats: tuple[ClipStats, ...]
     failures: tuple[str, ...]
 
 
-def survey(dataset: Dataset) -> DatasetStats:
+def measure_clips(dataset: Dataset) -> DatasetStats:
+    """Decode every clip once and measure it.
+
+    Args:
+        dataset: The clips to read.
+
+    Returns:
+        The readable clips in their order, with one `ClipStats` for each.
+    """
     digest_of = functools.cache(file_digest)
 
     def measure(index: int, recording: Recording, blocks: Iterator[Samples]) -> ClipStats:
@@ -73,7 +88,7 @@ def survey(dataset: Dataset) -> DatasetStats:
     return DatasetStats(readable, tuple(stats), tuple(dict.fromkeys(failures)))
 
 
-def _measure(recording: Recording, blocks: Iterator[Samples], of_file: str) -> ClipStats:
+def _measure(recording: Recording, blocks: Iterator[Samples], digest_of_file: str) -> ClipStats:
     rate = recording.sample_rate
     spectrum, fingerprint = PeakSpectrum(rate), Fingerprinter(rate)
     digest = hashlib.sha256(str(rate).encode())
@@ -84,7 +99,7 @@ def _measure(recording: Recording, blocks: Iterator[Samples], of_file: str) -> C
             top_hz = upsampled_from_hz(block, rate, top_hz) or top_hz
         samples, channels = samples + len(block), block.shape[1]
         digest.update(np.ascontiguousarray(block).data)
-        clipped += int(np.count_nonzero(np.abs(block) >= _FULL_SCALE))
+        clipped += int(np.count_nonzero(np.abs(block) >= _CLIPPING_AMPLITUDE))
         mono = np.ascontiguousarray(mixer.push(block)[:, 0])
         low, high = min(low, float(mono.min())), max(high, float(mono.max()))
         spectrum.push(mono)
@@ -95,8 +110,8 @@ def _measure(recording: Recording, blocks: Iterator[Samples], of_file: str) -> C
         channels,
         peak=(high - low) / 2,
         clipped_share=clipped / max(samples * channels, 1),
-        digest=digest.hexdigest()[:_DIGEST_LENGTH],
-        file_digest=of_file[:_DIGEST_LENGTH],
+        digest=digest.hexdigest()[:_DIGEST_HEX_DIGITS],
+        file_digest=digest_of_file[:_DIGEST_HEX_DIGITS],
         spectrum=spectrum.finish(),
         fingerprint=fingerprint.finish(),
         top_hz=top_hz,

@@ -1,4 +1,4 @@
-"""The table of clips."""
+"""Clips, the data set that lists them, and their training targets."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,14 +17,19 @@ PRESENT, ABSENT, MASKED = 1, 0, -1
 
 @dataclass(frozen=True, slots=True)
 class Clip:
+    """A whole audio file or a stretch of one, with its labels and what is known of its source."""
+
     path: Path
     labels: tuple[str, ...]
     negatives: tuple[str, ...] | None = None
     """The classes known to be absent. `None` means all that are not among `labels`."""
     start_s: float = 0.0
     end_s: float | None = None
+    """`None` is the end of the file."""
     channel: int | None = None
+    """Counted from 1. `None` is all channels."""
     group: str | None = None
+    """The source that the user gave. Clips of one group stay on one side of every split."""
     fold: str | None = None
     """Empty where its table has folds, but none for this clip."""
     split: Split | None = None
@@ -33,12 +38,13 @@ class Clip:
     device: str | None = None
     """The recorder or site, which only the report uses."""
     boxes_s: tuple[tuple[float, float], ...] = ()
-    """Where annotations put its sounds, from its own start."""
+    """The start and end of each annotated event, in seconds from the start of the clip."""
     is_assumed: bool = False
     """Nobody labelled it; a model found nothing there. It is learned from, and never scored."""
 
     @property
     def is_whole_file(self) -> bool:
+        """Whether the clip runs from the start of its file to the end."""
         return self.start_s == 0 and self.end_s is None
 
     def __str__(self) -> str:
@@ -47,6 +53,8 @@ class Clip:
 
 @dataclass(frozen=True)
 class Dataset:
+    """The clips of a data set, whatever layout they were read from."""
+
     clips: tuple[Clip, ...]
     labels: tuple[str, ...]
     """The classes, in the order of a model's outputs."""
@@ -65,6 +73,15 @@ class Dataset:
 
 
 def targets_of(clips: Sequence[Clip], labels: Sequence[str]) -> Targets:
+    """Encode the labels of clips as a matrix.
+
+    Args:
+        clips: One for each row.
+        labels: The classes, one for each column. Other labels are ignored.
+
+    Returns:
+        `(clips, classes)` of PRESENT, ABSENT, or MASKED where it is not known.
+    """
     column = {label: index for index, label in enumerate(labels)}
     targets = np.full((len(clips), len(labels)), ABSENT, np.int8)
     for row, clip in zip(targets, clips, strict=True):
@@ -76,7 +93,14 @@ def targets_of(clips: Sequence[Clip], labels: Sequence[str]) -> Targets:
 
 
 def strata_of(targets: Targets) -> Indices:
-    """One class for each clip: its rarest label, or one past the last class if it has none."""
+    """Choose one class for each clip, for stratified sampling.
+
+    Args:
+        targets: `(clips, classes)`.
+
+    Returns:
+        `(clips,)`: the index of each clip's rarest label, or `classes` if it has none.
+    """
     present = targets == PRESENT
     if not present.size:
         return np.zeros(len(targets), np.intp)

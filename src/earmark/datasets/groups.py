@@ -15,8 +15,8 @@ from earmark.datasets.name_groups import sources_by_name
 from earmark.messages import count
 
 Pair = tuple[int, int]
-# Codes are 16 ms apart. An encoder's delay and padding stay within this many.
-_COPY_TOLERANCE = 8
+# Fingerprint codes are 16 ms apart. An encoder's delay and padding stay within this many.
+_COPY_TOLERANCE_CODES = 8
 
 
 @dataclass(frozen=True)
@@ -30,38 +30,58 @@ class Groups:
     copies: Indices
     """By being the same clip, at any rate, gain or encoding."""
     duplicates: list[Pair]
+    """Clips of different files with the same samples or bytes."""
     overlaps: list[Pair]
+    """Clips of different files whose fingerprints match."""
     shared_sources: list[str]
     """Columns such as `site` with too few values to split by."""
     description: str
 
 
 def find_groups(clips: Sequence[Clip], stats: Sequence[ClipStats], targets: Targets) -> Groups:
-    """Group clips by their audio, their names and what their tables say."""
+    """Group clips by their audio, their names and what their tables say.
+
+    Each sign of a common source links two clips, and a group is a connected component.
+
+    Args:
+        clips: The clips of a data set.
+        stats: One for each clip.
+        targets: `(clips, classes)`.
+
+    Returns:
+        The groups, with a sentence that says what they rest on.
+    """
     files = [os.path.abspath(clip.path) for clip in clips]
 
     def across_files(pairs: Iterable[Pair]) -> list[Pair]:
         return [(one, other) for one, other in pairs if files[one] != files[other]]
 
-    same_file = _alike(files)
+    same_file = _pairs_with_equal_key(files)
     # Stretches of digital silence are equal without having a source in common.
-    same_samples = _alike([clip_stats.digest if clip_stats.peak else None for clip_stats in stats])
-    same_bytes = _alike(
+    same_samples = _pairs_with_equal_key(
+        [clip_stats.digest if clip_stats.peak else None for clip_stats in stats]
+    )
+    same_bytes = _pairs_with_equal_key(
         [clip_stats.file_digest if clip_stats.peak else None for clip_stats in stats]
     )
     duplicates = across_files(same_samples + same_bytes)
-    prints = [clip_stats.fingerprint for clip_stats in stats]
-    shifts = {(one, other): shift for one, other, shift in shared_audio(prints)}
+    fingerprints = [clip_stats.fingerprint for clip_stats in stats]
+    shifts = {(one, other): shift for one, other, shift in shared_audio(fingerprints)}
     overlaps = [(a, b) for a, b in across_files(shifts) if stats[a].digest != stats[b].digest]
     copies = same_samples + [
         (a, b)
         for a, b in overlaps
-        if max(abs(shifts[a, b]), abs(len(prints[a]) - len(prints[b]))) <= _COPY_TOLERANCE
+        if max(abs(shifts[a, b]), abs(len(fingerprints[a]) - len(fingerprints[b])))
+        <= _COPY_TOLERANCE_CODES
     ]
-    certain = _alike([clip.group for clip in clips]) + same_file + duplicates + overlaps
+    certain = (
+        _pairs_with_equal_key([clip.group for clip in clips]) + same_file + duplicates + overlaps
+    )
     names = sources_by_name(clips)
     by_name = across_files(
-        _alike([None if clip.group else name for clip, name in zip(clips, names, strict=True)])
+        _pairs_with_equal_key(
+            [None if clip.group else name for clip, name in zip(clips, names, strict=True)]
+        )
     )
     index, used, shared = _with_source_columns(clips, targets, certain + by_name)
     reasons = ["the groups you gave"] if any(clip.group for clip in clips) else []
@@ -69,10 +89,10 @@ def find_groups(clips: Sequence[Clip], stats: Sequence[ClipStats], targets: Targ
     if same_file:
         reasons.append("clips of one recording")
     if duplicates or overlaps:
-        reasons.append(f"shared audio ({count(_involved(duplicates + overlaps), 'clip')})")
+        reasons.append(f"shared audio ({count(_clips_in(duplicates + overlaps), 'clip')})")
     if by_name:
         example = " and ".join(clips[one].path.name for one in by_name[0])
-        reasons.append(f"file names ({count(_involved(by_name), 'clip')}, such as {example})")
+        reasons.append(f"file names ({count(_clips_in(by_name), 'clip')}, such as {example})")
     description = (
         f"{count(int(index.max(initial=-1)) + 1, 'group')}, from {', '.join(reasons)}"
         if reasons
@@ -80,8 +100,8 @@ def find_groups(clips: Sequence[Clip], stats: Sequence[ClipStats], targets: Targ
     )
     return Groups(
         index,
-        _components(len(clips), certain),
-        _components(len(clips), copies),
+        _connected_components(len(clips), certain),
+        _connected_components(len(clips), copies),
         list(dict.fromkeys(duplicates)),
         overlaps,
         shared,
@@ -96,11 +116,11 @@ def _with_source_columns(
 
     A column is used if most of the classes that had two groups or more still have.
     """
-    index, used, unused = _components(len(clips), links), [], []
+    index, used, unused = _connected_components(len(clips), links), [], []
     testable = sources_per_class(targets == PRESENT, index) > 1
     for name in dict.fromkeys(name for clip in clips for name, _ in clip.sources):
-        extended = links + _alike([dict(clip.sources).get(name) for clip in clips])
-        merged = _components(len(clips), extended)
+        extended = links + _pairs_with_equal_key([dict(clip.sources).get(name) for clip in clips])
+        merged = _connected_components(len(clips), extended)
         still = sources_per_class(targets == PRESENT, merged) > 1
         if 2 * still.sum() > testable.sum() or not testable.any():
             index, links = merged, extended
@@ -110,24 +130,32 @@ def _with_source_columns(
     return index, used, unused
 
 
-def _alike(keys: Sequence[Hashable | None]) -> list[Pair]:
+def _pairs_with_equal_key(keys: Sequence[Hashable | None]) -> list[Pair]:
     first: dict[Hashable, int] = {}
     pairs = ((first.setdefault(key, index), index) for index, key in enumerate(keys) if key)
     return [(earlier, index) for earlier, index in pairs if earlier != index]
 
 
-def _involved(pairs: list[Pair]) -> int:
+def _clips_in(pairs: list[Pair]) -> int:
     return len({index for pair in pairs for index in pair})
 
 
-def _components(size: int, pairs: list[Pair]) -> Indices:
+def _connected_components(size: int, pairs: list[Pair]) -> Indices:
     ends = np.array(pairs, np.intp).reshape(-1, 2).T
     links = coo_array((np.ones(len(pairs), bool), tuple(ends)), shape=(size, size))
     return np.asarray(connected_components(links, directed=False)[1], np.intp)
 
 
 def sources_per_class(present: np.ndarray, groups: Indices) -> Indices:
-    """For a `(clips, classes)` mask, the number of groups in which each class occurs."""
+    """Count the groups in which each class occurs.
+
+    Args:
+        present: A `(clips, classes)` mask.
+        groups: `(clips,)` group numbers.
+
+    Returns:
+        `(classes,)` counts.
+    """
     rows, classes = np.nonzero(present)
     pairs = np.unique(np.stack([classes, groups[rows]]), axis=1)
     return np.bincount(pairs[0], minlength=present.shape[1])

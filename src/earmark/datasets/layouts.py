@@ -4,16 +4,21 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from earmark.annotations import Annotations
 from earmark.audio.find import audio_files, is_audio
-from earmark.datasets.annotated import read_annotated
 from earmark.datasets.clips import Clip
-from earmark.datasets.discover import Content, find_labels, is_detection
-from earmark.datasets.folders import folder_at, folder_level, folders_under, read_class_folders
+from earmark.datasets.formats.box import Annotations
+from earmark.datasets.formats.class_folders import (
+    folder_at,
+    folder_level,
+    folders_under,
+    read_class_folders,
+)
+from earmark.datasets.formats.table import read_table
+from earmark.datasets.inventory import Content, find_labels, is_detection
 from earmark.datasets.locate import AudioLocator
 from earmark.datasets.options import EACH_FILE, DataOptions
+from earmark.datasets.placement import read_annotated
 from earmark.datasets.raw_labels import RawLabels, split_named
-from earmark.datasets.table import read_table
 from earmark.errors import EarmarkError, UsageError
 from earmark.messages import count, log, some
 from earmark.tables.columns import Table

@@ -20,7 +20,16 @@ Visitor = Callable[[int, Recording, Iterator[Samples]], Result]
 def visit_clips(
     clips: Sequence[Clip], visitor: Visitor[Result], description: str
 ) -> list[Result | EarmarkError]:
-    """Call `visitor(index, recording, blocks)` for each clip. A bad clip gives its error."""
+    """Decode clips in parallel, and call a function on each.
+
+    Args:
+        clips: In any order.
+        visitor: Takes a clip's index, its open recording, and its `(samples, channels)` blocks.
+        description: The text of the progress bar.
+
+    Returns:
+        For each clip, the visitor's result or the error that its file gave.
+    """
     by_file: dict[Path, list[int]] = defaultdict(list)
     for index, clip in enumerate(clips):
         by_file[clip.path].append(index)
@@ -48,7 +57,7 @@ def visit_clips(
 def visit_readable_clips(
     clips: Sequence[Clip], visitor: Visitor[Result], description: str
 ) -> list[Result]:
-    """`visit_clips`, for clips that were read before: now an error stops the job."""
+    """Like `visit_clips`, but raise the first `EarmarkError` instead of returning it."""
     results = []
     for result in visit_clips(clips, visitor, description):
         if isinstance(result, EarmarkError):

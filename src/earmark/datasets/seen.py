@@ -17,17 +17,17 @@ from earmark.errors import EarmarkError
 
 DIGESTS_KEY, FINGERPRINTS_KEY = "earmark.seen", "earmark.fingerprints"
 # One code is kept for every half second, or more thinly where that would pass about 1 MB.
-_SPACING, _BUDGET, _FEWEST_KEPT = 32, 1 << 16, 8
-_FEWEST_COMPARED, _NEIGHBOURS, _MAX_PROPOSAL_BITS = 4, 3, 12
+_SPACING_CODES, _MAX_CODES, _MIN_CODES_A_CLIP = 32, 1 << 16, 8
+_MIN_COMPARED_CODES, _NEIGHBOURS, _MAX_DIFFERING_BITS = 4, 3, 12
 
 
 def seen_metadata(stats: Sequence[ClipStats]) -> dict[str, str]:
     """Describe clips as entries for a model file's metadata."""
     audible = [np.flatnonzero(clip_stats.fingerprint != SILENT) for clip_stats in stats]
-    spacing = max(_SPACING, sum(map(len, audible)) // _BUDGET)
+    spacing = max(_SPACING_CODES, sum(map(len, audible)) // _MAX_CODES)
     rows = [np.zeros((0, 3), np.uint64)]
     for number, (clip_stats, positions) in enumerate(zip(stats, audible, strict=True)):
-        wanted = min(max(len(positions) // spacing, _FEWEST_KEPT), len(positions))
+        wanted = min(max(len(positions) // spacing, _MIN_CODES_A_CLIP), len(positions))
         kept = positions[((np.arange(wanted) + 0.5) * len(positions) / max(wanted, 1)).astype(int)]
         columns = np.full(wanted, number), kept, clip_stats.fingerprint[kept]
         rows.append(np.stack([column.astype(np.uint64) for column in columns], axis=1))
@@ -63,9 +63,10 @@ class _SampledFingerprints:
         self._sorted = [(np.sort(own), own.argsort()) for own in keys]
 
     def overlaps(self, codes: Codes) -> bool:
-        return any(self._agrees(codes, *proposal) for proposal in self._proposals(codes))
+        """Return whether a clip with this fingerprint shares audio with a stored one."""
+        return any(self._is_match(codes, *match) for match in self._candidate_matches(codes))
 
-    def _proposals(self, codes: Codes) -> set[tuple[int, int]]:
+    def _candidate_matches(self, codes: Codes) -> set[tuple[int, int]]:
         """The stored clips, each with an offset into `codes`, at which one code is nearly equal."""
         found: set[tuple[int, int]] = set()
         for shift, (keys, order) in zip(KEY_SHIFTS, self._sorted, strict=True):
@@ -73,16 +74,18 @@ class _SampledFingerprints:
             for neighbour in range(_NEIGHBOURS if len(keys) else 0):
                 rows = order.take(first + neighbour, mode="clip")
                 near = np.flatnonzero(
-                    np.bitwise_count(self._codes[rows] ^ codes) <= _MAX_PROPOSAL_BITS
+                    np.bitwise_count(self._codes[rows] ^ codes) <= _MAX_DIFFERING_BITS
                 )
                 offsets = near - self._positions[rows[near]]
                 found.update(zip(self._clips[rows[near]].tolist(), offsets.tolist(), strict=True))
         return found
 
-    def _agrees(self, codes: Codes, clip: int, offset: int) -> bool:
+    def _is_match(self, codes: Codes, clip: int, offset: int) -> bool:
         own = slice(*self._clips.searchsorted([clip, clip + 1]))
         positions = self._positions[own] + offset
         inside = (positions >= 0) & (positions < len(codes))
         stored, heard = self._codes[own][inside], codes[positions[inside]]
         errors = np.bitwise_count(stored ^ heard)[heard != SILENT] / 64
-        return len(errors) >= _FEWEST_COMPARED and errors.mean() < 0.33 - 0.3 / len(errors) ** 0.5
+        return (
+            len(errors) >= _MIN_COMPARED_CODES and errors.mean() < 0.33 - 0.3 / len(errors) ** 0.5
+        )

@@ -21,36 +21,43 @@ Mask = NDArray[np.bool_]
 
 FOLDS = 5
 MAX_FOLDS = 100
-# Below either size, clips are too precious to be kept from the model that is shipped.
+# With fewer clips than this, in all or in one class, the saved model is fitted on all of them.
 _ENOUGH_CLIPS, _ENOUGH_IN_A_CLASS = 1000, 25
-_CALIBRATION_FOLDS, _CALIBRATION_SHARE = 3, 10
-# The user's own split wins over a guessed source that would cost more of the training clips.
-_MOST_PURGED = 0.25
+# Calibration uses cross-validation on small data, and otherwise one fold of ten.
+_CALIBRATION_FOLDS, _CALIBRATION_HOLDOUT_FOLDS = 3, 10
+# The user's own split wins over a guessed source that would purge a larger share of the rest.
+_MAX_PURGED_SHARE = 0.25
 
 
-def _none() -> Indices:
+def _no_clips() -> Indices:
     return np.zeros(0, np.intp)
 
 
 @dataclass(frozen=True)
 class Partition:
-    """One model's share of the clips. No group has two roles."""
+    """The indices of the clips that one model is fitted, calibrated and tested on.
+
+    No group has two roles.
+    """
 
     name: str
     fit: Indices
-    calibration: Indices = field(default_factory=_none)
-    test: Indices = field(default_factory=_none)
-    purged: Indices = field(default_factory=_none)
+    calibration: Indices = field(default_factory=_no_clips)
+    test: Indices = field(default_factory=_no_clips)
+    purged: Indices = field(default_factory=_no_clips)
     """Clips that have no role, because they share a source with a test clip."""
 
 
 @dataclass(frozen=True)
 class SplitPlan:
+    """The partitions of one job, and a phrase that says what they hold out."""
+
     partitions: list[Partition]
-    """For `train`, the last one is the model that is shipped."""
+    """For `train`, the last one is that of the saved model."""
     description: str
 
     def only(self, fold: str) -> "SplitPlan":
+        """Return the plan of one fold, or raise `UsageError` if there is no such fold."""
         by_name = {partition.name: partition for partition in self.partitions}
         name = _chosen_fold(fold, list(by_name))
         return SplitPlan([by_name[name]], f"fold {name} of {self.description}")
@@ -64,7 +71,20 @@ def _chosen_fold(written: str, folds: list[str]) -> str:
 
 
 class Splitter:
-    """`auto` honours the data's own folds or split; `grouped` and `random` make new folds."""
+    """Makes stratified, grouped partitions of a data set.
+
+    Args:
+        dataset: The clips.
+        groups: Which clips share a source.
+        method: `auto` uses the data's own folds or split, if it has any. `grouped` makes new
+            folds, and `random` makes folds that keep only copies of a clip together.
+        folds: How many folds to make, or `None` for `FOLDS`.
+        seed: Decides which groups go into which fold.
+
+    Raises:
+        UsageError: The method is unknown, or the number of folds does not fit the data.
+        EarmarkError: The data has more than `MAX_FOLDS` folds.
+    """
 
     def __init__(
         self, dataset: Dataset, groups: Groups, method: Method, folds: int | None, seed: int
@@ -81,10 +101,10 @@ class Splitter:
         self._labelled = np.flatnonzero([not clip.is_assumed for clip in clips])
         self._groups = groups.copies if method == "random" else groups.index
         self._kind = "random" if method == "random" else "grouped"
-        honoured = clips if method == "auto" else ()
-        self._given_folds = _by_value([clip.fold for clip in honoured])
-        splits = _by_value([clip.split for clip in honoured])
-        self._test = splits.get("test", splits.get("validation", _none()))
+        given = clips if method == "auto" else ()
+        self._given_folds = _indices_by_value([clip.fold for clip in given])
+        splits = _indices_by_value([clip.split for clip in given])
+        self._test = splits.get("test", splits.get("validation", _no_clips()))
         self._unassigned = np.flatnonzero([not (clip.fold or clip.split) for clip in clips])
         if len(self._given_folds) < 2:
             self._given_folds = {}
@@ -95,20 +115,23 @@ class Splitter:
         if self._given_folds:
             self._fill_blank_folds(np.flatnonzero([clip.fold == "" for clip in clips]))
         self._purged_by = groups.certain if self._purges_too_much() else self._groups
-        validation = splits.get("validation", _none()) if "test" in splits else _none()
+        validation = splits.get("validation", _no_clips()) if "test" in splits else _no_clips()
         # One that shares a source with a training clip is fitted on instead.
         training = np.setdiff1d(self._labelled, np.concatenate([validation, self._test]))
-        self._validation = validation[~self._is_tied(validation, training)]
+        self._validation = validation[~self._shares_source(validation, training)]
 
     def for_crossval(self) -> SplitPlan:
+        """Return one partition for each fold, or raise `EarmarkError` if none can be held out."""
         if len(self._test) and not self._given_folds:
             # The data's test clips are never trained on, so the folds only vary the training part.
             folds = self._make_folds(self._without(self._all, self._test), self._count)
-            partitions = [self._round(n, self._all, held, self._test) for n, held in folds.items()]
+            partitions = [
+                self._partition(n, self._all, held, self._test) for n, held in folds.items()
+            ]
             how = f"the given test clips, for each of {len(folds)} folds of the training clips"
         else:
             folds, how = self._folds(pool := self._without(self._all, self._test))
-            partitions = [self._round(name, pool, test=held) for name, held in folds.items()]
+            partitions = [self._partition(name, pool, test=held) for name, held in folds.items()]
         if not partitions:
             raise EarmarkError(
                 "No independent score exists: every class has a single source. Record more "
@@ -117,19 +140,34 @@ class Splitter:
         return SplitPlan(partitions, how)
 
     def with_validation(self) -> SplitPlan:
-        """`for_crossval`, with validation clips set aside in every round."""
+        """Return the plan of `for_crossval`, with validation clips in every partition."""
         plan = self.for_crossval()
         partitions = [
-            one if len(one.calibration) else self._calibrated(one) for one in plan.partitions
+            one if len(one.calibration) else self._with_calibration_set(one)
+            for one in plan.partitions
         ]
         return SplitPlan(partitions, plan.description)
 
     def eighty_ten_ten(self) -> SplitPlan:
+        """Return one partition with 80% of the clips to fit, 10% to validate and 10% to test."""
         test, validation, *_ = self._make_folds(self._all, 10).values()
-        partition = self._round("1", self._all, validation, test)
+        partition = self._partition("1", self._all, validation, test)
         return SplitPlan([partition], f"a {self._kind} tenth of the clips")
 
     def for_training(self, test_fold: str | None, fit_all: bool) -> SplitPlan:
+        """Plan the fits that score, calibrate and make one saved model.
+
+        Args:
+            test_fold: The fold to hold out, or `None` for the data's test split or new folds.
+            fit_all: Whether to fit the saved model on every clip, however many there are.
+
+        Returns:
+            The plan, whose last partition is that of the saved model.
+
+        Raises:
+            UsageError: The options contradict each other or the data's own split.
+            EarmarkError: No clip is left to fit on.
+        """
         if fit_all and (test_fold is not None or len(self._test)):
             remedy = "--test-fold" if test_fold is not None else "it, or add --split grouped"
             raise UsageError(f"--fit-all would fit on the reserved test clips. Leave out {remedy}.")
@@ -137,38 +175,40 @@ class Splitter:
         if test_fold is not None:
             folds, how = self._folds(pool)
             name = _chosen_fold(test_fold, list(folds))
-            return self._reserving(
-                self._round(name, pool, test=folds[name]), f"fold {name} of {how}"
+            return self._plan_with_test_set(
+                self._partition(name, pool, test=folds[name]), f"fold {name} of {how}"
             )
         if len(self._test):
             if self._asked_folds:
                 raise UsageError("The data has a test split. Add --split grouped to use --folds.")
-            reserved = self._round("test", self._all, test=self._test)
-            return self._reserving(reserved, "the given test clips")
+            reserved = self._partition("test", self._all, test=self._test)
+            return self._plan_with_test_set(reserved, "the given test clips")
         folds, how = self._folds(self._all)
         if not folds:
             return SplitPlan(
                 [Partition("all", self._all)], "nothing: every class has a single source"
             )
         name, held = next(iter(folds.items()))
-        first = self._round(name, self._all, test=held)
+        first = self._partition(name, self._all, test=held)
         if not (fit_all or self._is_scarce(first.fit)):
-            return self._reserving(first, f"fold {name} of {how}")
+            return self._plan_with_test_set(first, f"fold {name} of {how}")
         if len(held) >= _ENOUGH_CLIPS:
-            partitions, how = [self._calibrated(first)], f"fold {name} of {how}"
+            partitions, how = [self._with_calibration_set(first)], f"fold {name} of {how}"
         else:
-            partitions = [self._round(name, self._all, test=held) for name, held in folds.items()]
+            partitions = [
+                self._partition(name, self._all, test=held) for name, held in folds.items()
+            ]
         return SplitPlan([*partitions, Partition("all", self._all)], how)
 
-    def _round(
+    def _partition(
         self,
         name: str,
         pool: Indices,
         calibration: Indices | None = None,
         test: Indices | None = None,
     ) -> Partition:
-        """Every round is made here, so that whatever shares a held-out source is never fitted."""
-        calibration, test = (_none() if role is None else role for role in (calibration, test))
+        """Make a partition in which nothing that shares a held-out source is fitted on."""
+        calibration, test = (_no_clips() if role is None else role for role in (calibration, test))
         allowed = self._without(pool, test)
         calibration = np.intersect1d(calibration, allowed)
         if not len(fit := self._without(allowed, calibration)):
@@ -180,27 +220,27 @@ class Splitter:
             name, fit, calibration, test, np.setdiff1d(pool, np.union1d(allowed, test))
         )
 
-    def _reserving(self, reserved: Partition, how: str) -> SplitPlan:
-        """The shipped model never sees the test clips of `reserved`."""
+    def _plan_with_test_set(self, reserved: Partition, how: str) -> SplitPlan:
+        """The saved model never sees the test clips of `reserved`."""
         pool = reserved.fit
         if 0 < len(validation := np.intersect1d(self._validation, pool)) < len(pool):
             fit = self._without(pool, validation)
             return SplitPlan([replace(reserved, fit=fit, calibration=validation)], how)
         if not self._is_scarce(pool):
-            return SplitPlan([self._calibrated(reserved)], how)
+            return SplitPlan([self._with_calibration_set(reserved)], how)
         if len(pool) >= _ENOUGH_CLIPS:
-            inner = [self._calibrated(Partition("calibration", pool))]
+            inner = [self._with_calibration_set(Partition("calibration", pool))]
         else:
             inner = [
-                self._round(f"calibration {number}", pool, held)
+                self._partition(f"calibration {number}", pool, held)
                 for number, held in self._make_folds(pool, _CALIBRATION_FOLDS).items()
             ]
         return SplitPlan([*inner, reserved], how)
 
-    def _calibrated(self, partition: Partition) -> Partition:
+    def _with_calibration_set(self, partition: Partition) -> Partition:
         """Set a tenth of the fitted clips aside, if that leaves every class some."""
         classes = self._present[partition.fit].any(0)
-        for held in self._make_folds(partition.fit, _CALIBRATION_SHARE).values():
+        for held in self._make_folds(partition.fit, _CALIBRATION_HOLDOUT_FOLDS).values():
             fit = self._without(partition.fit, held)
             if (self._present[fit].any(0) == classes).all():
                 return replace(partition, fit=fit, calibration=held)
@@ -212,9 +252,9 @@ class Splitter:
 
     def _without(self, pool: Indices, held: Indices) -> Indices:
         """Drop the `held` clips from `pool`, and all that share a source with one of them."""
-        return pool[~self._is_tied(pool, held)]
+        return pool[~self._shares_source(pool, held)]
 
-    def _is_tied(self, clips: Indices, held: Indices) -> Mask:
+    def _shares_source(self, clips: Indices, held: Indices) -> Mask:
         # A clip that the user gave no role goes by the guessed sources in any case.
         by_guess = np.isin(self._groups[clips], self._groups[held])
         by_rule = np.isin(self._purged_by[clips], self._purged_by[held])
@@ -223,7 +263,9 @@ class Splitter:
     def _purges_too_much(self) -> bool:
         for held in (self._test, *self._given_folds.values()):
             rest = np.setdiff1d(self._labelled, held)
-            if np.isin(self._groups[rest], self._groups[held]).sum() > _MOST_PURGED * len(rest):
+            if np.isin(self._groups[rest], self._groups[held]).sum() > _MAX_PURGED_SHARE * len(
+                rest
+            ):
                 return True
         return False
 
@@ -231,10 +273,10 @@ class Splitter:
         """A clip joins the fold of its group. Groups with none are dealt out class by class."""
         members = {name: held.tolist() for name, held in self._given_folds.items()}
         fold_of = {self._groups[clip]: name for name, held in members.items() for clip in held}
-        edges, blank = itertools.cycle(members), np.setdiff1d(blank, self._test)
+        next_fold, blank = itertools.cycle(members), np.setdiff1d(blank, self._test)
         for clip in blank[np.argsort(self._strata[blank], kind="stable")].tolist():
             if self._groups[clip] not in fold_of:
-                fold_of[self._groups[clip]] = next(edges)
+                fold_of[self._groups[clip]] = next(next_fold)
             members[fold_of[self._groups[clip]]].append(clip)
         self._given_folds = {name: np.sort(held) for name, held in members.items()}
 
@@ -264,7 +306,7 @@ class Splitter:
         return {str(index): part for index, part in enumerate(held, 1)}
 
 
-def _by_value(values: Sequence[str | None]) -> dict[str, Indices]:
+def _indices_by_value(values: Sequence[str | None]) -> dict[str, Indices]:
     members: dict[str, list[int]] = {}
     for index, value in enumerate(values):
         if value:
@@ -273,7 +315,15 @@ def _by_value(values: Sequence[str | None]) -> dict[str, Indices]:
 
 
 def leaking_groups(partitions: list[Partition], groups: Indices) -> tuple[int, int]:
-    """How many groups are on both sides of a round, and how many test clips belong to them."""
+    """Measure how much a split leaks.
+
+    Args:
+        partitions: The partitions of a plan.
+        groups: `(clips,)` group numbers.
+
+    Returns:
+        How many groups are both fitted and tested on in a partition, and their test clips' count.
+    """
     leaks = [
         partition.test[np.isin(groups[partition.test], groups[partition.fit])]
         for partition in partitions

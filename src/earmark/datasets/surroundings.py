@@ -1,6 +1,6 @@
-"""What a reviewed site sounds like between its events.
+"""Background clips from the audio around reviewed detections.
 
-Without this, a model that has been cured of one false alarm raises others at the same site.
+Without them, a model that has learned to avoid one false alarm raises others at the same site.
 """
 
 import math
@@ -15,7 +15,16 @@ from earmark.messages import count, log
 
 
 def cut_surroundings(around: Sequence[Clip], boxes: Sequence[Clip], window_s: float) -> list[Clip]:
-    """Clips from `around`, clear of every box that has a class or may have one."""
+    """Cut background clips that keep clear of every box that has, or may have, a class.
+
+    Args:
+        around: Stretches in which the detector found nothing but the reviewed detection.
+        boxes: The reviewed detections.
+        window_s: The shortest clip, in seconds.
+
+    Returns:
+        Clips that are fitted on and never scored.
+    """
     by_place: dict[tuple[Path, int | None], list[Clip]] = defaultdict(list)
     for stretch in around:
         by_place[stretch.path, stretch.channel].append(stretch)
@@ -37,7 +46,7 @@ def cut_surroundings(around: Sequence[Clip], boxes: Sequence[Clip], window_s: fl
 
 
 def _gaps(stretches: Sequence[Clip]) -> Iterator[tuple[float, float]]:
-    """All that they do not cover."""
+    """The times that none of the stretches covers."""
     reach_s = 0.0
     for stretch in sorted(stretches, key=lambda clip: clip.start_s):
         if stretch.start_s > reach_s:

@@ -17,7 +17,7 @@ def _tone(hz: np.ndarray, harmonics: int = 1) -> np.ndarray:
     return np.sum([np.sin(k * phase) / k for k in range(1, harmonics + 1)], axis=0)
 
 
-def _since_beat(rng: Generator, slowest_hz: float, fastest_hz: float) -> np.ndarray:
+def _seconds_since_onset(rng: Generator, slowest_hz: float, fastest_hz: float) -> np.ndarray:
     return (_TIME + rng.random()) % (1 / rng.uniform(slowest_hz, fastest_hz))
 
 
@@ -28,19 +28,19 @@ def _noise(rng: Generator, slope: float) -> np.ndarray:
 
 
 def _bird(rng: Generator) -> np.ndarray:
-    since, note_s = _since_beat(rng, 2, 5), rng.uniform(0.06, 0.15)
+    since, note_s = _seconds_since_onset(rng, 2, 5), rng.uniform(0.06, 0.15)
     hz = rng.uniform(2500, 4500) + rng.uniform(-1500, 1500) * np.minimum(since / note_s, 1)
     envelope = np.sin(np.pi * np.minimum(since / note_s, 1))
     return _tone(hz) * envelope
 
 
-def _session(rng: Generator) -> np.ndarray:
+def _engine(rng: Generator) -> np.ndarray:
     hz = rng.uniform(50, 130) * (1 + rng.uniform(-0.1, 0.1) * _TIME)
     return _tone(hz, harmonics=20) + 0.2 * _noise(rng, -1)
 
 
 def _knock(rng: Generator) -> np.ndarray:
-    since = _since_beat(rng, 1.5, 5)
+    since = _seconds_since_onset(rng, 1.5, 5)
     ring = np.sin(2 * np.pi * rng.uniform(150, 700) * since) + 0.3 * _noise(rng, -0.5)
     return ring * np.exp(-since * rng.uniform(30, 80))
 
@@ -57,7 +57,7 @@ def _siren(rng: Generator) -> np.ndarray:
 
 SOUNDS: dict[str, Callable[[Generator], np.ndarray]] = {
     "bird": _bird,
-    "engine": _session,
+    "engine": _engine,
     "knock": _knock,
     "rain": _rain,
     "siren": _siren,
@@ -65,7 +65,7 @@ SOUNDS: dict[str, Callable[[Generator], np.ndarray]] = {
 
 
 def write_recording(path: Path, rng: Generator) -> list[tuple[float, str]]:
-    """Each class twice, over a steady background. Gives when each sound starts."""
+    """Write each class twice over a steady background, and return each start (s) and label."""
     labels = rng.permutation([*SOUNDS, *SOUNDS]).tolist()
     audio = 0.01 * np.concatenate([_noise(rng, -0.7) for _ in range(3 * len(labels) + 2)])
     starts_s = [round(6 * number + rng.uniform(3, 5), 1) for number in range(len(labels))]
@@ -79,7 +79,7 @@ def write_recording(path: Path, rng: Generator) -> list[tuple[float, str]]:
 
 
 def write_clip(path: Path, label: str, rng: Generator) -> None:
-    """One sound of the class, at a random level, over a random background."""
+    """Write one sound of the class `label`, at a random level, over a random background."""
     sound = SOUNDS[label](rng)
     background = _noise(rng, rng.uniform(-1, 0)) * 10 ** (-rng.uniform(5, 25) / 20)
     mix = sound / sound.std() + background

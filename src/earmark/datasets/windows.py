@@ -15,19 +15,20 @@ from earmark.errors import file_failure
 from earmark.messages import progress
 from earmark.parallel import ordered_map
 
-_SHORTEST_S, _LONGEST_S, _FOR_POINTS_S = 0.5, 10.0, 1.0
-_WINDOWS_IN_A_STRETCH, _MARGIN_WINDOWS = 8, 0.25
+_MIN_WINDOW_S, _MAX_WINDOW_S, _POINT_WINDOW_S = 0.5, 10.0, 1.0
+# The longest background clip, and its distance from any box, both in windows.
+_MAX_BACKGROUND_WINDOWS, _MARGIN_WINDOWS = 8, 0.25
 
 
 def window_for(boxes: Sequence[Clip]) -> float:
-    """A window that holds most events whole."""
+    """Return a window, in seconds, that holds nine in ten of the labelled boxes whole."""
     lengths = [length for box in boxes if box.labels and (length := _end(box) - box.start_s) > 0]
-    typical = np.quantile(lengths, 0.9) if lengths else _FOR_POINTS_S
-    return round(float(np.clip(typical, _SHORTEST_S, _LONGEST_S)), 2)
+    typical = np.quantile(lengths, 0.9) if lengths else _POINT_WINDOW_S
+    return round(float(np.clip(typical, _MIN_WINDOW_S, _MAX_WINDOW_S)), 2)
 
 
 def band_for(bands_hz: Sequence[tuple[float, float]]) -> tuple[float, float]:
-    """Nearly every box, and a margin that shows what a call stands out from."""
+    """Return a band, in Hz, that covers nearly all `(low, high)` bands, with a margin of 30%."""
     lows, highs = np.transpose(bands_hz)
     return round(0.7 * np.quantile(lows, 0.02)), round(1.3 * np.quantile(highs, 0.98)) + 10
 
@@ -35,9 +36,16 @@ def band_for(bands_hz: Sequence[tuple[float, float]]) -> tuple[float, float]:
 def cut_windows(
     boxes: Sequence[Clip], complete: Sequence[Clip], labels: Sequence[str], window_s: float
 ) -> tuple[list[Clip], list[str]]:
-    """A clip around each box and, in `complete` recordings, background clips between the boxes.
+    """Cut a clip around each box, and background clips between the boxes.
 
-    Also gives what could not be read.
+    Args:
+        boxes: The annotated events of all recordings.
+        complete: The recordings in which every event has a box. Only they give background.
+        labels: All classes.
+        window_s: The shortest clip, in seconds.
+
+    Returns:
+        The clips, and a message for each recording or box that could not be used.
     """
     by_file: dict[Path, list[Clip]] = defaultdict(list)
     for box in boxes:
@@ -114,12 +122,12 @@ def _around_boxes(
             negatives=negatives,
             start_s=round(start_s, 6),
             end_s=round(end_s, 6),
-            boxes_s=_within(own, start_s) if present else (),
+            boxes_s=_relative_times(own, start_s) if present else (),
         )
 
 
-def _within(boxes: list[Clip], start_s: float) -> tuple[tuple[float, float], ...]:
-    """None at all if one is a point, which does not say how long its sound lasts."""
+def _relative_times(boxes: list[Clip], start_s: float) -> tuple[tuple[float, float], ...]:
+    """The boxes' times from `start_s`, or none if one is a point, whose length is unknown."""
     times = {(round(box.start_s - start_s, 6), round(_end(box) - start_s, 6)) for box in boxes}
     return tuple(sorted(times)) if all(start < end for start, end in times) else ()
 
@@ -143,11 +151,20 @@ def _between_boxes(
 def free_stretches(
     taken: Sequence[tuple[float, float]], window_s: float, shortest_s: float
 ) -> Iterator[tuple[float, float]]:
-    """What lies before and between those `taken`, clear of their sounds' tails, in pieces."""
+    """Find the audio before and between events, at a margin from each.
+
+    Args:
+        taken: The start and end of each event, in seconds.
+        window_s: The model's window, which sets the margin and the longest stretch.
+        shortest_s: Shorter gaps are skipped.
+
+    Yields:
+        The start and end of each stretch, in seconds.
+    """
     free_from, margin_s = 0.0, _MARGIN_WINDOWS * window_s
     for start_s, end_s in sorted(taken):
         if (gap_s := start_s - margin_s - free_from) >= shortest_s:
-            pieces = math.ceil(gap_s / (window_s * _WINDOWS_IN_A_STRETCH))
+            pieces = math.ceil(gap_s / (window_s * _MAX_BACKGROUND_WINDOWS))
             yield from pairwise(
                 np.linspace(free_from, free_from + gap_s, pieces + 1).round(6).tolist()
             )

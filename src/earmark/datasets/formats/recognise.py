@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from earmark.annotations import audacity, dcase, label_studio, plain, raven
-from earmark.annotations.box import Annotations
 from earmark.audio.find import is_audio
+from earmark.datasets.formats import audacity, dcase, event_table, label_studio, raven
+from earmark.datasets.formats.box import Annotations
 from earmark.errors import EarmarkError
 from earmark.files import PathLike
 from earmark.tables.read import (
@@ -47,8 +47,8 @@ def from_rows(rows: list[Row], label_column: str | None) -> Annotations | None:
     for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
         if list(map(header_key, filter(None, row.cells))) == list(map(header_key, dcase.HEADER)):
             return dcase.read(body_below(row, rows[index + 1 :]), first=1)
-    if (header := plain.header_row(rows)) is not None:
-        return plain.read(rows[header:], label_column)
+    if (header := event_table.header_row(rows)) is not None:
+        return event_table.read(rows[header:], label_column)
     for index, row in enumerate(rows):
         numeric = [parse_number(row[column]) is not None for column in range(4)]
         onset = next((c for c in range(3) if numeric[c] and numeric[c + 1]), None)

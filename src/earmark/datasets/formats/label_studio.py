@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from earmark.annotations.box import Annotations, Box
 from earmark.audio.find import is_audio
+from earmark.datasets.formats.box import Annotations, Box
 from earmark.errors import EarmarkError
 
 _UPLOAD = re.compile(r".*\bupload/(?:\d+/)?[0-9a-f]{8}-")

@@ -1,6 +1,6 @@
 """A spreadsheet of events, with start, end and label columns in any order."""
 
-from earmark.annotations.box import Annotations, Box, read_confidence, read_times
+from earmark.datasets.formats.box import Annotations, Box, read_confidence, read_times
 from earmark.tables.columns import named_column, usual_column
 from earmark.tables.read import MAX_TITLE_ROWS, Row, body_below, find_column
 

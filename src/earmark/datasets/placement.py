@@ -6,10 +6,10 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from earmark.annotations import Annotations, Box
 from earmark.audio.decode import open_recording
 from earmark.audio.editor_time import EditorTime
 from earmark.datasets.clips import Clip
+from earmark.datasets.formats.box import Annotations, Box
 from earmark.datasets.locate import AudioLocator, recording_name
 from earmark.datasets.raw_labels import RawLabels
 

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from earmark.annotations import Annotations, raven
-from earmark.annotations.recognise import from_json, from_rows
 from earmark.audio.find import is_audio, visible_files
-from earmark.datasets.folders import folder_level
+from earmark.datasets.formats import raven
+from earmark.datasets.formats.box import Annotations
+from earmark.datasets.formats.class_folders import folder_level
+from earmark.datasets.formats.recognise import from_json, from_rows
+from earmark.datasets.formats.table import can_label, is_model_output
 from earmark.datasets.locate import AudioLocator, recording_name
 from earmark.datasets.options import EACH_FILE, DataOptions
-from earmark.datasets.table import can_label, is_model_output
 from earmark.errors import EarmarkError
 from earmark.messages import log, some
 from earmark.tables.columns import Table, find_table

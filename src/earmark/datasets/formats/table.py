@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from earmark.annotations.box import are_marked, read_channel, read_times
 from earmark.audio.find import is_audio
 from earmark.datasets.clips import Clip, Split
-from earmark.datasets.folders import folder_level
+from earmark.datasets.formats.box import are_marked, read_channel, read_times
+from earmark.datasets.formats.class_folders import folder_level
 from earmark.datasets.locate import AudioLocator
 from earmark.datasets.options import EACH_FILE, DataOptions
 from earmark.datasets.raw_labels import RawLabels, fold_named, is_missing, split_named
