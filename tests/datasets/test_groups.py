@@ -1,4 +1,5 @@
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,7 @@ def test_the_same_kind_of_sound_is_not_shared_audio(tmp_path):
         ("XC1234 XC1234_2 XC999 XC998", 3),
         ("20240501_060000_0 20240501_060000_3 20240501_070000_0 20240501_080000_0", 3),
         ("rec1_0 rec1_1 rec2_0 rec2_1", 2),
+        ("mix_12-dog_000_ mix_12-dog_001_ mix_13-dog_000_ mix_13-dog_001_", 2),
         ("kitchen_chunk1 kitchen_chunk2 hall_chunk1 hall_chunk2", 2),
         ("dog_001 dog_002 dog_003 dog_004", 4),
         ("clip_1 clip_2 clip_3 clip_4", 4),
@@ -73,6 +75,14 @@ def test_a_prefix_that_names_a_class_is_not_a_source():
         Clip(Path(f"tone{hz}_{n}.wav"), (c,)) for hz, c in ((440, "a"), (880, "b")) for n in "12"
     ]
     assert sources_by_name(clips) == [None] * 4
+
+
+@pytest.mark.parametrize("name", ["{}_2024050{}_060000", "{}_nohash_{}"])
+def test_recorders_and_speakers_in_names_are_groups(tmp_path, name):
+    for seed, (origin, label) in enumerate(product(("ada", "bob"), "xy")):
+        write(tmp_path / label / f"{name.format(origin, seed + 1)}.wav", noise(0.1, seed))
+    assert read_corpus(tmp_path, None).groups.index.tolist() == [0, 1, 0, 1]
+    assert grouped(read_corpus(tmp_path, earmark.DataOptions(group_by="file"))) == []
 
 
 def findings(data):

@@ -1,7 +1,7 @@
 """Time-stamped annotations: the public names of `earmark.datasets.formats`."""
 
 from earmark.annotations import audacity, dcase, raven
-from earmark.datasets.formats.box import Annotations, Box
-from earmark.datasets.formats.recognise import read_annotations
+from earmark.annotations.read import Annotations, read_annotations
+from earmark.datasets.formats.common.writing import Box
 
 __all__ = ["Annotations", "Box", "audacity", "dcase", "raven", "read_annotations"]

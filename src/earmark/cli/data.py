@@ -25,7 +25,7 @@ def check(
     """Show what is in labelled data, and what is wrong with it."""
     audit = earmark.check(data, options=options)
     print(json.dumps(audit.as_dict(), indent=2, ensure_ascii=False) if form == "json" else audit)
-    raise Exit(int(any(finding.kind == "unreadable" for finding in audit.findings)))
+    raise Exit(0 if audit.passed else 1)
 
 
 def fetch(

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import earmark
-from earmark.datasets.options import DataOptions
+from earmark.datasets.options import DataOptions, TimeUnit
 from earmark.errors import UsageError
 from earmark.messages import log
 
@@ -40,7 +40,7 @@ AllowNarrowBand = Annotated[
 
 def _data_options(
     label_column: Annotated[
-        str | None, Option(help="A column, or a level such as folder2.")
+        str | None, Option(help="A column, several as a+b, or a level such as folder2.")
     ] = None,
     path_column: Annotated[str | None, Option(help="The column of audio files.")] = None,
     fold_column: Annotated[str | None, Option(help="The column or folder level of folds.")] = None,
@@ -66,6 +66,16 @@ def _data_options(
     reviewed: Annotated[
         bool, Option("--reviewed", help="You have checked what a model wrote; take it as labels.")
     ] = False,
+    time_unit: Annotated[
+        TimeUnit | None, Option(help="The unit of annotated times. Default: seconds.")
+    ] = None,
+    ignore_file: Annotated[
+        list[str] | None,
+        Option(help="A file that holds no labels, or '*.xml'. Repeatable.", metavar="PATTERN"),
+    ] = None,
+    ignore_column: Annotated[
+        list[str] | None, Option(help="A column not to read. Repeatable.", metavar="NAME")
+    ] = None,
 ) -> DataOptions:
     band_hz = None
     if band is not None:
@@ -88,6 +98,9 @@ def _data_options(
         channel=channel,
         encoding=encoding,
         reviewed=reviewed,
+        time_unit=time_unit,
+        ignore_files=ignore_file or (),
+        ignore_columns=ignore_column or (),
     )
 
 

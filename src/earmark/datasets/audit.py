@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from earmark.datasets.clips import PRESENT, Indices, strata_of
+from earmark.datasets.clips import ABSENT, PRESENT, Indices, strata_of
 from earmark.datasets.corpus import Corpus
 from earmark.datasets.groups import Pair, sources_per_class
+from earmark.errors import EarmarkError
 from earmark.messages import count, some
 
+_EXAMPLES = 6
 _MIN_CLASS_CLIPS = 10
 # An amplitude of -80 dBFS.
 _SILENT_PEAK = 1e-4
@@ -61,7 +63,41 @@ def describe(corpus: Corpus) -> dict[str, Any]:
         "folds": _tally([clip.fold for clip in corpus.clips if clip.fold]),
         "splits": _tally([clip.split for clip in corpus.clips if clip.split]),
         "groups": corpus.groups.description,
+        "examples": _examples(corpus),
     }
+
+
+def _examples(corpus: Corpus) -> list[dict[str, Any]]:
+    """A few clips from all over the data, with as many different labels as fit."""
+    spread = np.linspace(0, len(corpus.clips) - 1, _EXAMPLES).astype(int).tolist()
+    of_class = {corpus.clips[index].labels: index for index in range(len(corpus.clips))[::-1]}
+    firsts = sorted(of_class.values())[: _EXAMPLES // 2]
+    examples = []
+    for index in sorted(list(dict.fromkeys([*firsts, *spread[::-2], *spread]))[:_EXAMPLES]):
+        clip = corpus.clips[index]
+        examples.append(
+            {
+                "file": str(clip.path),
+                "labels": list(clip.labels),
+                "known_absent": None if clip.negatives is None else list(clip.negatives),
+                "start_s": clip.start_s,
+                "end_s": clip.start_s + corpus.stats[index].duration_s,
+                "group": int(corpus.groups.index[index]) + 1,
+                "given_group": clip.group,
+                "split": clip.split,
+                "fold": clip.fold or None,
+            }
+        )
+    return examples
+
+
+def require_two_classes(corpus: Corpus) -> None:
+    """Raise `EarmarkError` unless some clip lacks some class, so that a model has a choice."""
+    if not corpus.labels or not (corpus.targets == ABSENT).any():
+        found = f"only '{corpus.labels[0]}'" if corpus.labels else "no class"
+        raise EarmarkError(
+            f"The data holds {found}. Add another class, or a folder 'background' of other sounds."
+        )
 
 
 def _tally(values: Sequence[object]) -> dict[str, int]:

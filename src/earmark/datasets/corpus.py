@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from earmark.datasets.clip_stats import ClipStats, measure_clips
 from earmark.datasets.clips import ABSENT, PRESENT, Clip, Dataset, Indices, Targets, targets_of
 from earmark.datasets.groups import Groups, find_groups, sources_per_class
-from earmark.datasets.load import Data, load_data
+from earmark.datasets.load import Data, LoadedData, load_data
 from earmark.datasets.options import DataOptions
 from earmark.errors import EarmarkError
-from earmark.messages import some
+from earmark.messages import count, log, some
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,17 @@ def read_corpus(
         UsageError: An option does not fit the data.
     """
     loaded = load_data(data, options or DataOptions(), known, for_training)
+    for line in loaded.provenance.lines():
+        log.info(line)
+    if left_out := loaded.provenance.unlabelled_recordings:
+        log.warning(
+            f"Left out {count(len(left_out), 'file')} without a label: {some(left_out, 3)}."
+        )
+    return build_corpus(loaded, known)
+
+
+def build_corpus(loaded: LoadedData, known: Sequence[str] = ()) -> Corpus:
+    """Decode, measure and group loaded clips. This is the second half of `read_corpus`."""
     measured = measure_clips(loaded.dataset)
     failures = loaded.failures + measured.failures
     clips = measured.dataset.clips
@@ -101,7 +112,10 @@ def read_corpus(
     labels = tuple(sorted({label for clip in clips for label in clip.labels}))
     if not labels and not known:
         cause = f" {some(failures, 2)}" if failures else ""
-        raise EarmarkError(f"The data holds no class, only background.{cause}")
+        raise EarmarkError(
+            "The data holds no class, only background. Label some clips, or name the labels with "
+            f"--label-column or --classes.{cause}"
+        )
     dataset, targets = replace(measured.dataset, labels=labels), targets_of(clips, labels)
     return Corpus(
         dataset,

@@ -1,7 +1,7 @@
 """Which clips must stay on one side of every split."""
 
 import os
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from earmark.datasets.clip_stats import ClipStats
 from earmark.datasets.clips import PRESENT, Clip, Indices, Targets
 from earmark.datasets.fingerprint import shared_audio
-from earmark.datasets.name_groups import sources_by_name
+from earmark.datasets.name_groups import origin_in_name, sources_by_name
 from earmark.messages import count
 
 Pair = tuple[int, int]
@@ -83,9 +83,11 @@ def find_groups(clips: Sequence[Clip], stats: Sequence[ClipStats], targets: Targ
             [None if clip.group else name for clip, name in zip(clips, names, strict=True)]
         )
     )
-    index, used, shared = _with_source_columns(clips, targets, certain + by_name)
+    columns = {f"the {name} column": (name, keys) for name, keys in _source_columns(clips)}
+    origins = {f"the {name}s in file names": (name, keys) for name, keys in _origins(clips)}
+    index, used, shared = _with_sources(columns | origins, targets, certain + by_name)
     reasons = ["the groups you gave"] if any(clip.group for clip in clips) else []
-    reasons += [f"the {name} column" for name in used]
+    reasons += used
     if same_file:
         reasons.append("clips of one recording")
     if duplicates or overlaps:
@@ -109,25 +111,43 @@ def find_groups(clips: Sequence[Clip], stats: Sequence[ClipStats], targets: Targ
     )
 
 
-def _with_source_columns(
-    clips: Sequence[Clip], targets: Targets, links: list[Pair]
-) -> tuple[Indices, list[str], list[str]]:
-    """The groups, with the columns that were used and those that would have left no split.
+_Keys = list[str | None]
 
-    A column is used if most of the classes that had two groups or more still have.
-    """
-    index, used, unused = _connected_components(len(clips), links), [], []
-    testable = sources_per_class(targets == PRESENT, index) > 1
+
+def _source_columns(clips: Sequence[Clip]) -> Iterator[tuple[str, _Keys]]:
     for name in dict.fromkeys(name for clip in clips for name, _ in clip.sources):
-        extended = links + _pairs_with_equal_key([dict(clip.sources).get(name) for clip in clips])
-        merged = _connected_components(len(clips), extended)
+        yield name, [dict(clip.sources).get(name) for clip in clips]
+
+
+def _origins(clips: Sequence[Clip]) -> Iterator[tuple[str, _Keys]]:
+    """The recorders and the speakers that file names tell apart, where the user gave no group."""
+    found = [None if clip.group else origin_in_name(clip) for clip in clips]
+    for kind in sorted({origin[0] for origin in found if origin}):
+        keys = [origin[1] if origin and origin[0] == kind else None for origin in found]
+        files = {(key, clip.path) for key, clip in zip(keys, clips, strict=True) if key}
+        if 1 < len({key for key, _ in files}) < len(files):
+            yield kind, keys
+
+
+def _with_sources(
+    sources: dict[str, tuple[str, _Keys]], targets: Targets, links: list[Pair]
+) -> tuple[Indices, list[str], list[str]]:
+    """The groups, with the kinds of source that were used and those that would have left no split.
+
+    A kind is used if most of the classes that had two groups or more still have.
+    """
+    index, used, unused = _connected_components(len(targets), links), [], []
+    testable = sources_per_class(targets == PRESENT, index) > 1
+    for description, (name, keys) in sources.items():
+        extended = links + _pairs_with_equal_key(keys)
+        merged = _connected_components(len(targets), extended)
         still = sources_per_class(targets == PRESENT, merged) > 1
         if 2 * still.sum() > testable.sum() or not testable.any():
             index, links = merged, extended
-            used.append(name)
+            used.append(description)
         else:
             unused.append(name)
-    return index, used, unused
+    return index, used, list(dict.fromkeys(unused))
 
 
 def _pairs_with_equal_key(keys: Sequence[Hashable | None]) -> list[Pair]:

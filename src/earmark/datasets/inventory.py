@@ -1,124 +1,231 @@
-"""Finding the tables and annotation files that hold labels."""
+"""Accounting for every file of the data: it is audio, is read for labels, or is named as unused."""
 
+import functools
+import json
+import os
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from earmark.audio.find import is_audio, visible_files
-from earmark.datasets.formats import raven
-from earmark.datasets.formats.box import Annotations
-from earmark.datasets.formats.class_folders import folder_level
-from earmark.datasets.formats.recognise import from_json, from_rows
-from earmark.datasets.formats.table import can_label, is_model_output
-from earmark.datasets.locate import AudioLocator, recording_name
-from earmark.datasets.options import EACH_FILE, DataOptions
-from earmark.errors import EarmarkError
-from earmark.messages import log, some
-from earmark.tables.columns import Table, find_table
-from earmark.tables.read import TABLE_SUFFIXES, read_sheets
+from earmark.datasets.formats import LABEL_SUFFIXES, is_named_as_model_output, read_label_file
+from earmark.datasets.formats.base import FileLabels
+from earmark.datasets.locate import AudioLocator
+from earmark.datasets.options import DataOptions
+from earmark.errors import EarmarkError, UsageError
+from earmark.tables.header import has_audio_suffix
+from earmark.tables.read import WORKBOOKS, read_text
 
-_PUBLISHED = ("meta/esc50.csv", "metadata/UrbanSound8K.csv", "meta.csv")
-Content = Table | Annotations
+_UNKNOWN = "names no recording"
+MODEL_OUTPUT = "a model's answers; see --reviewed"
+# Pictures, documents, programs, archives and the waveform caches of audio editors.
+_NEVER_LABELS = re.compile(
+    r"(?i).*\.(png|jpe?g|gif|svg|tiff?|bmp|pdf|md|rst|html?|docx?|py|r|m|sh|ipynb|zip|gz|tar|7z|rar"
+    r"|z\d\d|onnx|tflite|pt|md5|sha\d+|m3u8?|asd|pkf?|sfk|reapeaks|ini|earmark\.scores\.csv)"
+    r"|(.*[-_ .])?(readme|licen[cs]e|copying|citation|changelog|attribution)(\..*)?"
+    r"|.*(credits|(check|md5|sha\d+)sums?)(\..*)?"
+)
+_LABEL_NAME = re.compile(r"(?i)label|annot|truth|^(meta|train|test).*\.(csv|tsv|xlsx|parquet)$")
+_TABLE_FOLDER = re.compile(
+    r"(?i)(.*[-_ .])?(meta(data)?|label|annotation|table|selection|csv|truth)s?"
+)
+_SAMPLED_BYTES = 1 << 20
+# A text that names this many recordings is about them.
+_MIN_MENTIONS = 3
 
 
-def find_labels(path: Path, folders: list[Path], options: DataOptions) -> dict[Path, Content]:
-    if path.is_dir():
-        return _discover(path, AudioLocator(folders), options)
-    content = _recognise(path, options)
-    if content is None:
+@dataclass
+class Source:
+    """One folder or label file that the user gave."""
+
+    path: Path
+    root: Path
+    """The folder that its audio is under, and that folder levels count from."""
+    locator: AudioLocator
+    audio: list[Path] = field(default_factory=list)
+    """The recordings under it, if it is a folder."""
+    label_files: dict[Path, FileLabels] = field(default_factory=dict)
+    unused: dict[Path, str] = field(default_factory=dict)
+    """Its other files, each with the reason why it is not read."""
+
+
+def take_inventory(paths: list[Path], options: DataOptions) -> list[Source]:
+    """List the audio of the data and read its label files.
+
+    Args:
+        paths: Folders and label files. A label file finds its audio near itself, or under any of
+            the folders.
+        options: How to read them.
+
+    Returns:
+        What each path holds.
+
+    Raises:
+        EarmarkError: A path is missing, a label file is faulty, or a file that seems to hold
+            labels cannot be read as any format.
+    """
+    for path in paths:
+        if not path.exists():
+            raise EarmarkError(f"{path}: no such file or folder.")
+        if path.is_file() and is_audio(path):
+            raise EarmarkError(f"{path}: one audio file is no data set. Give a folder or a table.")
+    folders = [path for path in paths if path.is_dir()]
+    given = {os.path.abspath(path) for path in paths}
+    listing = functools.cache(lambda root: list(visible_files(root)))
+    audio = functools.cache(lambda root: list(filter(is_audio, listing(root))))
+    locator = functools.cache(
+        lambda root: AudioLocator(list(dict.fromkeys([root, *folders])), audio)
+    )
+    sources = []
+    for path in paths:
+        root = path if path in folders else _audio_root(path)
+        sources.append(source := Source(path, root, locator(root)))
+        if path in folders:
+            source.audio = audio(path)
+            others = (file for file in listing(path) if not is_audio(file))
+            _read_folder(source, [f for f in others if os.path.abspath(f) not in given], options)
+        else:
+            source.label_files[path] = _read_given(path, source.locator, options)
+    return sources
+
+
+def refuse_unread_labels(source: Source, classes: set[str]) -> None:
+    """Before folders become the `classes`, stop at an unread file that is named like labels."""
+    for path, reason in source.unused.items():
+        is_suspect = reason == _UNKNOWN and _LABEL_NAME.search(path.name)
+        # One that names every class folder, such as a list of the classes, agrees with them.
+        text = _sample(path).casefold() if is_suspect else ""
+        if is_suspect and not (classes and all(name.casefold() in text for name in classes)):
+            raise _unread(source, path, "is named like a file of labels, but names no recording")
+
+
+def _audio_root(table: Path) -> Path:
+    """The table's folder or, for one such as `meta/` that holds no audio, the folder above."""
+    is_set_apart = _TABLE_FOLDER.fullmatch(table.resolve().parent.name) and not any(
+        map(is_audio, visible_files(table.parent))
+    )
+    return Path(os.path.normpath(table.parent / "..")) if is_set_apart else table.parent
+
+
+def _read_given(path: Path, locator: AudioLocator, options: DataOptions) -> FileLabels:
+    labels = _blank(path, locator, options) or read_label_file(path, options, locator)
+    if labels is None:
         raise EarmarkError(
-            f"{path}: no column names audio files. Call it 'path', or use --path-column."
+            f"{path}: no column names audio files, and it is no known format of annotations. "
+            "Call that column 'path', or use --path-column."
         )
-    if not options.reviewed and is_detection(path, content):
+    if labels.is_model_output and not options.reviewed:
         raise EarmarkError(
             f"{path}: holds a model's answers, not labels. Once you have checked them, "
             "add --reviewed."
         )
-    return {path: content}
+    return labels
 
 
-def _discover(folder: Path, locator: AudioLocator, options: DataOptions) -> dict[Path, Content]:
-    published = [folder / name for name in _PUBLISHED if (folder / name).is_file()]
-    candidates = [path for path in visible_files(folder) if path.suffix.lower() in TABLE_SUFFIXES]
-    found: dict[Path, Content] = {}
-    outputs = []
-    for path in published[:1] or candidates:
-        if path.name.endswith(".earmark.scores.csv"):
-            continue
-        paired = recording_name(path, locator) is not None
-        # Text and JSON files are as often read-me files and recorders' logs as they are labels.
-        optional = path.suffix.lower() in (".txt", ".json") and not paired
-        try:
-            content = _recognise(path, options)
-        except EarmarkError as error:
-            if not optional or "selections" in path.name:
-                raise
-            log.warning(f"Not read as labels: {error}")
-            continue
-        if content is not None and not options.reviewed and is_detection(path, content):
-            outputs.append(path)
-        elif content is not None and (paired or _names_recordings(path, content, locator)):
-            found[path] = content
-    if outputs:
-        log.info(f"Not read as labels, as a model wrote them (see --reviewed): {some(outputs)}.")
-    return _without_rivals(folder, found)
-
-
-def _names_recordings(path: Path, content: Content, locator: AudioLocator) -> bool:
-    if isinstance(content, Table):
-        return bool(content.body)
-    if "selections" in path.name or content.clip_labels:
-        return True
-    names = {box.file or "" for box in content.boxes} | set(content.without_events)
-    return any(locator.has(name.replace("\\", "/").rpartition("/")[2]) for name in names)
-
-
-def _without_rivals(folder: Path, found: dict[Path, Content]) -> dict[Path, Content]:
-    """Tables are joined when they list different files. Two over the same files are a question."""
-    tables = {path: table for path, table in found.items() if isinstance(table, Table)}
-    lists = [path for path, table in tables.items() if len(table.header.cells) == 1]
-    if any(map(can_label, tables.values())):
-        lists = [path for path, table in tables.items() if not can_label(table)]
-    listed: dict[tuple[Path, str], Path] = {}
-    for path in tables.keys() - lists:
-        for row in tables[path].body:
-            name = row[tables[path].columns["path"]]
-            if is_audio(Path(name)) and listed.setdefault((path.parent, name), path) != path:
-                rivals = " and ".join(sorted([listed[path.parent, name].name, path.name]))
-                raise EarmarkError(f"{folder}: {rivals} both list {name}. Give the one to use.")
-    return {path: content for path, content in found.items() if path not in lists}
-
-
-def _recognise(path: Path, options: DataOptions) -> Content | None:
-    if (export := from_json(path, options.encoding)) is not None:
-        return export
-    sheets = read_sheets(path, options.encoding)
-    if not sheets:
-        return Annotations([]) if path.suffix.lower() in (".txt", ".csv", ".tsv") else None
-    group_is_column = options.group_by != EACH_FILE and folder_level(options.group_by) is None
-    named = {
-        "path": options.path_column,
-        "label": None if folder_level(options.label_column) is not None else options.label_column,
-        "fold": options.fold_column,
-        "start": options.start_column,
-        "end": options.end_column,
-        "group": options.group_by if group_is_column else None,
+def _read_folder(source: Source, files: list[Path], options: DataOptions) -> None:
+    errors: dict[Path, EarmarkError] = {}
+    for path in files:
+        source.unused[path] = _UNKNOWN
+        if any(_is_match(path, source.path, pattern) for pattern in options.ignore_files):
+            source.unused[path] = "ignored"
+        elif _NEVER_LABELS.fullmatch(path.name):
+            source.unused[path] = "not a label file"
+        elif is_named_as_model_output(path) and not options.reviewed:
+            source.unused[path] = MODEL_OUTPUT
+        elif path.suffix.lower() in LABEL_SUFFIXES:
+            try:
+                _read_found(source, path, options)
+            except EarmarkError as error:
+                errors[path] = error
+    companions = {
+        companion: labels.format
+        for labels in source.label_files.values()
+        for companion in labels.companions
     }
-    chosen = {role: name for role, name in named.items() if name is not None}
-    found: list[Content] = []
-    for rows in sheets:
-        table = None if raven.header_row(rows) is not None else find_table(rows, chosen)
-        has_header = table is not None and table.has_header
-        content = table if has_header else from_rows(rows, options.label_column) or table
-        if content is not None:
-            found.append(content)
-    if len(found) > 1:
-        raise EarmarkError(f"{path}: {len(found)} sheets list audio. Save each as its own file.")
-    return found[0] if found else None
+    for path in files if companions else ():
+        if owner := next((p for p in (path, *path.parents) if p in companions), None):
+            source.label_files.pop(path, None)
+            source.unused[path] = f"goes with the {companions[owner]}"
+    for path in [path for path, reason in source.unused.items() if reason == _UNKNOWN]:
+        is_sidecar = source.locator.named_after(path) is not None
+        is_about_audio = is_sidecar or _mentions_recordings(path, source.locator)
+        if fault := errors.get(path):
+            is_opaque = path.suffix.lower() in (*WORKBOOKS, ".parquet")
+            if (
+                is_about_audio
+                or is_opaque
+                or isinstance(fault, UsageError)
+                or "selections" in path.name
+            ):
+                raise type(fault)(f"{fault} {_to_ignore(source, path)}")
+        elif is_about_audio:
+            cause = "is named after a recording" if is_sidecar else "names recordings"
+            raise _unread(source, path, f"{cause} and may hold labels, but its format is not known")
 
 
-def is_detection(path: Path, content: Content) -> bool:
-    if ".earmark." in path.name or ".BirdNET." in path.name:
-        return True
-    if isinstance(content, Table):
-        return is_model_output(content)
-    rated = bool(content.boxes) and all(box.confidence is not None for box in content.boxes)
-    return rated or content.is_marked
+def _read_found(source: Source, path: Path, options: DataOptions) -> None:
+    labels = _blank(path, source.locator, options) or read_label_file(path, options, source.locator)
+    if labels is None:
+        return
+    if labels.is_model_output and not options.reviewed:
+        source.unused[path] = MODEL_OUTPUT
+    elif labels.entries or labels.notes or labels.failures:
+        source.label_files[path] = labels
+        del source.unused[path]
+    else:
+        source.unused[path] = "has no rows"
+
+
+def _blank(path: Path, locator: AudioLocator, options: DataOptions) -> FileLabels | None:
+    """A failed copy or export leaves a blank file, so it is no evidence of a quiet recording."""
+    is_text = path.suffix.lower() in (".txt", ".csv", ".tsv") and path.stat().st_size < 1024
+    if not is_text or read_text(path, options.encoding).strip() or not locator.named_after(path):
+        return None
+    if is_named_as_model_output(path):
+        return FileLabels([], is_model_output=True)
+    problem = (
+        f"{path}: is empty, so its recording is unlabelled. To say that it holds no event, give "
+        "the file a header, such as start,end,label."
+    )
+    return FileLabels([], "empty file", failures=[problem])
+
+
+def _is_match(path: Path, folder: Path, pattern: str) -> bool:
+    """A pattern may name the file, or a folder between it and `folder`."""
+    plain = Path(pattern).parts
+    return bool(plain) and any(
+        place.parts[-len(plain) :] == plain or place.match(pattern)
+        for place in (path, *path.parents[: len(path.relative_to(folder).parts) - 1])
+    )
+
+
+def _sample(path: Path) -> str:
+    """The start of any file as text, in which to look for names."""
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        data = file.read(_SAMPLED_BYTES)
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def _mentions_recordings(path: Path, locator: AudioLocator) -> bool:
+    words = set(re.findall(r"[\w.+-]+", _sample(path)))
+    # Short words and numbers occur anywhere, so they are no evidence.
+    named = [
+        word for word in words if has_audio_suffix(word) or (len(word) > 3 and locator.has(word))
+    ]
+    return len(named) >= max(min(_MIN_MENTIONS, locator.count()), 1)
+
+
+def _to_ignore(source: Source, path: Path) -> str:
+    pattern = path.relative_to(source.path).as_posix()
+    if recording := source.locator.named_after(path):
+        pattern = "*" + path.name[len(recording) :]
+    return f"If it holds no labels, add --ignore-file '{pattern}'."
+
+
+def _unread(source: Source, path: Path, cause: str) -> EarmarkError:
+    return EarmarkError(
+        f"{path}: {cause}. Save it as a table with the header path,label or start,end,label, or "
+        f"name its columns with --path-column and --label-column. {_to_ignore(source, path)}"
+    )

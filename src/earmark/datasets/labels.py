@@ -3,34 +3,60 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from earmark.datasets.clips import Clip
 from earmark.errors import UsageError
 from earmark.messages import log, some
+from earmark.tables.cells import parse_list
 
-BACKGROUND_NAMES = frozenset({"noise", "other", "background", "silence"})
 MAX_CLASSES = 10_000
+_BACKGROUND_NAMES = {"noise", "other", "background", "silence", "background noise"}
+# What a model answers for none of its classes, so no class can have this name.
+_UNKNOWN = "unknown"
 
 
 def _key(label: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
 
 
+def _bare(label: str) -> str:
+    """Speech Commands writes `_background_noise_` and `_unknown_`."""
+    return _key(label.replace("_", " "))
+
+
+def is_background_name(label: str) -> bool:
+    """Return whether a label, such as `noise`, says that a clip holds no target class."""
+    return _bare(label) in _BACKGROUND_NAMES or _bare(label) == _UNKNOWN
+
+
 class Vocabulary:
     """Decides what each written label means, from all labels of a data set.
 
-    `classes` keeps or merges labels; `known` are a model's classes, whose spelling wins.
+    Args:
+        written: Every label cell or folder name, once for each use.
+        classes: The labels to keep, or to merge as in `bird=robin+wren`.
+        known: The classes of a model, whose spelling wins.
+        exact: Labels that are one name, whatever they hold.
+
+    Attributes:
+        labels: The classes, sorted.
+        merged: Spellings that were taken for one class.
+
+    Raises:
+        UsageError: `classes` names a label that no clip has, or a class `unknown`.
     """
 
     def __init__(
-        self, written: Iterable[str], classes: Sequence[str] = (), known: Sequence[str] = ()
+        self,
+        written: Iterable[str],
+        classes: Sequence[str] = (),
+        known: Sequence[str] = (),
+        exact: Iterable[str] = (),
     ) -> None:
         cells = Counter(written)
-        self._alone = {_key(cell).removeprefix("-") for cell in cells} | set(map(_key, known))
-        self._whole = {*known, *classes}
-        self._parts = {cell: self._split(cell) for cell in cells}
+        self._parts = _split_cells(cells, {*known, *classes, *exact}, known)
         uses: Counter[str] = Counter()
         for cell, parts in self._parts.items():
             uses.update(dict.fromkeys(parts, cells[cell]))
@@ -43,19 +69,6 @@ class Vocabulary:
         if listed := [cell for cell, parts in self._parts.items() if len(parts) > 1]:
             log.info(f"Read as several labels each: {some([repr(cell) for cell in listed], 3)}.")
 
-    def _split(self, cell: str) -> list[str]:
-        if cell in self._whole:
-            return [cell]
-        if re.fullmatch(r"""\[\s*(['"].*['"])?\s*\]""", cell):
-            return [match[2] for match in re.finditer(r"""(['"])(.*?)\1""", cell)]
-        labels: list[str] = []
-        for part in re.split(r"[;|]", cell):
-            # "Air horn, truck horn" is one label; "dog,rain" and "dog, rain" beside "dog" are two.
-            pieces = part.split(",")
-            listed = any(_key(piece) in self._alone for piece in pieces) or ", " not in part
-            labels += pieces if listed and not re.search(r"\d,\d+\s*[^\W\d]", part) else [part]
-        return [" ".join(label.split()) for label in labels if label.strip()]
-
     def _is_negative(self, label: str) -> bool:
         return label.startswith("-") and (
             _key(label[1:]) in self._keys or re.match(r"-[^\W\d]", label) is not None
@@ -67,14 +80,20 @@ class Vocabulary:
         self._exact: dict[str, str] = {label: label for label in known}
         for entry in classes:
             name, _, members = (part.strip() for part in entry.partition("="))
+            if _key(name) == _UNKNOWN:
+                raise UsageError(
+                    f"'{name}' is the answer for none of the classes. "
+                    f"Give this class another name, as in --classes stray={name}."
+                )
             for member in map(str.strip, members.split("+") if members else [name]):
                 if _key(member) not in self._keys:
                     raise UsageError(f"No clip is labelled '{member}'. Labels: {some(used, 20)}.")
                 self._exact[member] = name
         self._folded = {_key(label): name for label, name in self._exact.items()}
-        background = [label for label in used if _key(label) in BACKGROUND_NAMES]
+        background = [label for label in used if is_background_name(label)]
         if not classes:
-            kept = [label for label in used if label not in background] or used
+            kept = [label for label in used if label not in background]
+            kept = kept or [label for label in used if _bare(label) != _UNKNOWN]
             spellings = defaultdict(list)
             for label in kept:
                 spellings[_key(label)].append(label)
@@ -84,9 +103,10 @@ class Vocabulary:
             self.merged = []
         self.labels = tuple(sorted(set(filter(None, map(self._class_of, used)))))
         if assumed := [label for label in background if self._class_of(label) is None]:
+            renamed = " under a new name, as in stray=unknown" * (_UNKNOWN in map(_bare, assumed))
             log.info(
                 f"Taken to hold no target class: {some(assumed)}. "
-                "To make one a class of its own, list it in --classes."
+                f"To make one a class of its own, list it in --classes{renamed}."
             )
         # One class needs something to be told from, so the labels that were not kept serve.
         self._others_are_background = len(self.labels) == 1
@@ -95,10 +115,11 @@ class Vocabulary:
         return self._exact.get(label) or self._folded.get(_key(label))
 
     def keeps(self, cell: str) -> bool:
+        """Return whether a written label gives any of the classes."""
         return any(map(self._class_of, self._parts.get(cell, [])))
 
     def interpret(self, clip: Clip) -> Clip | None:
-        """The clip with its classes, or `None` if it says nothing about any of them."""
+        """Return the clip with its classes, or `None` if it says nothing about any of them."""
         written = [label for cell in clip.labels for label in self._parts[cell]]
         present = {name for label in written if (name := self._class_of(label))}
         absent = {self._class_of(label[1:]) for label in written if self._is_negative(label)}
@@ -107,12 +128,42 @@ class Vocabulary:
             unsure = doubts - present
             negatives = tuple(sorted(set(self.labels) - present - unsure)) if unsure else None
             return replace(clip, labels=tuple(sorted(present)), negatives=negatives)
-        if doubts:
+        # A box marked `unknown` holds a sound that nobody could name, which may be any class.
+        if doubts or (not clip.is_whole_file and _UNKNOWN in map(_bare, written)):
             return None if clip.is_whole_file else replace(clip, labels=(), negatives=())
         if absent:
             named = tuple(sorted(filter(None, absent)))
             return replace(clip, labels=(), negatives=named) if named else None
-        is_background = not written or any(_key(label) in BACKGROUND_NAMES for label in written)
+        is_background = not written or any(map(is_background_name, written))
         if is_background or self._others_are_background or not clip.is_whole_file:
             return replace(clip, labels=())
         return None
+
+
+def _split_cells(
+    cells: Collection[str], whole: set[str], known: Sequence[str]
+) -> dict[str, list[str]]:
+    """The labels in each cell. A comma separates labels only where the data shows that it does."""
+    items = {cell: [cell] if cell in whole else parse_list(cell) for cell in cells}
+    texts = {cell: re.split(r"[;|]", cell) for cell, own in items.items() if own is None}
+    parts = {part for own in (*texts.values(), *filter(None, items.values())) for part in own}
+    alone = {_key(part).removeprefix("-") for part in parts} | set(map(_key, known))
+    # A decimal comma, as in "0,5 kHz" or "2,4-D", separates nothing.
+    pieces = {
+        part: part.split(",")
+        for own in texts.values()
+        for part in own
+        if "," in part and not re.search(r"\d,\d+[\s-]*[^\W\d]", part)
+    }
+    lists = {part for part, own in pieces.items() if not alone.isdisjoint(map(_key, own))}
+    # Names such as "Owl, barn" and "Owl, tawny" share a piece too, but have a space in them.
+    unspaced = {part for part in pieces if ", " not in part}
+    uses = Counter(
+        key for own in {frozenset(map(_key, pieces[p])) for p in unspaced} for key in own
+    )
+    if lists & unspaced or max(uses.values(), default=0) > 1:
+        lists |= unspaced
+    for cell, own in texts.items():
+        labels = (label for part in own for label in (pieces[part] if part in lists else [part]))
+        items[cell] = [" ".join(label.split()) for label in labels if label.strip()]
+    return {cell: own or [] for cell, own in items.items()}

@@ -5,59 +5,94 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from earmark.audio.find import audio_files
 from earmark.errors import EarmarkError
 from earmark.messages import some
+from earmark.tables.header import has_audio_suffix
+
+_Tail = tuple[str, ...]
+"""The last parts of a path, innermost first, as `_key` spells them."""
 
 
 class AudioLocator:
-    """Tables are written on other machines and kept in other folders than their audio."""
+    """Finds recordings for tables that were written elsewhere, in constant time for each name.
 
-    def __init__(self, roots: list[Path]) -> None:
-        self._roots = roots
+    Folders are listed only when a path does not lead straight to a file.
+
+    Args:
+        roots: The folders to search.
+        list_audio: Lists the audio under one of them.
+    """
+
+    def __init__(
+        self, roots: list[Path], list_audio: Callable[[Path], list[Path]] = audio_files
+    ) -> None:
+        self._roots, self._list_audio = roots, list_audio
+        self._narrowed: dict[_Tail, dict[str, list[Path]]] = {}
+        self._in_folder: dict[_Tail, dict[str, list[Path]]] = {}
 
     @functools.cached_property
     def files(self) -> list[Path]:
-        found = {_absolute(path): path for root in self._roots for path in audio_files(root)}
-        return list(found.values())
+        """Every recording under the roots, once."""
+        listed = (path for root in self._roots for path in self._list_audio(root))
+        return list({os.path.abspath(path): path for path in listed}.values())
 
     @functools.cached_property
-    def _by_name(self) -> dict[str, list[Path]]:
-        by_name = defaultdict(list)
-        for path in self.files:
-            for name in (path.name, path.stem):
-                by_name[_key(name)].append(path)
-        return by_name
+    def folder_names(self) -> set[str]:
+        """The names of the folders that hold recordings, without case."""
+        return {path.parent.name.casefold() for path in self.files}
 
-    def locate(self, written: str, table: Path) -> Path:
-        """The file that `table` calls `written`, which may lack its folders or its suffix."""
+    def count(self) -> int:
+        """Return how many recordings there are."""
+        return len(self.files)
+
+    def has(self, name: str) -> bool:
+        """Return whether a path, a name or a stem is that of a recording."""
+        if has_audio_suffix(name) and any(os.path.isfile(root / name) for root in self._roots):
+            return True
+        return _key(name.replace("\\", "/").rpartition("/")[2]) in self._by_name
+
+    def has_namesakes(self, name: str) -> bool:
+        """Return whether `locate` had to choose among several recordings with this bare name."""
+        return (_key(name),) in self._in_folder
+
+    def named_after(self, label_file: Path) -> str | None:
+        """Return the recording that a file is named after: `a` for `a.Table.1.selections.txt`."""
+        name = label_file.name
+        ends = [separator.start() for separator in re.finditer(r"[._\- ]", name)]
+        stems = (name[:end] for end in reversed(ends) if not re.match(r"[_\- ]\d", name[end:]))
+        return next((stem for stem in stems if _key(stem) in self._by_name), None)
+
+    def locate(self, written: str, table: Path, hints: Sequence[str] = ()) -> Path:
+        """Find the recording that a label file names.
+
+        Args:
+            written: Its path, which may be a Windows path or lack its folders or its suffix.
+            table: The label file. Of recordings with the same name, the one that has the most
+                folder names in common with it wins.
+            hints: The other cells of the row, one of which may name the recording's folder.
+
+        Raises:
+            FileNotFoundError: No recording fits.
+            EarmarkError: Several fit equally well.
+        """
         relative = written.replace("\\", "/")
         for base in (table.parent, *self._roots, table.parent / ".."):
-            if os.path.isfile(base / relative):
-                return Path(os.path.normpath(base / relative))
+            if os.path.isfile(direct := os.path.join(base, relative)):
+                return Path(os.path.normpath(direct))
         if os.path.isabs(relative) and os.path.isdir(os.path.dirname(relative)):
             raise FileNotFoundError(written)
-        *folders, name = [part for part in relative.split("/") if part not in ("", ".")] or [""]
-        candidates = self._by_name.get(_key(name), [])
-        if not candidates:
+        *folders, name = [_key(p) for p in relative.split("/") if p not in ("", ".")] or [""]
+        if name not in self._by_name:
             raise FileNotFoundError(written)
-        wanted = [_key(folder) for folder in reversed(folders)]
-        beside = [_key(folder) for folder in _absolute(table).parent.parts]
-
-        def closeness(path: Path) -> tuple[int, int]:
-            own = [_key(folder) for folder in _absolute(path).parent.parts]
-            return shared_depth([own[::-1], wanted]), len(set(own) & set(beside))
-
-        ranks = [closeness(path) for path in candidates]
-        top = max(ranks)
-        best = [path for path, rank in zip(candidates, ranks, strict=True) if rank == top]
-        if folders and top[0] == 0 and wanted[0] in self._folder_names:
+        tail, candidates = self._longest_tail(name, folders)
+        if folders and len(tail) == 1 and folders[-1] in self._folder_keys:
             # The folder is here and the file is not in it: a namesake is another recording.
             raise FileNotFoundError(written)
+        best = self._nearest(tail, candidates, table, hints) if len(candidates) > 1 else candidates
         if len(best) > 1:
             raise EarmarkError(
                 f"{table}: '{written}' could be {some(best, 3)}. "
@@ -65,32 +100,58 @@ class AudioLocator:
             )
         return best[0]
 
-    def has(self, name: str) -> bool:
-        return _key(name) in self._by_name
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        return _index(self.files, lambda path: (_key(path.name), _key(path.stem)))
 
     @functools.cached_property
-    def _folder_names(self) -> set[str]:
-        return {_key(path.parent.name) for path in self.files}
+    def _folder_keys(self) -> set[str]:
+        return set(map(_key, self.folder_names))
+
+    def _longest_tail(self, name: str, folders: list[str]) -> tuple[_Tail, list[Path]]:
+        """Walk a trie of reversed paths, whose nodes are built when they are first visited."""
+        tail: _Tail = (name,)
+        candidates = self._by_name[name]
+        for folder in reversed(folders):
+            if tail not in self._narrowed:
+                level = slice(len(tail) - 1, len(tail))
+                keys = functools.partial(_folders, part=level)
+                self._narrowed[tail] = _index(candidates, keys)
+            if folder not in self._narrowed[tail]:
+                break
+            tail, candidates = (*tail, folder), self._narrowed[tail][folder]
+        return tail, candidates
+
+    def _nearest(
+        self, tail: _Tail, candidates: list[Path], table: Path, hints: Sequence[str]
+    ) -> list[Path]:
+        if tail not in self._in_folder:
+            self._in_folder[tail] = _index(candidates, lambda path: set(_folders(path)))
+        beside = _folders(table)
+        names = {*beside, *(_key(part) for hint in hints for part in re.split(r"[\\/]", hint))}
+        # Only the candidates under the rarest of these names are ranked.
+        sharing = (self._in_folder[tail].get(name) for name in sorted(names))
+        ranks = {
+            path: (len(names.intersection(own := _folders(path))), own == beside)
+            for path in min(filter(None, sharing), key=len, default=candidates)
+        }
+        top = max(ranks.values())
+        return [path for path, rank in ranks.items() if rank == top]
 
 
-def recording_name(annotation: Path, locator: AudioLocator) -> str | None:
-    """The recording that an annotation file is named after: `a` for `a.Table.1.selections.txt`."""
-    name = annotation.name
-    ends = [separator.start() for separator in re.finditer(r"[._\- ]", name)]
-    stems = (name[:end] for end in reversed(ends) if not re.match(r"[_\- ]\d", name[end:]))
-    return next((stem for stem in stems if locator.has(stem)), None)
+def _index(paths: list[Path], keys: Callable[[Path], Iterable[str]]) -> dict[str, list[Path]]:
+    index = defaultdict(list)
+    for path in paths:
+        for key in keys(path):
+            index[key].append(path)
+    return dict(index)
 
 
-def _absolute(path: Path) -> Path:
-    return Path(os.path.abspath(path))
+def _folders(path: Path, part: slice = slice(None)) -> list[str]:
+    """The folders above a file, innermost first."""
+    return [_key(name) for name in os.path.abspath(path).split(os.sep)[-2::-1][part]]
 
 
 def _key(name: str) -> str:
     # Label Studio turns spaces into underscores, and macOS stores accents apart from their letters.
     return unicodedata.normalize("NFC", name).casefold().replace(" ", "_")
-
-
-def shared_depth(places: Sequence[Sequence[str]]) -> int:
-    """For how many folder names all `places` agree."""
-    levels = zip(*places, strict=False)
-    return len(list(takewhile(lambda names: len(set(names)) == 1, levels)))

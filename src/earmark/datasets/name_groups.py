@@ -1,4 +1,4 @@
-"""Guessing from file names which clips were cut from one recording."""
+"""Guessing from file names which clips share a recording, a recorder or a speaker."""
 
 import re
 from collections import Counter, defaultdict
@@ -17,7 +17,7 @@ _LONG_ID = re.compile(r"\d{5}(?!\d*hz)")
 
 
 def sources_by_name(clips: Sequence[Clip]) -> list[str | None]:
-    """For each clip, the start of its name that it shares with others from its source."""
+    """Return, for each clip, the start of its name that it shares with other cuts, or `None`."""
     stems = [clip.path.stem.casefold() for clip in clips]
     # A token in every name, such as a project's year, tells no sources apart.
     everywhere = set.intersection(*(set(_TOKEN.findall(stem)) for stem in stems or [""]))
@@ -39,6 +39,22 @@ def sources_by_name(clips: Sequence[Clip]) -> list[str | None]:
     return [key if key in accepted else None for key in keys]
 
 
+def origin_in_name(clip: Clip) -> tuple[str, str] | None:
+    """Return `("recorder", name)` or `("speaker", name)`, if the clip's file name gives one.
+
+    Recorders put their name before a time stamp, and Speech Commands puts a speaker's before
+    `_nohash_`.
+    """
+    stem = clip.path.stem.casefold()
+    if "_nohash_" in stem:
+        return "speaker", stem.partition("_nohash_")[0]
+    stamp = _TIME_STAMP.search(stem)
+    tokens = _TOKEN.findall(stem[: stamp.start()]) if stamp else []
+    own = {word for label in clip.labels for word in _TOKEN.findall(label.casefold())}
+    name = "_".join(token for token in tokens if token not in own)
+    return ("recorder", name) if name else None
+
+
 def _source(stem: str, clip: Clip, everywhere: set[str]) -> str:
     if stamp := _TIME_STAMP.search(stem):
         return stem[: stamp.end()]
@@ -47,11 +63,12 @@ def _source(stem: str, clip: Clip, everywhere: set[str]) -> str:
     own = {word for label in clip.labels for word in _TOKEN.findall(label.casefold())}
     tokens = list(_TOKEN.finditer(stem))
     telling = [t for t in tokens if t[0] not in everywhere and t[0] not in own]
-    for token in telling:
-        if re.search(r"\d{3}", token[0]):
-            return stem[: token.end()]
-    # With short numbers, as in `rec1_07`, the source is whatever comes before the last counter.
     numbered = [token for token in telling if re.search(r"\d", token[0])]
+    for token in numbered:
+        is_counter = len(numbered) > 1 and token is tokens[-1] and not _LONG_ID.search(token[0])
+        if re.search(r"\d{3}", token[0]) and not is_counter:
+            return stem[: token.end()]
+    # With short numbers, as in `rec1_007`, the source is whatever comes before the counter.
     if len(numbered) > 1 or (numbered and numbered[0] is not tokens[-1]):
         return stem[: numbered[0].end()]
     return stem

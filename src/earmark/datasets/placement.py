@@ -1,105 +1,256 @@
-"""Annotation files paired with their recordings."""
+"""Placing the entries of label files on their recordings, and checking them against the audio."""
 
 import functools
 import math
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from earmark.audio.decode import open_recording
-from earmark.audio.editor_time import EditorTime
+from earmark.datasets.audio_info import AudioInfo
 from earmark.datasets.clips import Clip
-from earmark.datasets.formats.box import Annotations, Box
-from earmark.datasets.locate import AudioLocator, recording_name
-from earmark.datasets.raw_labels import RawLabels
+from earmark.datasets.formats import raven
+from earmark.datasets.formats.base import Entry, FileLabels
+from earmark.datasets.locate import AudioLocator
+from earmark.datasets.options import DataOptions
+from earmark.errors import EarmarkError
+from earmark.messages import progress
+from earmark.parallel import ordered_map
 
 _ROUNDING_S = 1e-3
+# If more of a format's events than this lie after their audio ends, the times were misread.
+_MAX_LATE_SHARE = 0.1
+# Segments of a fixed length may run past the end of their audio, but not by more than this.
+_MAX_OVERRUN_S = 10.0
+_TIME_REMEDY = (
+    "If the times are not seconds, add --time-unit ms or samples. If they are positions in longer "
+    "recordings, leave both columns unread with --ignore-column."
+)
+InfoOf = Callable[[Path], AudioInfo]
 
 
-def read_annotated(found: Annotations, table: Path, locator: AudioLocator) -> RawLabels:
-    """Place annotations in their recordings.
+@dataclass
+class PlacedLabels:
+    """Labels on recordings, in real seconds, and still as the user spelled them."""
+
+    clips: list[Clip] = field(default_factory=list)
+    """Whole files."""
+    boxes: list[Clip] = field(default_factory=list)
+    """Stretches of longer recordings."""
+    complete: list[Clip] = field(default_factory=list)
+    """Recordings in which every event is boxed, so that the rest is background."""
+    surroundings: list[Clip] = field(default_factory=list)
+    """Stretches around reviewed detections, in which the model found nothing else."""
+    bands_hz: list[tuple[str, float, float]] = field(default_factory=list)
+    """The label and the band of each box that has one."""
+    failures: list[str] = field(default_factory=list)
+
+    def extend(self, other: "PlacedLabels") -> None:
+        """Append all that `other` holds."""
+        for name, listed in vars(other).items():
+            getattr(self, name).extend(listed)
+
+    def update_clips(self, change: Callable[[Clip], Clip]) -> None:
+        """Replace every clip, box and stretch by `change` of it."""
+        for listed in (self.clips, self.boxes, self.complete, self.surroundings):
+            listed[:] = map(change, listed)
+
+
+class _Located(NamedTuple):
+    entry: Entry
+    path: Path
+    end_path: Path | None
+
+
+def place_labels(
+    label_files: dict[Path, FileLabels],
+    locator: AudioLocator,
+    options: DataOptions,
+    info_of: InfoOf,
+) -> dict[Path, PlacedLabels]:
+    """Find the recording of every entry, and convert its times to real seconds.
 
     Args:
-        found: What the annotation file holds.
-        table: That file. Boxes that name no recording belong to the one that it is named after.
+        label_files: What each label file says.
         locator: Finds the recordings.
+        options: May give the unit of the times, or a band that overrides the boxes.
+        info_of: Measures a recording, and should remember its results.
 
     Returns:
-        The boxes, with one that runs across two files cut in two, and what could not be placed.
+        The labels of each file. Missing recordings and impossible events are in their `failures`.
+
+    Raises:
+        EarmarkError: A name fits several recordings, or the times or bands do not fit the audio.
     """
-    source, editor_time = RawLabels(), functools.cache(_editor_time)
-    namesake = recording_name(table, locator)
+    placed = {path: PlacedLabels(failures=[*own.failures]) for path, own in label_files.items()}
+    located = {
+        path: list(_locate(path, own, locator, placed[path].failures))
+        for path, own in label_files.items()
+    }
+    timed = list({item.path for items in located.values() for item in items if item.entry.times})
+    measured = ordered_map(functools.partial(_measured, info_of), timed)
+    infos = dict(zip(timed, progress(measured, "Measuring recordings", len(timed)), strict=True))
+    from_zero = {
+        own.format for own in label_files.values() if any(e.channel == 0 for e in own.entries)
+    }
+    by_format: dict[str, list[tuple[Path, Clip]]] = defaultdict(list)
+    for path, own in label_files.items():
+        first_channel = 0 if own.format in from_zero else 1
+        for item in located[path]:
+            _place(item, own, first_channel, options, info_of, infos.get(item.path), placed[path])
+        by_format[own.format] += [(path, box) for box in placed[path].boxes]
+    for name, boxes in by_format.items():
+        _check_times(boxes, infos, is_raven=name == raven.NAME)
+    for path, own in label_files.items():
+        _drop_misplaced(path, own, placed[path], infos)
+        _check_bands(path, own, placed[path], infos, options)
+        # A review of some detections is not a full annotation.
+        has_rejections = any(n.startswith("-") for box in placed[path].boxes for n in box.labels)
+        own.is_partial |= has_rejections or own.is_model_output or "partial" in path.name.casefold()
+    return placed
 
-    @functools.cache
-    def locate(name: str | None) -> Path | None:
+
+def _locate(
+    table: Path, labels: FileLabels, locator: AudioLocator, failures: list[str]
+) -> Iterator[_Located]:
+    known: dict[str | None, Path | None] = {}
+
+    def find(name: str | None, entry: Entry) -> Path | None:
+        if name in known:
+            return known[name]
+        hints = entry.row.cells if entry.row and name else ()
         try:
-            return locator.locate(name or namesake or "", table)
+            path = locator.locate(name or locator.named_after(table) or "", table, hints)
         except FileNotFoundError:
+            place = f"{table}, line {entry.row.line}" if entry.row and name else table
             missing = f"no such audio file: {name}" if name else "no recording has its name."
-            source.failures.append(f"{table}: {missing}")
-            return None
+            failures.append(f"{place}: {missing}")
+            path = None
+        # A name that several recordings have may mean another of them in the next row.
+        if not (path and name and locator.has_namesakes(name)):
+            known[name] = path
+        return path
 
-    by_file: dict[Path, list[Box]] = defaultdict(list)
-    for box in found.boxes:
-        if not (file := locate(box.file)):
-            continue
-        by_file[file].append(box := _in_real_time(box, editor_time(file)))
-        if box.end_file and (end_file := locate(box.end_file)):
-            edge_s = _duration_up_to(box.end_s, file)
-            by_file[file][-1], rest_s = replace(box, end_s=edge_s), box.end_s - edge_s
-            if rest_s > _duration_up_to(rest_s, end_file) + _ROUNDING_S:
-                source.failures.append(
-                    f"{table}: the selection at {box.start_s:g} s of {file.name} runs across more "
-                    "than two files. Split it."
-                )
-            elif rest_s > _ROUNDING_S:
-                by_file[end_file].append(replace(box, start_s=0.0, end_s=rest_s))
-    for file, boxes in by_file.items():
-        first_s = min(box.start_s for box in boxes)
-        # Such a table says nothing about this recording, which must not become background.
-        if _duration_up_to(first_s + 1, file) <= first_s:
-            source.failures.append(
-                f"{table}: every event starts after the end of {file.name}. A Raven table over a "
-                "sequence of files needs the measurements 'Begin File' and 'File Offset (s)'."
-            )
-            continue
-        for box in boxes:
-            label = box.label or "?"
-            source.boxes.append(Clip(file, (label,), None, box.start_s, box.end_s, box.channel))
-            source.complete.append(Clip(file, ()))
-            if box.high_hz:
-                source.bands_hz.append((box.label, box.low_hz or 0.0, box.high_hz))
-    names_nothing = not (found.boxes or found.without_events or found.clip_labels)
-    quiet: list[str | None] = [None] if names_nothing else [*found.without_events]
-    source.complete += [Clip(file, ()) for name in quiet if (file := locate(name))]
-    for name, labels in found.clip_labels.items():
-        if file := locate(name):
-            source.clips.append(Clip(file, labels))
-    return source
+    for entry in labels.entries:
+        if path := find(entry.file, entry):
+            yield _Located(entry, path, find(entry.end_file, entry) if entry.end_file else None)
 
 
-def _editor_time(path: Path) -> EditorTime:
+def _measured(info_of: InfoOf, path: Path) -> AudioInfo | None:
     try:
-        with open_recording(path) as recording:
-            return recording.editor_time
+        return info_of(path)
     except Exception:  # The file is reported when it is cut into clips.
-        return EditorTime()
+        return None
 
 
-def _in_real_time(box: Box, editor: EditorTime) -> Box:
-    low_hz, high_hz = (hz and hz * editor.time_expansion for hz in (box.low_hz, box.high_hz))
-    start_s, end_s = editor.to_real(box.start_s), editor.to_real(box.end_s)
-    return replace(box, start_s=start_s, end_s=end_s, low_hz=low_hz, high_hz=high_hz)
+def _place(
+    item: _Located,
+    labels: FileLabels,
+    first_channel: int,
+    options: DataOptions,
+    info_of: InfoOf,
+    info: AudioInfo | None,
+    placed: PlacedLabels,
+) -> None:
+    entry = item.entry
+    channel = None if entry.channel is None else entry.channel + 1 - first_channel
+    clip = Clip(item.path, entry.labels, channel=channel, **entry.metadata)
+    if entry.times is None:
+        (placed.clips if entry.labels else placed.complete).append(clip)
+        return
+    (start_s, end_s), (low_hz, high_hz) = entry.times, entry.band_hz
+    if info:
+        editor = info.editor_time
+        stored_rate = info.sample_rate / editor.time_expansion
+        per_second = {"s": 1, "ms": 1000, "samples": stored_rate}[
+            options.time_unit or labels.time_unit
+        ]
+        start_s, end_s = start_s / per_second, end_s / per_second
+        if labels.in_editor_time or per_second == stored_rate:
+            start_s, end_s = editor.to_real(start_s), editor.to_real(end_s)
+        if labels.in_editor_time:
+            low_hz, high_hz = (hz and hz * editor.time_expansion for hz in entry.band_hz)
+    box = replace(clip, start_s=start_s, end_s=end_s, is_assumed=entry.is_assumed)
+    if entry.is_assumed:
+        placed.surroundings.append(box)
+        return
+    pieces = [box if box.labels else replace(box, labels=("?",))]
+    if item.end_path and info:
+        pieces = _across_files(pieces[0], info, item.end_path, info_of, placed.failures)
+    placed.boxes += pieces
+    placed.complete += [Clip(piece.path, (), **entry.metadata) for piece in pieces]
+    if high_hz:
+        placed.bands_hz += [(label, low_hz or 0.0, high_hz) for label in entry.labels] * len(pieces)
 
 
-def _duration_up_to(limit_s: float, path: Path) -> float:
-    """The recording's length or `limit_s`, whichever is less. No more than that is decoded."""
-    try:
-        with open_recording(path) as recording:
-            recording.skip_to(math.ceil(limit_s * recording.sample_rate))
-            for _ in recording.blocks():
-                if recording.duration_s >= limit_s:
-                    break
-            return min(recording.duration_s, limit_s)
-    except Exception:
-        return limit_s  # The file is reported when it is cut into clips.
+def _across_files(
+    box: Clip, info: AudioInfo, next_path: Path, info_of: InfoOf, failures: list[str]
+) -> list[Clip]:
+    """Cut a box that ends in the next recording in two."""
+    end_s = box.end_s or 0.0
+    first, rest_s = replace(box, end_s=min(end_s, info.duration_s)), end_s - info.duration_s
+    if (following := _measured(info_of, next_path)) and rest_s > following.duration_s + _ROUNDING_S:
+        failures.append(f"{box}: the selection runs across more than two files. Split it.")
+    elif rest_s > _ROUNDING_S:
+        return [first, replace(box, path=next_path, start_s=0.0, end_s=rest_s)]
+    return [first]
+
+
+def _is_late(box: Clip, infos: dict[Path, AudioInfo | None], overrun_s: float = math.inf) -> bool:
+    """Whether it starts after the end of its audio, or ends more than `overrun_s` after it."""
+    info = infos.get(box.path)
+    return info is not None and max(box.start_s, (box.end_s or 0) - overrun_s) >= info.duration_s
+
+
+def _check_times(
+    boxes: list[tuple[Path, Clip]], infos: dict[Path, AudioInfo | None], is_raven: bool
+) -> None:
+    late = [(table, box) for table, box in boxes if _is_late(box, infos, _MAX_OVERRUN_S)]
+    # Raven's times are seconds for certain, so only the recordings in question are left out.
+    if not is_raven and len(late) > max(1, _MAX_LATE_SHARE * len(boxes)):
+        raise EarmarkError(
+            f"{late[0][0]}: {len(late)} of {len(boxes)} events lie after the end of their audio, "
+            f"such as {late[0][1]}. {_TIME_REMEDY}"
+        )
+
+
+def _drop_misplaced(
+    table: Path, labels: FileLabels, placed: PlacedLabels, infos: dict[Path, AudioInfo | None]
+) -> None:
+    """A table whose events all miss a recording says nothing about it, nor makes it background."""
+    inside = {box.path for box in placed.boxes if not _is_late(box, infos)}
+    missed = {box.path for box in placed.boxes} - inside
+    remedy = _TIME_REMEDY
+    if labels.format == raven.NAME:
+        remedy = "A table over a sequence of files needs 'Begin File' and 'File Offset (s)'."
+    for path in sorted(missed):
+        placed.failures.append(
+            f"{table}: every event starts after the end of {path.name}. {remedy}"
+        )
+    for listed in (placed.boxes, placed.complete):
+        listed[:] = (clip for clip in listed if clip.path not in missed)
+
+
+def _check_bands(
+    table: Path,
+    labels: FileLabels,
+    placed: PlacedLabels,
+    infos: dict[Path, AudioInfo | None],
+    options: DataOptions,
+) -> None:
+    rates = [info.sample_rate for box in placed.boxes if (info := infos.get(box.path))]
+    if not rates or not placed.bands_hz or options.band_hz:
+        return
+    top_hz, (_, lows, highs) = max(rates) / 2, zip(*placed.bands_hz, strict=True)
+    if max(lows) >= top_hz:
+        raise EarmarkError(
+            f"{table}: a box starts at {max(lows):g} Hz, but its audio ends at {top_hz:g} Hz. "
+            "Correct the table, use the original recordings, or choose the band with --band."
+        )
+    has_unit = "high" not in labels.columns or "hz" in labels.columns["high"].casefold()
+    if not has_unit and 1000 * max(highs) <= top_hz:
+        raise EarmarkError(
+            f"{table}: its frequencies end at {max(highs):g}, which may be in kHz. Add (Hz) or "
+            "(kHz) to the names of their columns, or choose the band with --band."
+        )

@@ -8,11 +8,10 @@ from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import StratifiedGroupKFold
 
 from earmark.datasets.clips import PRESENT, Dataset, Indices, strata_of, targets_of
 from earmark.datasets.groups import Groups, sources_per_class
-from earmark.datasets.raw_labels import fold_named
+from earmark.datasets.split_names import fold_named
 from earmark.errors import EarmarkError, UsageError
 from earmark.messages import count, some
 
@@ -119,6 +118,11 @@ class Splitter:
         # One that shares a source with a training clip is fitted on instead.
         training = np.setdiff1d(self._labelled, np.concatenate([validation, self._test]))
         self._validation = validation[~self._shares_source(validation, training)]
+
+    def check_given_parts(self) -> None:
+        """Raise `EarmarkError` if the data's own split or first fold leaves nothing to fit on."""
+        held = self._test if len(self._test) else next(iter(self._given_folds.values()), None)
+        self._partition("test", self._all, test=held)
 
     def for_crossval(self) -> SplitPlan:
         """Return one partition for each fold, or raise `EarmarkError` if none can be held out."""
@@ -289,6 +293,9 @@ class Splitter:
         return folds, count(len(folds), f"stratified {self._kind} fold")
 
     def _make_folds(self, pool: Indices, wanted: int) -> dict[str, Indices]:
+        # Importing scikit-learn takes a second, which `check` does not need to spend.
+        from sklearn.model_selection import StratifiedGroupKFold
+
         pool = np.intersect1d(pool, self._labelled)
         strata, groups = self._strata[pool], self._groups[pool]
         one_hot: Mask = strata[:, None] == np.arange(self._present.shape[1] + 1)

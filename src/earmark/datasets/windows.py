@@ -2,14 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from earmark.audio.decode import open_recording
+from earmark.datasets.audio_info import AudioInfo, read_audio_info
 from earmark.datasets.clips import Clip
 from earmark.errors import file_failure
 from earmark.messages import progress
@@ -34,7 +34,11 @@ def band_for(bands_hz: Sequence[tuple[float, float]]) -> tuple[float, float]:
 
 
 def cut_windows(
-    boxes: Sequence[Clip], complete: Sequence[Clip], labels: Sequence[str], window_s: float
+    boxes: Sequence[Clip],
+    complete: Sequence[Clip],
+    labels: Sequence[str],
+    window_s: float,
+    info_of: Callable[[Path], AudioInfo] = read_audio_info,
 ) -> tuple[list[Clip], list[str]]:
     """Cut a clip around each box, and background clips between the boxes.
 
@@ -43,6 +47,7 @@ def cut_windows(
         complete: The recordings in which every event has a box. Only they give background.
         labels: All classes.
         window_s: The shortest clip, in seconds.
+        info_of: Measures a recording, or remembers an earlier measurement.
 
     Returns:
         The clips, and a message for each recording or box that could not be used.
@@ -54,7 +59,7 @@ def cut_windows(
 
     def cut_file(path: Path) -> tuple[list[Clip], list[str]]:
         try:
-            duration_s, channels = _measure(path)
+            duration_s, channels, _, _ = info_of(path)
         except Exception as error:
             return [], [str(file_failure(path, error))]
         listed = sorted(by_file.get(path, []), key=lambda box: box.start_s)
@@ -82,12 +87,6 @@ def cut_windows(
 
 def _end(box: Clip) -> float:
     return box.start_s if box.end_s is None else box.end_s
-
-
-def _measure(path: Path) -> tuple[float, int]:
-    with open_recording(path) as recording:
-        samples = recording.pcm.frames if recording.pcm else sum(map(len, recording.blocks()))
-        return samples / recording.sample_rate, recording.channels
 
 
 def _around_boxes(

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich.cells import cell_len
@@ -195,7 +196,10 @@ def method(metrics: Mapping[str, Any]) -> Iterable[str]:
     yield from metrics.get("advice", [])
 
 
-def audit_text(summary: Mapping[str, Any], findings: Sequence[Any]) -> str:
+def audit_text(
+    summary: Mapping[str, Any], findings: Sequence[Any], provenance: Sequence[str]
+) -> str:
+    """Return the text of `check`: what was read, example clips, classes, counts and findings."""
     classes = dict(summary["classes"])
     if summary["background"]["clips"]:
         classes["(background)"] = summary["background"]
@@ -218,7 +222,27 @@ def audit_text(summary: Mapping[str, Any], findings: Sequence[Any]) -> str:
     if not findings:
         lines.append("No problems found.")
     listing = table([["Class", "Clips", "Hours", "Sources"], *rows])
-    return "\n".join([listing, "", *map(printable, lines)])
+    examples = _example_table(summary["examples"])
+    return "\n".join(
+        [*map(printable, provenance), "", examples, "", listing, "", *map(printable, lines)]
+    )
+
+
+def _example_table(examples: Sequence[Mapping[str, Any]]) -> str:
+    rows = [["Example", "Label", "Group", "Split", "Start (s)", "End (s)"]]
+    for clip in examples:
+        absent = ", ".join(f"not {label}" for label in clip["known_absent"] or [])
+        parts = clip["split"], clip["fold"] and f"fold {clip['fold']}"
+        rows.append(
+            [
+                str(Path(*Path(clip["file"]).parts[-2:])),
+                "; ".join(clip["labels"]) or absent or "(background)",
+                clip["given_group"] or f"#{clip['group']}",
+                ", ".join(filter(None, parts)) or "-",
+                *(f"{clip[edge]:.2f}" for edge in ("start_s", "end_s")),
+            ]
+        )
+    return table(rows, left=4)
 
 
 def _tally(counts: Mapping[str, int]) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from earmark.datasets.formats.table import CLEAR_COLUMNS
+from earmark.datasets.formats.review import CLEAR_COLUMNS
 from earmark.errors import EarmarkError
 from earmark.outputs.owner import OutputConflict, OutputOwner
 from earmark.outputs.suffixes import delimiter_of

@@ -1,39 +1,67 @@
-"""Finding the header of a table of clips, and what each column is for."""
+"""What each column of a table of clips or events is for."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Protocol
 
-from earmark.audio.find import is_audio
-from earmark.tables.read import MAX_TITLE_ROWS, Row, body_below, find_column, header_key
+from earmark.tables.header import has_audio_suffix, split_header
+from earmark.tables.read import Row, find_column, header_key
+
+_SAMPLED_ROWS = 200
+_TIME_UNITS = ("", "s", "sec", "secs", "seconds", "ms", "msec", "milliseconds", "sample", "samples")
+
+
+def _names(stems: str, units: Iterable[str] = ("",), infix: str = "") -> list[str]:
+    """Each stem with each unit, with and without `infix`: `start`, `starttime`, `startms`."""
+    return [stem + part + unit for unit, stem, part in product(units, stems.split(), ("", infix))]
+
 
 # In order of preference: ESC-50 has both `category` and a numeric `target`.
-_USUAL_NAMES = {
-    "path": """path filepath audiopath filename slicefilename file audiofile audiofilename
-        audio wav wavfile fname soundfile infile pfad datei dateiname fichier chemin archivo ruta
-        arquivo ficheiro bestand plik файл 文件 文件名 ファイル ファイル名""",
-    "label": """label labels eventlabel eventlabels scenelabel classname class classes category
-        species commonname annotation scene tag tags target classid klasse kategorie art classe
-        catégorie espèce étiquette clase categoría categoria especie espécie etiqueta soort
-        gatunek класс метка вид 标签 类别 ラベル""",
-    "group": """group groupid fsid srcfile identifier recordingid recording sourcefile source
-        gruppe groupe grupo gruppo groep""",
-    "fold": "fold kfold cvfold",
-    "split": "split subset partition set",
-    "start": """start starts starttime starttimes startsec startseconds onset onsets begin
-        begintime beginn anfang début inicio início""",
-    "end": "end ends endtime endtimes endsec endseconds offset offsets stop stoptime ende fin fim",
-    "duration": "duration durations",
-    "channel": "channel",
-}
+USUAL_NAMES = {
+    "path": _names("""path filepath audiopath filename slicefilename file audiofile audiofilename
+        audiofilepath audio wav wavfile fname soundfile infile pfad datei dateiname fichier chemin
+        archivo ruta arquivo ficheiro bestand plik файл 文件 文件名 ファイル ファイル名"""),
+    "label": _names("""label labels eventlabel eventlabels scenelabel primarylabel manualid
+        classname class classes category species commonname scientificname speciescode annotation
+        scene tag tags target classid klasse kategorie art classe catégorie espèce étiquette clase
+        categoría categoria especie espécie etiqueta soort gatunek класс метка вид 标签 类别
+        ラベル"""),
+    "group": _names("""group groupid fsid srcfile identifier recordingid recording sourcefile
+        source gruppe groupe grupo gruppo groep"""),
+    "fold": ["fold", "kfold", "cvfold"],
+    "split": ["split", "subset", "partition", "set"],
+    "start": _names(
+        "start onset begin beginn anfang début inicio início tmin", _TIME_UNITS, "time"
+    ),
+    "end": _names("end offset stop ende fin fim tmax", _TIME_UNITS, "time"),
+    "duration": _names("duration", _TIME_UNITS, "time"),
+    "low": _names("lowfreq minfreq fmin", ("", "hz", "khz"), "uency"),
+    "high": _names("highfreq maxfreq fmax", ("", "hz", "khz"), "uency"),
+    "channel": ["channel"],
+}  # fmt: skip
+_ROLE_OF = {name: role for role, names in USUAL_NAMES.items() for name in names}
+
+
+class Recordings(Protocol):
+    """The audio files that a table may name."""
+
+    def has(self, name: str) -> bool:
+        """Return whether a path, a name or a stem is that of a recording."""
+
+    def count(self) -> int:
+        """Return how many recordings there are."""
 
 
 @dataclass(frozen=True)
 class Table:
+    """A header, the rows below it, and the column of each role of `USUAL_NAMES` that was found."""
+
     header: Row
     body: list[Row]
-    columns: dict[str, int]
-    """The column of each role that was found."""
+    columns: Mapping[str, int]
+    ignored: frozenset[int] = frozenset()
+    """Columns that are not to be read."""
 
     @property
     def has_header(self) -> bool:
@@ -41,74 +69,115 @@ class Table:
         return self.header.line > 0
 
     def has(self, *names: str) -> bool:
+        """Return whether the header has all these names, in any case and spacing."""
         return set(map(header_key, names)) <= set(map(header_key, self.header.cells))
 
+    def key(self, column: int) -> str:
+        """Return the name of a column without case, spaces or punctuation."""
+        return header_key(self.header[column])
+
+    def values(self, column: int) -> set[str]:
+        """Return the distinct cells of a column that are not blank, without case."""
+        return {row[column].casefold() for row in self.body} - {""}
+
     def spare_columns(self) -> list[int]:
-        taken = set(self.columns.values())
+        """Return the columns that hold something and have no role."""
+        taken = {*self.columns.values(), *self.ignored}
         return [
             column
             for column in range(len(self.header.cells))
             if column not in taken and any(row[column] for row in self.body)
         ]
 
+    def with_roles(self, **columns: int | None) -> "Table":
+        """Return the table with these roles added or, for `None`, taken away."""
+        roles = {**self.columns, **columns}
+        return replace(self, columns={role: c for role, c in roles.items() if c is not None})
+
+    def ignoring(self, names: Iterable[str]) -> "Table":
+        """Return the table with the columns of these names neither in a role nor spare."""
+        keys = set(map(header_key, names))
+        ignored = self.ignored | {c for c in range(len(self.header.cells)) if self.key(c) in keys}
+        columns = {role: c for role, c in self.columns.items() if c not in ignored}
+        return replace(self, columns=columns, ignored=ignored)
+
 
 def named_column(header: Row, name: str) -> int:
+    """Return the column with this name, or raise an `EarmarkError` that lists the others."""
     column = find_column(header, [name])
     if column is None:
         raise header.error(f"has no column '{name}', only {', '.join(filter(None, header.cells))}.")
     return column
 
 
-def usual_column(header: Row, role: str) -> int | None:
-    return find_column(header, _USUAL_NAMES[role].split())
+def find_table(
+    rows: list[Row],
+    chosen: Mapping[str, str],
+    recordings: Recordings | None = None,
+    ignored: Collection[str] = (),
+) -> Table:
+    """Find the header of a sheet, and the role of each column.
+
+    Args:
+        rows: The sheet, which is not empty.
+        chosen: Column names that the user gave, by role. A role whose column is not in this table
+            stays empty.
+        recordings: With these, the audio column is the one whose cells name the most of them.
+            Otherwise it is found by the cells' suffixes, or by its name.
+        ignored: The names of columns that get no role.
+
+    Raises:
+        EarmarkError: Two columns have the name of one role, or name the recordings equally well.
+    """
+    known = {*_ROLE_OF, *map(header_key, chosen.values())}
+    header, body = split_header(rows, known, recordings.has if recordings else lambda cell: False)
+    given = {role: find_column(header, [name]) for role, name in chosen.items()}
+    table = Table(header, body, {}).ignoring(ignored).with_roles(**given)
+    if "path" not in table.columns:
+        table = table.with_roles(path=_audio_column(table, recordings))
+    taken = {*table.columns.values(), *table.ignored}
+    free = {table.key(column) for column in range(len(header.cells)) if column not in taken}
+    usual = {
+        role: find_column(header, (name for name in names if name in free))
+        for role, names in USUAL_NAMES.items()
+        if role not in chosen and role != "path"
+    }
+    return table.with_roles(**usual)
 
 
-def find_table(rows: list[Row], chosen: Mapping[str, str]) -> Table | None:
-    """The table in `rows`, if a column names audio files. `chosen` maps roles to column names."""
-    path_names = [chosen["path"]] if "path" in chosen else _USUAL_NAMES["path"].split()
-    located = _by_name(rows, path_names) or _by_content(rows)
-    if located is None:
-        return None
-    header, below, path = located
-    keys = list(map(header_key, header.cells))
-    columns = {role: named_column(header, name) for role, name in chosen.items()}
-    columns.setdefault("path", path)
-    for role, names in _USUAL_NAMES.items():
-        free = [name for name in names.split() if name not in {keys[c] for c in columns.values()}]
-        if role not in columns and (column := find_column(header, free)) is not None:
-            columns[role] = column
-    return Table(header, body_below(header, below), columns)
+def _audio_column(table: Table, recordings: Recordings | None) -> int | None:
+    sample = table.body[:: 1 + len(table.body) // _SAMPLED_ROWS]
+    cells = {
+        column: {row[column] for row in sample} - {""}
+        for column in range(len(table.header.cells))
+        if column not in table.ignored
+    }
+    usual = [c for name in USUAL_NAMES["path"] for c in cells if table.key(c) == name]
+    suffixed = [column for column in cells if any(map(has_audio_suffix, cells[column]))]
+    # A column `recording` may hold the names of the files, but a column `label` or `fold` does not.
+    others = [c for c in cells if _ROLE_OF.get(table.key(c), "path") in ("path", "group")]
+    for columns in (suffixed, others) if recordings else ():
+        assert recordings
+        found = {column: sum(map(recordings.has, cells[column])) for column in columns}
+        for column in set(columns) - set(usual):
+            if found[column] and _matches_by_chance(table, column, recordings):
+                found[column] = 0
+        if most := max(found.values(), default=0):
+            best = [column for column in columns if found[column] == most]
+            named = [column for column in usual if column in best]
+            if len(best) > 1 and not named:
+                names = " and ".join(f"'{table.header[column]}'" for column in best)
+                raise table.header.error(f"{names} name recordings. Choose with --path-column.")
+            return (named or best)[0]
+    return next(iter([c for c in usual if c in suffixed] or suffixed or usual), None)
 
 
-_Located = tuple[Row, list[Row], int]
-
-
-def _by_name(rows: list[Row], names: list[str]) -> _Located | None:
-    found = None
-    for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
-        if found and _audio_column(row) is not None:
-            break
-        # The widest candidate wins over a line such as "File: labels.csv" above the header.
-        wider = found is None or _width(row) >= _width(found[0])
-        if wider and _audio_column(row) is None and (path := find_column(row, names)) is not None:
-            found = row, rows[index + 1 :], path
-    return found
-
-
-def _by_content(rows: list[Row]) -> _Located | None:
-    for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
-        if (path := _audio_column(row)) is not None:
-            above = rows[index - 1]
-            if index and _width(above) >= max(2, _width(row) - 1) and above[path]:
-                return above, rows[index:], path
-            numbered = [f"column{number + 1}" for number in range(len(row.cells))]
-            return Row(row.source, 0, numbered), rows[index:], path
-    return None
-
-
-def _audio_column(row: Row) -> int | None:
-    return next((column for column, cell in enumerate(row.cells) if is_audio(Path(cell))), None)
-
-
-def _width(row: Row) -> int:
-    return sum(map(bool, row.cells))
+def _matches_by_chance(table: Table, column: int, recordings: Recordings) -> bool:
+    """Where files are named by numbers, row numbers and counts name some of them too."""
+    values = table.values(column)
+    if not all(value.isdecimal() and len(value) < 20 for value in values):
+        return False
+    is_counter = max(map(int, values)) <= len(values)
+    if is_counter and 2 * len(values) < recordings.count():
+        return True
+    return 2 * sum(map(recordings.has, values)) < len(values)

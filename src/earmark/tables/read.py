@@ -13,22 +13,26 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from earmark.errors import EarmarkError, UsageError
+from earmark.errors import EarmarkError, UsageError, first_line
 from earmark.tables.write import from_text
 
 MAX_TABLE_BYTES = 256 << 20
+MAX_ROWS = 2_000_000
 MAX_TITLE_ROWS = 50
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON_LINES = (".jsonl", ".ndjson")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", *JSON_LINES, *WORKBOOKS)
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".parquet", *JSON_LINES, *WORKBOOKS)
 # On a tie the earlier one wins: a semicolon table may well have a decimal comma in every row.
 _DELIMITERS = "\t;,|"
 QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_PLAIN_NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]*)?")
 _RAVEN_OR_AUDACITY = re.compile(r"[\d.,]+\t[\d.,]+\t|(.*\t)?Begin Time \(s\)\t")
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """The cells of one row as text, with the file and the line (from 1) that they are on."""
+
     source: Path
     line: int
     cells: list[str]
@@ -38,9 +42,11 @@ class Row:
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
     def error(self, problem: str) -> EarmarkError:
+        """Return an error that names this row's file and line."""
         return EarmarkError(f"{self.source}, line {self.line}: {problem}")
 
     def number(self, column: int | None) -> float | None:
+        """Return a cell's number or `None` if it is blank; raise `EarmarkError` for other text."""
         if not self[column]:
             return None
         value = parse_number(self[column])
@@ -51,6 +57,8 @@ class Row:
 
 def parse_number(text: str) -> float | None:
     """A number with a decimal point or comma, or a time such as `1:02:03.5`, in seconds."""
+    if _PLAIN_NUMBER.fullmatch(text):
+        return float(text)
     text = re.sub(r"(?i)\s*(s|sec|hz)$", "", unicodedata.normalize("NFKC", text))
     text = re.sub(r"(?<=\d)[\s'’](?=\d{3})", "", text)
     if grouped := re.fullmatch(r"(\d{1,3}([.,])\d{3}(?:\2\d{3})*)(?!\2)([.,]\d+)", text):
@@ -95,6 +103,16 @@ def body_below(header: Row, rows: list[Row]) -> list[Row]:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
+    """Decode a text file.
+
+    Args:
+        path: A file of at most `MAX_TABLE_BYTES`.
+        encoding: A code page, or `None` for UTF-8, UTF-16 or UTF-32.
+
+    Raises:
+        EarmarkError: The file is too large, or is not text in that encoding.
+        UsageError: There is no such encoding.
+    """
     _check_size(path, path.stat().st_size)
     data = path.read_bytes()
     try:
@@ -109,23 +127,37 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def read_json(path: Path, encoding: str | None = None) -> Any:
+    """Parse a JSON file that `read_text` decodes, or raise `EarmarkError`."""
     return _parse_json(read_text(path, encoding), str(path))
 
 
 def read_sheets(path: Path, encoding: str | None = None) -> list[list[Row]]:
-    """The rows that hold anything, for each sheet. A text file is one sheet."""
+    """Read a table in any of the formats of `TABLE_SUFFIXES`.
+
+    Args:
+        path: The file. One with another suffix is taken for delimited text.
+        encoding: As for `read_text`.
+
+    Returns:
+        For each sheet that holds anything, its rows that do. Only a workbook has several sheets.
+        Records become a header and one row each, with lists and objects as JSON text.
+
+    Raises:
+        EarmarkError: The file is damaged, or past the limits on bytes or rows.
+    """
     suffix = path.suffix.lower()
     if suffix in WORKBOOKS:
         sheets = _workbook(path)
     elif suffix in JSON_LINES:
-        lines = enumerate(io.StringIO(read_text(path, encoding), newline=None), 1)
+        lines = enumerate(io.StringIO(_table_text(path, encoding), newline=None), 1)
         records = [(n, _parse_json(t, f"{path}, line {n}")) for n, t in lines if t.strip()]
         sheets = [_records(records, path)]
     elif suffix == ".json":
-        listed = read_json(path, encoding)
-        sheets = [_records(list(enumerate(listed, 1)), path)] if isinstance(listed, list) else []
+        sheets = [_records(list(enumerate(_json_records(read_json(path, encoding)), 1)), path)]
+    elif suffix == ".parquet":
+        sheets = [_records(list(enumerate(_parquet_records(path), 1)), path)]
     else:
-        sheets = [_delimited(read_text(path, encoding), path)]
+        sheets = [_delimited(_table_text(path, encoding), path)]
     tidy = ([Row(path, line, [_text(c) for c in cells]) for line, cells in s] for s in sheets)
     filled = ([row for row in sheet if any(row.cells)] for sheet in tidy)
     return [sheet for sheet in filled if sheet]
@@ -139,11 +171,22 @@ def _check_size(path: Path, size: int) -> None:
         raise EarmarkError(f"{path}: a table may hold {MAX_TABLE_BYTES >> 20} MB. Split it up.")
 
 
+def _check_rows(path: Path, rows: int) -> None:
+    if rows > MAX_ROWS + MAX_TITLE_ROWS:
+        raise EarmarkError(f"{path}: a table may hold {MAX_ROWS:,} rows. Use a part of it.")
+
+
+def _table_text(path: Path, encoding: str | None) -> str:
+    text = read_text(path, encoding)
+    _check_rows(path, max(text.count("\n"), text.count("\r")))
+    return text
+
+
 def _text(cell: object) -> str:
     if cell is None:
         return ""
-    if isinstance(cell, list):
-        return ";".join(map(_text, cell))
+    if isinstance(cell, list | dict):
+        cell = json.dumps(cell, ensure_ascii=False, default=str)
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return from_text(unicodedata.normalize("NFC", str(cell)).strip().strip("\u200b\ufeff\x1a\0"))
@@ -187,7 +230,40 @@ def _parse_json(text: str, place: str) -> Any:
         raise EarmarkError(f"{place}: not valid JSON ({error}).") from error
 
 
+def _json_records(document: Any) -> list[Any]:
+    """The records of an array, of an object around one array, or of an object keyed by name."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else []
+    arrays = [v for v in document.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
+    if arrays:
+        return arrays[0] if len(arrays) == 1 else []
+    return [
+        {"key": key, **(value if isinstance(value, dict) else {"value": value})}
+        for key, value in document.items()
+    ]
+
+
+def _parquet_records(path: Path) -> list[Any]:
+    try:
+        import pyarrow.parquet
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f'{path}: reading Parquet needs pyarrow. Run: pip install "earmark[parquet]"'
+        ) from error
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            if any(column.path.endswith(".bytes") for column in file.schema):
+                raise EarmarkError(f"{path}: holds the audio itself. Save that as audio files.")
+            _check_rows(path, file.metadata.num_rows)
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            _check_size(path, sum(group.total_byte_size for group in groups))
+            return file.read().to_pylist()
+    except pyarrow.ArrowException as error:
+        raise EarmarkError(f"{path}: not a readable Parquet file ({first_line(error)}).") from error
+
+
 def _records(records: list[tuple[int, Any]], path: Path) -> _Lines:
+    _check_rows(path, len(records))
     for line, record in records:
         if not isinstance(record, dict):
             raise EarmarkError(f"{path}, record {line}: expected an object with named fields.")

@@ -4,32 +4,54 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TextIO
 
-from earmark.datasets.formats.box import (
-    Annotations,
+from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
+from earmark.datasets.formats.common.fields import are_numbers, event_rows, read_band, read_times
+from earmark.datasets.formats.common.writing import (
     Box,
     are_marked,
-    onset,
-    read_times,
+    marked_onset,
     seconds,
     write_plain,
 )
+from earmark.tables.cells import without_thousands
 from earmark.tables.read import Row
 
+NAME = "Audacity label track"
 _BAND_MARK = "\\"
 
 
-def read(rows: list[Row]) -> Annotations:
-    boxes: list[Box] = []
-    for row in rows:
-        if row[0] == _BAND_MARK and boxes:
-            # Audacity writes -1 for an open edge.
-            low_hz, high_hz = (
-                None if hz is None or hz < 0 else hz for hz in (row.number(1), row.number(2))
-            )
-            boxes[-1] = replace(boxes[-1], low_hz=low_hz, high_hz=high_hz)
+def matches(file: LabelFile) -> bool:
+    """Return whether the rows are a start, an end and a label, with no header."""
+    if file.json is not None or not (rows := _rows(file)):
+        return False
+    if "start" in file.table.columns or any(any(row.cells[3:]) for row in rows):
+        return False
+    # Any log may have two columns of numbers, so more than that must show that they are times.
+    return file.is_sidecar or (
+        "\t" in file.text and not all(are_numbers(r, 2) or not r[2] for r in rows)
+    )
+
+
+def read(file: LabelFile) -> FileLabels:
+    """Read the events. A line that starts with a backslash holds the band of the one above."""
+    rows = _rows(file)
+    entries: list[Entry] = []
+    for row in without_thousands(rows, (0, 1)):
+        if row[0] == _BAND_MARK and entries:
+            entries[-1].band_hz = read_band(row, 1, 2)
         else:
-            boxes.append(Box(*read_times(row, 0, 1), row[2]))
-    return Annotations(boxes, is_marked=are_marked([r[0] for r in rows if r[0] != _BAND_MARK]))
+            entries.append(Entry(None, (row[2],) if row[2] else (), read_times(row, 0, 1), row=row))
+    is_marked = are_marked(row[0] for row in rows if row[0] != _BAND_MARK)
+    return FileLabels(entries, in_editor_time=True, is_model_output=is_marked)
+
+
+def _rows(file: LabelFile) -> list[Row]:
+    return event_rows([_split_at_spaces(row) for row in file.rows], onset=0)
+
+
+def _split_at_spaces(row: Row) -> Row:
+    typed = replace(row, cells=row[0].split(maxsplit=2))
+    return typed if len(row.cells) == 1 and typed[2] and are_numbers(typed, 0, 1) else row
 
 
 def write(file: TextIO, boxes: Iterable[Box]) -> None:
@@ -40,6 +62,6 @@ def write(file: TextIO, boxes: Iterable[Box]) -> None:
         boxes: Those of one recording. One with both edges of a band gets a second line, in Hz.
     """
     for box in boxes:
-        write_plain(file, [(onset(box), seconds(box.end_s), box.label)])
+        write_plain(file, [(marked_onset(box), seconds(box.end_s), box.label)])
         if box.low_hz is not None and box.high_hz is not None:
             write_plain(file, [(_BAND_MARK, box.low_hz, box.high_hz)])

@@ -1,78 +1,98 @@
-"""Class folders, with or without split or fold folders above them."""
+"""Class folders, with or without folders for splits or folds above or below them."""
 
-import os
-import re
 import unicodedata
+from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
 
 from earmark.datasets.clips import Clip
-from earmark.datasets.locate import shared_depth
-from earmark.datasets.options import EACH_FILE, DataOptions
-from earmark.datasets.raw_labels import RawLabels, fold_named, split_named
-from earmark.errors import EarmarkError, UsageError
-from earmark.messages import count, log, some
+from earmark.datasets.options import DataOptions, folder_level
+from earmark.datasets.split_names import fold_named, is_fold_name, split_named
+from earmark.errors import EarmarkError
+from earmark.messages import log, some
+
+NAME = "class folders"
+_CONTAINERS = {"audio", "wav", "wavs", "clips", "recordings", "sounds", "data", "files"}
+_REMEDY = "Put each class in its own folder, or add a table with the columns path and label."
+_Folders = tuple[str, ...]
 
 
-def folder_level(name: str | None) -> int | None:
-    """The index for `folder1`, `folder2` and so on."""
-    numbered = re.fullmatch(r"folder([1-9]\d?)", (name or "").casefold())
-    return int(numbered[1]) - 1 if numbered else None
+def read(root: Path, files: list[Path], options: DataOptions) -> tuple[list[Clip], int]:
+    """Label recordings by the folders that they are in.
 
+    Args:
+        root: The folder that was given.
+        files: The recordings under it.
+        options: May name the levels of the labels and the folds.
 
-def folders_under(path: Path, root: Path) -> tuple[str, ...]:
-    inner, outer = Path(os.path.abspath(path)), os.path.abspath(root)
-    return inner.relative_to(outer).parts[:-1] if inner.is_relative_to(outer) else ()
+    Returns:
+        A clip for each file in a class folder, and the level of those folders, from 0.
 
-
-def folder_at(path: Path, root: Path, level: int) -> str:
-    folders = folders_under(path, root)
-    if level >= len(folders):
-        raise EarmarkError(f"{path}: is not {count(level + 1, 'folder')} deep under {root}.")
-    return folders[level]
-
-
-def read_class_folders(root: Path, files: list[Path], options: DataOptions) -> RawLabels:
-    named = (options.label_column, options.fold_column, options.group_by)
-    if unknown := [n for n in named if n not in (None, EACH_FILE) and folder_level(n) is None]:
-        raise UsageError(
-            f"{root} has no table, so no column '{unknown[0]}'. "
-            "Name a folder level: folder1, folder2."
-        )
+    Raises:
+        EarmarkError: No level holds classes.
+    """
     places = {path: path.relative_to(root).parts[:-1] for path in files}
-    tops = _first_fork([place for place in places.values() if place])
-    names = {place[tops] for place in places.values() if len(place) > tops}
-    nested = any(len(place) > tops + 1 for place in places.values())
-    has_splits = nested and all(map(split_named, names))
-    has_folds = nested and all(re.fullmatch(r"(?i)fold[\s_-]*\d+", name) for name in names)
+    distinct = {place for place in places.values() if place}
+    top = _wrapping_levels(distinct)
+    split_level, fold_level = (
+        _level_of(distinct, top, test) for test in (split_named, is_fold_name)
+    )
+    if options.fold_column:
+        fold_level = folder_level(options.fold_column)
     level = folder_level(options.label_column)
     if level is None:
-        level = tops + (has_splits or has_folds)
-        if any(len(place) > level + 1 for place in places.values()):
+        level = next(n for n in range(top, top + 3) if n not in (split_level, fold_level))
+        _check_classes(root, distinct, level, options)
+        inner = {n for place in distinct for n in range(level + 1, len(place))}
+        if inner - {split_level, fold_level}:
             log.info(
                 f"Classes are the folders at level {level + 1}; those inside them are searched. "
                 f"To read them otherwise, use --label-column or --group-by folder{level + 2}."
             )
-    fold_level = tops if has_folds else folder_level(options.fold_column)
-    source = RawLabels()
+    clips = []
     for path, place in places.items():
-        if len(place) > level:
-            fold = None if fold_level is None else fold_named(folder_at(path, root, fold_level))
-            split = split_named(place[tops]) if has_splits else None
+        names = dict(enumerate(place))
+        if level in names:
+            fold, split = (
+                "" if n is None or n == level else names.get(n, "")
+                for n in (fold_level, split_level)
+            )
             label = unicodedata.normalize("NFC", place[level])
-            source.clips.append(Clip(path, (label,), fold=fold, split=split))
-    if not source.clips:
-        raise EarmarkError(
-            f"{root}: the audio has no labels. Put each class in its own folder, "
-            "or add a table with the columns path and label."
-        )
-    if loose := [path for path, place in places.items() if len(place) <= level]:
-        log.warning(f"Left out, as they are in no class folder: {some(loose)}.")
-    return source
+            clips.append(Clip(path, (label,), fold=fold_named(fold), split=split_named(split)))
+    if not clips:
+        raise EarmarkError(f"{root}: the audio has no labels. {_REMEDY}")
+    return clips, level
 
 
-def _first_fork(places: list[tuple[str, ...]]) -> int:
+def _wrapping_levels(places: set[_Folders]) -> int:
     """How many folders, such as a lone `audio`, wrap all the others."""
-    shared = shared_depth(places)
-    if all(len(place) == shared for place in places):
-        return max(shared - 1, 0)
-    return shared if all(len(place) > shared for place in places) else shared - 1
+    levels = zip(*places, strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    return shared if all(len(place) > shared for place in places) else max(shared - 1, 0)
+
+
+def _level_of(places: set[_Folders], top: int, is_part: Callable[[str], object]) -> int | None:
+    """The level whose folders, two or more, are all named like splits or all like folds."""
+    for level in range(top, max(map(len, places), default=0)):
+        names = {place[level] for place in places if len(place) > level}
+        if len(names) > 1 and all(map(is_part, names)):
+            return level
+    return None
+
+
+def _check_classes(root: Path, places: set[_Folders], level: int, options: DataOptions) -> None:
+    names = sorted({place[level] for place in places if len(place) > level})
+    if not names and places:
+        parts = some(sorted({place[-1] for place in places}))
+        raise EarmarkError(
+            f"{root}: the folders {parts} are splits, not classes, so the labels are missing. "
+            f"{_REMEDY}"
+        )
+    if {name.casefold() for name in names} <= _CONTAINERS:
+        raise EarmarkError(f"{root}: the audio has no labels. {_REMEDY}")
+    nested = {place[level] for place in places if len(place) > level + 1}
+    if sum(bool(split_named(name)) for name in nested) > 1 and not options.classes:
+        raise EarmarkError(
+            f"{root}: only some of the folders {some(names)} are named like splits. Rename or move "
+            f"the others, or name the level of the classes, as in --label-column folder{level + 2}."
+        )

@@ -1,4 +1,7 @@
-"""DCASE event lists that name their recordings: `file [scene] onset offset label`."""
+"""DCASE event lists without a header: `file [scene] onset offset label`.
+
+Those with a header are ordinary tables.
+"""
 
 import csv
 import os
@@ -8,24 +11,53 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
-from earmark.datasets.formats.box import Annotations, Box, are_marked, onset, read_times, seconds
+from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
+from earmark.datasets.formats.common.fields import are_numbers, event_rows, read_times
+from earmark.datasets.formats.common.writing import Box, are_marked, marked_onset, seconds
 from earmark.files import PathLike
-from earmark.tables.read import Row
 from earmark.tables.write import as_text
 
+NAME = "DCASE event list"
 HEADER = ("filename", "onset", "offset", "event_label")
 
 
-def read(rows: list[Row], first: int) -> Annotations:
-    """`rows` has no header, and `first` is the column of the start times."""
-    boxes, without_events = [], []
-    for row in rows:
-        if any(row.cells[first:]):
-            boxes.append(Box(*read_times(row, first, first + 1), row[first + 2], file=row[0]))
-        else:
-            without_events.append(row[0])
-    is_marked = are_marked([row[first] for row in rows if row[first]])
-    return Annotations(boxes, without_events, is_marked=is_marked)
+def matches(file: LabelFile) -> bool:
+    """Return whether rows without a header name a recording, two times and a label."""
+    table = file.table
+    names_recordings = table.columns.get("path") == 0 or not file.locator
+    if table.has_header or "start" in table.columns or not names_recordings:
+        return False
+    onset = _onset_column(file)
+    rows = event_rows(file.rows, onset) if onset else []
+    # Whole numbers between commas are as likely to be a fold and a class.
+    are_times = "\t" in file.text or any(row[onset] and not row[onset].isdigit() for row in rows)
+    return are_times and any(row[onset + 2] for row in rows)
+
+
+def read(file: LabelFile) -> FileLabels:
+    """Read the events. A row without times names a recording that has none."""
+    onset = _onset_column(file)
+    rows = event_rows(file.rows, onset)
+    entries = [
+        Entry(
+            row[0],
+            (row[onset + 2],) if row[onset + 2] else (),
+            read_times(row, onset, onset + 1),
+            row=row,
+        )
+        if any(row.cells[onset:])
+        else Entry(row[0], row=row)
+        for row in rows
+    ]
+    scores = [row[onset + 3] for row in rows if row[onset]]
+    is_scored = all(re.fullmatch(r"[01][.,]\d+", score) for score in scores)
+    return FileLabels(entries, is_model_output=is_scored or are_marked(row[onset] for row in rows))
+
+
+def _onset_column(file: LabelFile) -> int:
+    """1, 2 if the rows also name a scene, or 0 if no row has times in either place."""
+    found = (c for row in file.rows for c in (0, 1, 2) if are_numbers(row, c, c + 1))
+    return next(found, 0)
 
 
 def file_names(paths: Iterable[PathLike]) -> dict[str, str]:
@@ -57,7 +89,7 @@ def write(file: TextIO, boxes: Iterable[Box], without_events: Iterable[str] = ()
     writer = csv.writer(file, delimiter="\t", lineterminator="\n")
     writer.writerow(HEADER)
     writer.writerows(
-        (_name(b.file or ""), onset(b), seconds(b.end_s), as_text(b.label)) for b in boxes
+        (_name(b.file or ""), marked_onset(b), seconds(b.end_s), as_text(b.label)) for b in boxes
     )
     writer.writerows((_name(name), "", "", "") for name in without_events)
 

@@ -4,16 +4,14 @@ from collections.abc import Iterable
 from pathlib import PureWindowsPath
 from typing import TextIO
 
-from earmark.datasets.formats.box import (
-    Annotations,
-    Box,
-    read_channel,
-    read_confidence,
-    read_times,
-    seconds,
-    write_plain,
-)
-from earmark.tables.columns import named_column
+from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
+from earmark.datasets.formats.common.fields import read_band, read_channel, read_times
+from earmark.datasets.formats.common.label_columns import with_verdicts
+from earmark.datasets.formats.common.model_output import score_column
+from earmark.datasets.formats.common.unused_columns import account_for_columns
+from earmark.datasets.formats.common.writing import Box, seconds, write_plain
+from earmark.tables.cells import without_thousands
+from earmark.tables.columns import Table, named_column
 from earmark.tables.read import (
     MAX_TITLE_ROWS,
     Row,
@@ -23,101 +21,112 @@ from earmark.tables.read import (
     parse_number,
 )
 
+NAME = "Raven selection table"
 SUFFIX = ".Table.1.selections.txt"
-UNNAMED = "event"
+_UNNAMED = "event"
 _BEGIN, _END, _LOW, _HIGH = "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"
 _FILES, _OFFSET = ("Begin Path", "Begin File"), "File Offset (s)"
-_END_FILES = ("End Path", "End File")
+_NAMES = {
+    "selection": ["Selection"], "view": ["View"], "channel": ["Channel"], "start": [_BEGIN],
+    "end": [_END], "low": [_LOW], "high": [_HIGH], "offset": [_OFFSET], "path": _FILES,
+    "end path": ["End Path", "End File"],
+}  # fmt: skip
 _LABELS = ("Annotation", "Label", "Species", "Class", "Common Name", "Species Code", "Tags")
-_NOT_LABELS = ("selection", "view", "channel", "begin", "beg", "end", "note", "comment")
+_NOT_LABELS = ("begin", "beg", "end", "note", "comment")
 
 
-def header_row(rows: list[Row]) -> int | None:
-    wanted = {header_key(_BEGIN), header_key(_END)}
-    for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
-        if wanted <= set(map(header_key, row.cells)):
-            return index
-    return None
+def matches(file: LabelFile) -> bool:
+    """Return whether a header has Raven's names for the times."""
+    return file.json is None and _header_index(file.rows) is not None
 
 
-def read(rows: list[Row], label_column: str | None = None) -> Annotations:
-    """Read a selection table.
-
-    Args:
-        rows: From the header on.
-        label_column: The name of the labels' column, if it is not a usual one.
-
-    Returns:
-        One box for each selection and channel, in seconds from the start of its own file.
-
-    Raises:
-        EarmarkError: A row is faulty, or a table over several files does not place it in one.
-    """
-    header = rows[0]
-    body = body_below(header, rows[1:])
-    selection, view, channel, begin, end, low, high, offset, confidence = (
-        find_column(header, [name])
-        for name in (
-            "Selection", "View", "Channel", _BEGIN, _END, _LOW, _HIGH, _OFFSET, "Confidence",
-        )
-    )  # fmt: skip
-    file, end_file = find_column(header, _FILES), find_column(header, _END_FILES)
-    label = _label_column(header, body, label_column)
-    if offset is None and len({row[file] for row in body}) > 1:
+def read(file: LabelFile) -> FileLabels:
+    """Read one event for each selection, in seconds from the start of its own recording."""
+    header, *below = file.rows[_header_index(file.rows) :]
+    roles = {role: find_column(header, names) for role, names in _NAMES.items()}
+    table = Table(header, body_below(header, below), {}).with_roles(**roles)
+    table = table.ignoring(file.options.ignore_columns)
+    selection, view, channel, begin, end, low, high, offset, path, end_path = map(
+        table.columns.get, _NAMES
+    )
+    if offset is None and len({row[path] for row in table.body}) > 1:
         raise header.error(f"covers several files, so it needs the column '{_OFFSET}'.")
-    boxes: dict[object, Box] = {}
-    for row in body:
-        if not row[begin] and not row[end] and not row[label]:
+    labels, score = with_verdicts(table, _label_columns(file, table)), score_column(table)
+    events: dict[object, Entry] = {}
+    for row in without_thousands(table.body, (begin, end, offset), (low, high)):
+        names = labels.labellers[None](row) if labels.columns else (_UNNAMED,)
+        if not row[begin] and not row[end] and not (labels.columns and names):
             continue
-        start_s, end_s = read_times(row, begin, end)
-        in_file = row.number(offset)
-        if file is None and in_file is not None and abs(in_file - start_s) >= 1:
-            raise row.error(f"is in a later file of a sequence, so add the column '{_FILES[1]}'.")
-        # The offset is often written with fewer digits than the begin time that it repeats.
-        if file is not None and in_file is not None and abs(in_file - start_s) > 1e-3:
-            start_s, end_s = in_file, in_file + end_s - start_s
-        box = Box(
-            start_s,
-            end_s,
-            UNNAMED if label is None else row[label],
-            row.number(low),
-            row.number(high),
-            read_channel(row, channel),
-            row[file] or None,
-            read_confidence(row, confidence),
-            row[end_file] if _are_different(row[file], row[end_file]) else None,
+        entry = Entry(
+            row[path] or None, names, _times(row, table), read_band(row, low, high), row=row
         )
-        # A selection is listed once for each view, and only a spectrogram knows its band.
-        key = (row[selection] or row.line, box.channel, box.file, start_s, box.label)
-        if key not in boxes or not row[view].casefold().startswith("waveform"):
-            boxes[key] = box
-    return Annotations(list(boxes.values()))
+        entry.channel, entry.confidence = read_channel(row, channel), parse_number(row[score])
+        entry.end_file = row[end_path] if _are_different(row[path], row[end_path]) else None
+        # A selection is listed once for each view and channel. Only a spectrogram knows its band.
+        key = (row[selection] or row.line, entry.file, row[begin], names)
+        earlier = events.setdefault(key, entry)
+        if earlier.channel != entry.channel:
+            earlier.channel = None
+        if not row[view].casefold().startswith("waveform"):
+            earlier.band_hz = entry.band_hz
+    return FileLabels(
+        list(events.values()) or [Entry(None)],
+        columns={"label": "+".join(header[c] for c in labels.columns)} if labels.columns else {},
+        unused_columns=account_for_columns(file, table, labels.columns),
+        in_editor_time=True,
+        is_model_output=score is not None,
+    )
+
+
+def _header_index(rows: list[Row]) -> int | None:
+    wanted = {header_key(_BEGIN), header_key(_END)}
+    keys = (set(map(header_key, row.cells)) for row in rows[:MAX_TITLE_ROWS])
+    return next((index for index, own in enumerate(keys) if wanted <= own), None)
+
+
+def _times(row: Row, table: Table) -> tuple[float, float]:
+    """Over a sequence of files, Raven counts its begin and end times from the first file."""
+    start_s, end_s = read_times(row, table.columns.get("start"), table.columns.get("end"))
+    in_file_s = row.number(table.columns.get("offset"))
+    shift_s = 0 if in_file_s is None else abs(in_file_s - start_s)
+    if "path" not in table.columns and shift_s >= 1:
+        raise row.error(f"is in a later file of a sequence, so add the column '{_FILES[1]}'.")
+    # The offset is often written with fewer digits than the begin time that it repeats.
+    if "path" in table.columns and in_file_s is not None and shift_s > 1e-3:
+        return in_file_s, in_file_s + end_s - start_s
+    return start_s, end_s
 
 
 def _are_different(first: str, second: str) -> bool:
     """Either may be a path, a bare name or blank, so only the parts that both have count."""
+    if not second:
+        return False
     parts = (reversed(PureWindowsPath(name).parts) for name in (first, second))
     return any(one != other for one, other in zip(*parts, strict=False))
 
 
-def _label_column(header: Row, body: list[Row], chosen: str | None) -> int | None:
-    if chosen is not None:
-        return named_column(header, chosen)
-    usual = [found for name in _LABELS if (found := find_column(header, [name])) is not None]
-    filled = [column for column in usual if any(row[column] for row in body)]
-    if usual:
-        return (filled or usual)[0]
+def _label_columns(file: LabelFile, table: Table) -> list[int]:
+    header, spare = table.header, table.spare_columns()
+    if chosen := file.chosen_columns.get("label"):
+        whole = find_column(header, [chosen])
+        return (
+            [named_column(header, name) for name in chosen.split("+")] if whole is None else [whole]
+        )
+    named = (find_column(header, [name]) for name in _LABELS)
+    usual = [column for column in named if column is not None and column not in table.ignored]
     worded = [
         column
-        for column, name in enumerate(header.cells)
-        if not header_key(name).startswith(_NOT_LABELS)
-        and not name.endswith(")")  # A unit marks a measurement.
-        and any(row[column] and parse_number(row[column]) is None for row in body)
+        for column in spare
+        if not table.key(column).startswith(_NOT_LABELS)
+        and not header[column].endswith(")")  # A unit marks a measurement.
+        and any(parse_number(cell) is None for cell in table.values(column))
     ]
+    if usual:
+        return ([column for column in usual if column in spare] or usual)[:1]
     if len(worded) > 1:
         names = ", ".join(header[column] for column in worded)
         raise header.error(f"the label could be any of {names}. Name it with --label-column.")
-    return worded[0] if worded else None
+    return worded
 
 
 def write(

@@ -1,0 +1,41 @@
+"""BatDetect2's JSON annotations: one object for a recording, or an array of them."""
+
+from typing import Any
+
+from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
+from earmark.datasets.formats.common.fields import valid_times
+
+NAME = "BatDetect2 annotation file"
+
+
+def matches(file: LabelFile) -> bool:
+    """Return whether the first object has BatDetect2's fields."""
+    first = next(iter(_recordings(file)), None)
+    return isinstance(first, dict) and {"id", "annotation", "annotated"} <= first.keys()
+
+
+def read(file: LabelFile) -> FileLabels:
+    """Read the calls of each recording that is marked as annotated and has no issues."""
+    field = file.chosen_columns.get("label", "class")
+    found = FileLabels([], columns={"label": field}, in_editor_time=True)
+    for recording in _recordings(file):
+        calls, expansion = recording["annotation"], float(recording.get("time_exp", 1))
+        is_scored = any("det_prob" in call for call in calls)
+        is_generated = is_scored or recording.get("notes") == "Automatically generated."
+        found.is_model_output |= is_generated and not recording["annotated"]
+        if recording.get("issues") or not (recording["annotated"] or found.is_model_output):
+            found.notes.append(
+                f"{file.path}: left out {recording['id']}, which is unfinished or has issues."
+            )
+            continue
+        found.entries.append(Entry(recording["id"]))
+        for call in calls:
+            # The file holds real times, and the audio may be stored slowed down.
+            times = valid_times(call["start_time"] * expansion, call["end_time"] * expansion)
+            band = call["low_freq"] / expansion, call["high_freq"] / expansion
+            found.entries.append(Entry(recording["id"], (str(call[field]),), times, band))
+    return found
+
+
+def _recordings(file: LabelFile) -> list[Any]:
+    return file.json if isinstance(file.json, list) else [file.json]

@@ -1,0 +1,67 @@
+"""Reading and validating the times, bands and channels of events."""
+
+import math
+
+from earmark.datasets.formats.base import Band
+from earmark.tables.header import has_audio_suffix
+from earmark.tables.read import Row, parse_number
+
+
+def valid_times(start: float, end: float) -> tuple[float, float]:
+    """Return the times of an event as floats, or raise `ValueError` if they are impossible."""
+    if not 0 <= float(start) <= float(end) < math.inf:
+        raise ValueError(f"an event cannot start at {start} and end at {end}")
+    return float(start), float(end)
+
+
+def read_times(row: Row, start: int | None, end: int | None) -> tuple[float, float]:
+    """Return the start and the end in these columns, or raise an error that names the row."""
+    start_s, end_s = row.number(start), row.number(end)
+    if start_s is None or end_s is None:
+        raise row.error("needs both a start and an end time.")
+    if not 0 <= start_s <= end_s:
+        raise row.error(f"cannot start at {row[start]} s and end at {row[end]} s.")
+    return start_s, end_s
+
+
+def read_band(row: Row, low: int | None, high: int | None, hz_per_unit: float = 1) -> Band:
+    """Return the edges of a band in Hz. A blank or negative edge is open, and gives `None`."""
+    edges = row.number(low), row.number(high)
+    low_hz, high_hz = (None if hz is None or hz < 0 else hz * hz_per_unit for hz in edges)
+    if low_hz and high_hz and low_hz > high_hz:
+        raise row.error(
+            f"a band cannot run from {row[low]} up to {row[high]}. "
+            "Write frequencies without a thousands separator, the lower one first."
+        )
+    return low_hz, high_hz
+
+
+def read_channel(row: Row, column: int | None) -> int | None:
+    """Return the channel in a column as it is written, which may count from 0."""
+    channel = row.number(column)
+    if channel is not None and (channel < 0 or not channel.is_integer()):
+        raise row.error(f"'{row[column]}' is not a channel. Give a whole number.")
+    return None if channel is None else int(channel)
+
+
+def event_rows(rows: list[Row], onset: int) -> list[Row]:
+    """Return the rows of a headerless list without its title, or none if no row has two times.
+
+    Args:
+        rows: The whole file.
+        onset: The column of the start times. The end times follow it.
+    """
+    first = next((n for n, row in enumerate(rows) if are_numbers(row, onset, onset + 1)), None)
+    if first is None:
+        return []
+    # Above the first good event may also stand a faulty one, or a recording that has none.
+    return [
+        row
+        for row in rows[:first]
+        if are_numbers(row, onset) or are_numbers(row, onset + 1) or has_audio_suffix(row[0])
+    ] + rows[first:]
+
+
+def are_numbers(row: Row, *columns: int) -> bool:
+    """Return whether all these cells are numbers."""
+    return all(parse_number(row[column]) is not None for column in columns)

@@ -1,0 +1,63 @@
+"""The event record that the writers take, and the plain text that they write."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TextIO
+
+from earmark.tables.read import QUOTED
+
+# Three more decimals on a time with six: one nanosecond.
+_MODEL_MARK = "001"
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    """A labelled stretch of a recording, in seconds and hertz."""
+
+    start_s: float
+    end_s: float
+    label: str
+    low_hz: float | None = None
+    high_hz: float | None = None
+    channel: int | None = None
+    """Counted from 1."""
+    file: str | None = None
+    """The recording, as the annotation file spells it; `None` where the format names none."""
+    confidence: float | None = None
+    """Set when a model drew the box."""
+    end_file: str | None = None
+    """The next recording, if the box ends in it. `end_s` still counts from the start of `file`."""
+
+
+def write_plain(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
+    """Write tab-separated text with no quoting, since Raven and Audacity know none.
+
+    Args:
+        file: Open for writing text.
+        rows: Their cells. Tabs and line breaks in a cell become spaces.
+    """
+    for row in rows:
+        cells = (" ".join(str(cell).replace("\t", " ").splitlines()) for cell in row)
+        # A space after it tells a label in quotation marks from a cell that a spreadsheet quoted.
+        file.write("\t".join(f"{c} " if QUOTED.fullmatch(c) else c for c in cells) + "\n")
+
+
+def seconds(value: float) -> str:
+    """Format a time to the microsecond."""
+    return f"{value:.6f}"
+
+
+def marked_onset(box: Box) -> str:
+    """Format a start time, one nanosecond late if a model drew the box.
+
+    That marks detections in formats with no column for confidence. An editor that saves the list
+    again drops the mark.
+    """
+    return seconds(box.start_s) + _MODEL_MARK * (box.confidence is not None)
+
+
+def are_marked(onsets: Iterable[str]) -> bool:
+    """Return whether there are start times, and all carry the mark of `marked_onset`."""
+    marks = {bool(re.fullmatch(rf"\d+\.\d{{6}}{_MODEL_MARK}", cell)) for cell in onsets if cell}
+    return marks == {True}

@@ -1,0 +1,76 @@
+"""Sonic Visualiser's region, box and time-instant layers, as .svl files or as text."""
+
+import re
+from xml.etree import ElementTree
+
+from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
+from earmark.datasets.formats.common.fields import are_numbers, read_band, read_times, valid_times
+from earmark.tables.read import Row, header_key
+
+NAME = "Sonic Visualiser layer"
+# It writes every time with nine decimals, and a layer's other values with six digits at most.
+_TIME = re.compile(r"\d+\.\d{9}")
+_HEADERS = {
+    ("time", "value", "duration", "label"): "regions",
+    ("start", "end", "extentstart", "extentend", "label"): "boxes",
+}
+
+
+def matches(file: LabelFile) -> bool:
+    """Return whether the file has this suffix, these headers or this way to write times."""
+    return file.suffix == ".svl" or (file.suffix != ".json" and _layer(file.rows)[0] is not None)
+
+
+def read(file: LabelFile) -> FileLabels:
+    """Read the events of one layer."""
+    if file.suffix == ".svl":
+        entries = _from_xml(file.text)
+    else:
+        kind, rows = _layer(file.rows)
+        entries = [_from_row(row, kind) for row in rows]
+    return FileLabels(entries or [Entry(None)], in_editor_time=True)
+
+
+def _layer(rows: list[Row]) -> tuple[str | None, list[Row]]:
+    """The kind of layer, if it is one, and its rows."""
+    if rows and (kind := _HEADERS.get(tuple(map(header_key, rows[0].cells)))):
+        return kind, rows[1:]
+
+    def are_times(*columns: int) -> bool:
+        return all(_TIME.fullmatch(row[column]) for row in rows for column in columns)
+
+    if not rows or not are_times(0):
+        return None, rows
+    if are_times(2) and not are_times(1) and all(are_numbers(row, 1) for row in rows):
+        return "regions", rows
+    if are_times(1) and all(are_numbers(row, 2, 3) for row in rows):
+        return "boxes", rows
+    has_words = not all(are_numbers(row, 1) or not row[1] for row in rows)
+    return "instants" if has_words and not any(row[2] for row in rows) else None, rows
+
+
+def _from_row(row: Row, kind: str | None) -> Entry:
+    start_s = read_times(row, 0, 0)[0]
+    if kind == "boxes":
+        return Entry(None, _labels(row[4]), read_times(row, 0, 1), read_band(row, 2, 3), row=row)
+    if kind == "regions":
+        return Entry(None, _labels(row[3]), (start_s, start_s + read_times(row, 2, 2)[0]), row=row)
+    return Entry(None, _labels(row[1]), (start_s, start_s), row=row)
+
+
+def _from_xml(text: str) -> list[Entry]:
+    root = ElementTree.fromstring(text)
+    rate_hz = float(root.findall(".//model")[0].attrib["sampleRate"])
+    entries = []
+    for point in root.iter("point"):
+        start, length = float(point.attrib["frame"]), float(point.get("duration", 0))
+        times = valid_times(start / rate_hz, (start + length) / rate_hz)
+        entries.append(Entry(None, _labels(point.get("label", "")), times))
+        if extent := point.get("extent"):
+            low_hz = float(point.attrib["value"])
+            entries[-1].band_hz = low_hz, low_hz + abs(float(extent))
+    return entries
+
+
+def _labels(text: str) -> tuple[str, ...]:
+    return (text,) if text else ()

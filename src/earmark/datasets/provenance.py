@@ -1,0 +1,72 @@
+"""An account of how the data was read: which files and columns were used, and which were not."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from earmark.datasets.formats import class_folders
+from earmark.datasets.inventory import Source
+from earmark.datasets.join import JoinedLabels
+from earmark.messages import count, some
+
+
+@dataclass(frozen=True)
+class ReadFiles:
+    """Label files of one format that were read in the same way, or a folder of class folders."""
+
+    format: str
+    files: list[str]
+    columns: dict[str, str]
+    """The column, tier or folder level of each role."""
+    unused_columns: list[str]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What became of every file of the data."""
+
+    read: list[ReadFiles]
+    unused_files: dict[str, list[str]]
+    """The files that were not read, under the reason."""
+    unlabelled_recordings: list[str]
+    notes: list[str]
+
+    def lines(self) -> Iterator[str]:
+        """Yield the account of the label files as sentences."""
+        for files in self.read:
+            roles = ", ".join(f"{role} from '{name}'" for role, name in files.columns.items())
+            yield f"Read {some(files.files, 1)} ({files.format}){': ' * bool(roles)}{roles}."
+            if files.unused_columns:
+                yield f"Columns not used: {', '.join(files.unused_columns)}."
+        for reason, paths in self.unused_files.items():
+            yield f"Not used ({reason}): {some(paths, 3)}."
+        yield from self.notes[:5]
+        if len(self.notes) > 5:
+            yield f"`check --format json` lists {len(self.notes) - 5} more notes."
+
+
+def trace_provenance(sources: list[Source], joined: JoinedLabels) -> Provenance:
+    """Gather the account from the inventory and the labels that it gave."""
+    read: dict[object, ReadFiles] = {
+        folder: ReadFiles(class_folders.NAME, [str(folder)], {"label": f"folder{level + 1}"}, [])
+        for folder, level in joined.class_levels.items()
+    }
+    unused, notes = defaultdict(list), []
+    for source in sources:
+        for path, labels in source.label_files.items():
+            columns = {role: name for role, name in labels.columns.items() if name}
+            alike = read.setdefault(
+                (labels.format, *columns.items()), ReadFiles(labels.format, [], columns, [])
+            )
+            alike.files.append(str(path))
+            alike.unused_columns[:] = dict.fromkeys(alike.unused_columns + labels.unused_columns)
+            notes += labels.notes
+        for path, reason in source.unused.items():
+            unused[reason].append(str(path))
+    if joined.repeated_boxes:
+        notes.insert(0, f"Left out {count(joined.repeated_boxes, 'box')} that repeat another.")
+    if joined.placed.boxes:
+        between = "background" if joined.placed.complete else "unlabelled, as they are partial"
+        boxes = count(len(joined.placed.boxes), "box")
+        notes.insert(0, f"The annotations have {boxes}. The audio between them is {between}.")
+    return Provenance(list(read.values()), dict(unused), list(map(str, joined.unlabelled)), notes)
