@@ -145,6 +145,14 @@ def test_every_format_gives_the_same_clips(tmp_path, name, content):
     assert dataset.band_hz in (None, (350, 5210))
 
 
+def test_a_recording_keeps_its_boxes_with_their_bands(tmp_path):
+    dataset = load(tmp_path, {"a.txt": "1\t2\towl\n\\\t300\t900\n4\t5\tfrog\n"})
+    boxes = [
+        (box.start_s, box.labels, box.band_hz) for box in dataset.annotated[tmp_path / "a.wav"]
+    ]
+    assert boxes == [(1, ("owl",), (300, 900)), (4, ("frog",), None)]
+
+
 def test_a_textgrid_reads_as_in_crowsetta(tmp_path):
     path = tmp_path / "a.TextGrid"
     path.write_text(textgrid(("calls", [(0, 0.25, "a b"), (0.25, 1.5, ""), (1.5, 8, "x=1")])))

@@ -41,6 +41,8 @@ class Clip:
     """The start and end of each annotated event, in seconds from the start of the clip."""
     is_assumed: bool = False
     """Nobody labelled it; a model found nothing there. It is learned from, and never scored."""
+    band_hz: tuple[float, float] | None = None
+    """The lowest and highest real frequency of an annotated box, if its file gives them."""
 
     @property
     def is_whole_file(self) -> bool:
@@ -62,7 +64,10 @@ class Dataset:
     band_hz: tuple[float, float] | None = None
     """The window and the band are set where annotation boxes or the user give them."""
     annotated: Mapping[Path, Sequence[Clip]] = field(default_factory=dict)
-    """The boxes of each recording in which every event has one."""
+    """The boxes of each recording in which every event has one, with their times and bands.
+
+    A box without `labels` is another sound or, if its `negatives` are empty, an unsure one.
+    """
     tables: tuple[Path, ...] = ()
     """The files that the labels were read from."""
 

@@ -114,10 +114,6 @@ class Vocabulary:
     def _class_of(self, label: str) -> str | None:
         return self._exact.get(label) or self._folded.get(_key(label))
 
-    def keeps(self, cell: str) -> bool:
-        """Return whether a written label gives any of the classes."""
-        return any(map(self._class_of, self._parts.get(cell, [])))
-
     def interpret(self, clip: Clip) -> Clip | None:
         """Return the clip with its classes, or `None` if it says nothing about any of them."""
         written = [label for cell in clip.labels for label in self._parts[cell]]

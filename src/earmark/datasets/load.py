@@ -95,7 +95,7 @@ def load_data(
         if for_training and Dataset(tuple(clips), vocabulary.labels).multi_label:
             around = (vocabulary.interpret(clip) for clip in placed.surroundings if clip.labels)
             clips += cut_surroundings(list(filter(None, around)), boxes, window_s)
-    bands = [(low, high) for label, low, high in placed.bands_hz if vocabulary.keeps(label)]
+    bands = [box.band_hz for box in boxes if box.labels and box.band_hz]
     if band_hz is None and bands and not placed.clips:
         band_hz = band_for(bands)
     if options.channel is not None:

@@ -42,8 +42,6 @@ class PlacedLabels:
     """Recordings in which every event is boxed, so that the rest is background."""
     surroundings: list[Clip] = field(default_factory=list)
     """Stretches around reviewed detections, in which the model found nothing else."""
-    bands_hz: list[tuple[str, float, float]] = field(default_factory=list)
-    """The label and the band of each box that has one."""
     failures: list[str] = field(default_factory=list)
 
     def extend(self, other: "PlacedLabels") -> None:
@@ -171,17 +169,16 @@ def _place(
             start_s, end_s = editor.to_real(start_s), editor.to_real(end_s)
         if labels.in_editor_time:
             low_hz, high_hz = (hz and hz * editor.time_expansion for hz in entry.band_hz)
-    box = replace(clip, start_s=start_s, end_s=end_s, is_assumed=entry.is_assumed)
     if entry.is_assumed:
-        placed.surroundings.append(box)
+        placed.surroundings.append(replace(clip, start_s=start_s, end_s=end_s, is_assumed=True))
         return
+    band_hz = (low_hz or 0.0, high_hz) if high_hz else None
+    box = replace(clip, start_s=start_s, end_s=end_s, band_hz=band_hz)
     pieces = [box if box.labels else replace(box, labels=("?",))]
     if item.end_path and info:
         pieces = _across_files(pieces[0], info, item.end_path, info_of, placed.failures)
     placed.boxes += pieces
     placed.complete += [Clip(piece.path, (), **entry.metadata) for piece in pieces]
-    if high_hz:
-        placed.bands_hz += [(label, low_hz or 0.0, high_hz) for label in entry.labels] * len(pieces)
 
 
 def _across_files(
@@ -240,9 +237,10 @@ def _check_bands(
     options: DataOptions,
 ) -> None:
     rates = [info.sample_rate for box in placed.boxes if (info := infos.get(box.path))]
-    if not rates or not placed.bands_hz or options.band_hz:
+    bands_hz = [box.band_hz for box in placed.boxes if box.band_hz]
+    if not rates or not bands_hz or options.band_hz:
         return
-    top_hz, (_, lows, highs) = max(rates) / 2, zip(*placed.bands_hz, strict=True)
+    top_hz, (lows, highs) = max(rates) / 2, zip(*bands_hz, strict=True)
     if max(lows) >= top_hz:
         raise EarmarkError(
             f"{table}: a box starts at {max(lows):g} Hz, but its audio ends at {top_hz:g} Hz. "

@@ -122,6 +122,7 @@ def _around_boxes(
             start_s=round(start_s, 6),
             end_s=round(end_s, 6),
             boxes_s=_relative_times(own, start_s) if present else (),
+            band_hz=None,
         )
 
 
