@@ -86,11 +86,11 @@ def test_an_interrupted_job_neither_repeats_nor_loses_a_file(detect, monkeypatch
         path.unlink()
     find, names = DetectionTask.__call__, []
 
-    def interrupted(self, classifier, audio):
+    def interrupted(self, session, audio, parts):
         names.append(Path(audio.name).name)
         if len(names) == 2:
             raise KeyboardInterrupt
-        return find(self, classifier, audio)
+        return find(self, session, audio, parts)
 
     monkeypatch.setattr(DetectionTask, "__call__", interrupted)
     assert detect("site", "-o", out, "--threads", 1)[0] == 130

@@ -62,10 +62,10 @@ def test_an_edited_summary_stays(command):
 def test_text_in_the_output_of_an_interrupted_job_stays(command, monkeypatch):
     find = DetectionTask.__call__
 
-    def interrupted(self, classifier, audio):
+    def interrupted(self, session, audio, parts):
         if audio.name.endswith("c.wav"):
             raise KeyboardInterrupt
-        return find(self, classifier, audio)
+        return find(self, session, audio, parts)
 
     with monkeypatch.context() as patch:
         patch.setattr(DetectionTask, "__call__", interrupted)
