@@ -23,6 +23,7 @@ TOPICS = [
     "predicting",
     "detecting",
     "reviewing",
+    "surveys",
     "model-file",
     "capsule-gmm",
 ]

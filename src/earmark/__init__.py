@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from earmark.inference.tasks import Prediction as Prediction
     from earmark.models.registry import create_model as create_model
     from earmark.outputs.run_folder import Run as Run
+    from earmark.surveys.history import DetectionHistory as DetectionHistory
+    from earmark.surveys.options import SurveyOptions as SurveyOptions
+    from earmark.surveys.survey import Survey as Survey
+    from earmark.surveys.validation import ClassValidation as ClassValidation
+    from earmark.surveys.validation import Validation as Validation
     from earmark.workflows.check import check as check
     from earmark.workflows.crossval import crossval as crossval
     from earmark.workflows.detect import detect as detect
@@ -27,18 +32,26 @@ if TYPE_CHECKING:
     from earmark.workflows.export import export as export
     from earmark.workflows.fetch import fetch as fetch
     from earmark.workflows.reproduce import reproduce as reproduce
+    from earmark.workflows.sample import sample as sample
+    from earmark.workflows.summarize import summarize as summarize
     from earmark.workflows.train import train as train
+    from earmark.workflows.validate import validate as validate
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "ClassValidation": "surveys.validation",
     "Classifier": "inference.classifier",
     "DataOptions": "datasets.options",
     "DetectOptions": "inference.detector",
+    "DetectionHistory": "surveys.history",
     "Event": "inference.detector",
     "Prediction": "inference.tasks",
     "Run": "outputs.run_folder",
+    "Survey": "surveys.survey",
+    "SurveyOptions": "surveys.options",
     "TrainOptions": "estimators.options",
+    "Validation": "surveys.validation",
     "check": "workflows.check",
     "create_model": "models.registry",
     "crossval": "workflows.crossval",
@@ -50,7 +63,10 @@ _HOMES = {
     "fetch": "workflows.fetch",
     "load": "inference.classifier",
     "reproduce": "workflows.reproduce",
+    "sample": "workflows.sample",
+    "summarize": "workflows.summarize",
     "train": "workflows.train",
+    "validate": "workflows.validate",
 }
 __all__ = ["EarmarkError", "UsageError"]
 __all__ += list(_HOMES)

@@ -3,8 +3,9 @@
 import hashlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -36,6 +37,12 @@ def text_file(path: Path) -> Iterator[TextIO]:
     """Open a UTF-8 text file that replaces `path` only if the block ends without an error."""
     with whole_file(path) as scratch, scratch.open("w", **TEXT) as file:
         yield file
+
+
+def shared_depth(paths: Iterable[Sequence[str]]) -> int:
+    """Return how many names all `paths`, each given by its parts, begin with."""
+    levels = zip(*paths, strict=False)
+    return len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
 
 
 def cache_folder() -> Path:

@@ -19,6 +19,7 @@ from earmark.cli.options import (
     detects,
     load_model,
 )
+from earmark.cli.survey import Thresholds
 from earmark.messages import log, printable
 
 Form = Literal["table", "csv", "jsonl", "json", "raven", "audacity", "dcase"]
@@ -36,6 +37,7 @@ def detect(
         Path | None,
         Option("--out", "-o", help="One table, or a folder for one each. The job can be resumed."),
     ] = None,
+    thresholds: Thresholds = None,
     scores: Annotated[Path | None, Option(metavar="DIR", help="Save every step's scores.")] = None,
     clips: Annotated[Path | None, Option(metavar="DIR", help="Cut out each event's audio.")] = None,
     summary: Annotated[
@@ -54,6 +56,7 @@ def detect(
         out or sys.stdout,
         format=form,
         options=options,
+        thresholds=thresholds,
         scores=scores,
         clips=clips,
         summary=summary,

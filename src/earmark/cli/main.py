@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import earmark
-from earmark.cli import data, detect, learn, listen, predict, serve
+from earmark.cli import data, detect, learn, listen, predict, serve, survey
 from earmark.errors import EarmarkError, UsageError
 from earmark.messages import log
 
@@ -32,6 +32,9 @@ for command in (
     learn.evaluate,
     predict.predict,
     detect.detect,
+    survey.sample,
+    survey.validate,
+    survey.summarize,
     listen.listen,
     detect.explain,
     detect.embed,

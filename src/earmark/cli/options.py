@@ -32,10 +32,17 @@ Out = Annotated[Path, Option("--out", "-o", metavar="RUN", help="The folder for 
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace what is at the outputs, but never an input.")
 ]
+Encoding = Annotated[str | None, Option(help="For tables that are not Unicode: cp1252.")]
 AllowNarrowBand = Annotated[
     bool,
     Option("--allow-narrow-band", help="Go on when a sample rate is too low for the sounds."),
 ]
+
+
+def listed_classes(given: list[str] | None) -> list[str]:
+    """Split the value of `--classes` at commas. Repeating the option lets a label hold a comma."""
+    listed = given[0].split(",") if given and len(given) == 1 else given or []
+    return [name.strip() for name in listed if name.strip()]
 
 
 def _data_options(
@@ -62,7 +69,7 @@ def _data_options(
     ] = None,
     band: Annotated[str | None, Option(help="The band to use, in Hz.", metavar="LOW-HIGH")] = None,
     channel: Annotated[int | None, Option(help="Use one channel, counted from 1.")] = None,
-    encoding: Annotated[str | None, Option(help="For tables that are not Unicode: cp1252.")] = None,
+    encoding: Encoding = None,
     reviewed: Annotated[
         bool, Option("--reviewed", help="You have checked what a model wrote; take it as labels.")
     ] = False,
@@ -82,8 +89,6 @@ def _data_options(
         if not (edges := re.fullmatch(r"\s*(\d+\.?\d*)\s*[-:,]\s*(\d+\.?\d*)\s*", band)):
             raise UsageError(f"--band takes LOW-HIGH in hertz, such as 20-500, not '{band}'.")
         band_hz = float(edges[1]), float(edges[2])
-    # Repeating the option lets a label hold a comma.
-    listed = classes[0].split(",") if classes and len(classes) == 1 else classes or []
     return DataOptions(
         path_column=path_column,
         label_column=label_column,
@@ -91,7 +96,7 @@ def _data_options(
         start_column=start_column,
         end_column=end_column,
         group_by=group_by,
-        classes=[name.strip() for name in listed if name.strip()],
+        classes=listed_classes(classes),
         partial=partial,
         window_s=window,
         band_hz=band_hz,

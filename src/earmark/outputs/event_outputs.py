@@ -14,7 +14,7 @@ from earmark.inference.classifier import Classifier
 from earmark.inference.detector import DetectOptions
 from earmark.inference.recording_events import RecordingEvents
 from earmark.outputs.event_formats import EVENT_FORMAT_BY_SUFFIX, EVENT_FORMATS, EventTable, Results
-from earmark.outputs.journal import Journal
+from earmark.outputs.journal import Journal, model_facts
 from earmark.outputs.owner import (
     MARK,
     OutputConflict,
@@ -78,6 +78,7 @@ class EventOutputs:
             raise UsageError(f"The format is one of {', '.join(EVENT_FORMATS)}, not '{format}'.")
         self._write, self._suffix = EVENT_FORMATS[self.format]
         self._summary_delimiter = delimiter_of(paths.summary) if paths.summary else ","
+        self._model = model_facts(classifier)
         self.journal = self._claim(classifier.digest, options)
 
     @property
@@ -167,13 +168,13 @@ class EventOutputs:
             # The journal names what differs, which says more than that the table exists.
             self._journal(hidden_beside(self._table, "journal"), job)
             owner.claim_file(self._table, job)
-            journal = Journal(hidden_beside(self._table, "journal"), job)
+            journal = Journal(hidden_beside(self._table, "journal"), job, self._model)
         if paths.summary:
             owner.claim_file(paths.summary, job)
         return journal
 
     def _journal(self, path: Path, job: dict[str, object]) -> Journal:
-        journal, out = Journal(path, job), self._paths.events
+        journal, out = Journal(path, job, self._model), self._paths.events
         stored = journal.stored_job or job
         if stored != job and out and out.exists() and not self._owner.overwrite:
             changed = " and ".join(name for name in job if stored.get(name) != job[name])

@@ -1,14 +1,17 @@
 """The results that a detection job has finished, so that it can go on after a kill."""
 
 import hashlib
+import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import astuple
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from earmark.audio.editor_time import EditorTime
+from earmark.inference.classifier import Classifier
 from earmark.inference.detector import Event
 from earmark.inference.recording_events import RecordingEvents
 from earmark.outputs.manifest import AppendOnlyLog
@@ -30,11 +33,19 @@ class Journal:
 
     Args:
         path: The journal's file.
-        job: The model, inputs and options that the results depend on, as JSON values.
+        job: The model, inputs and options that the results depend on, as JSON values. With
+            `None`, the journal is only read, whichever job it is for.
+        model: Facts about the model that are stored for later readers, as JSON values.
     """
 
-    def __init__(self, path: Path, job: Mapping[str, Any]) -> None:
-        self._log, self._job = AppendOnlyLog(path), job
+    def __init__(
+        self, path: Path, job: Mapping[str, Any] | None, model: Mapping[str, Any] | None = None
+    ) -> None:
+        self._log, self._job, self._model = AppendOnlyLog(path), job, model or {}
+        self.stored_model: Mapping[str, Any] = {}
+        """The facts about the model that the file holds."""
+        self.stored_folder = ""
+        """The absolute path of the folder that the file was in when it was begun, if known."""
         self._entries: dict[str, _Entry] = {}
         self.stored_job: Mapping[str, Any] | None = None
         """The job that the file is for, if there is a file."""
@@ -42,7 +53,9 @@ class Journal:
         """Whether the last run of this job came to its end."""
         for offset, line in self._log.read():
             self.stored_job = line.get("job", self.stored_job)
-            if self.stored_job != job:
+            self.stored_model = line.get("model", self.stored_model)
+            self.stored_folder = line.get("folder", self.stored_folder)
+            if job is not None and self.stored_job != job:
                 break
             self.is_finished = "finished" in line
             self._entries.pop(line.get("moved", ""), None)
@@ -61,10 +74,17 @@ class Journal:
 
     def result(self, file: Path) -> RecordingEvents:
         """Read the stored result for `file`, under that spelling of its path."""
-        line = self._log.entry_at(self._entries[os.path.abspath(file)].offset)
+        return self._read(self._entries[os.path.abspath(file)], str(file))
+
+    def results(self) -> Iterator[RecordingEvents]:
+        """Read every stored result, under the absolute path that its recording had then."""
+        return (self._read(entry, file) for file, entry in self._entries.items())
+
+    def _read(self, entry: _Entry, name: str) -> RecordingEvents:
+        line = self._log.entry_at(entry.offset)
         duration_s, rate, began, events = line["found"]
         return RecordingEvents(
-            str(file),
+            name,
             duration_s,
             rate,
             began and datetime.fromisoformat(began),
@@ -104,8 +124,18 @@ class Journal:
         with writing_to(self._log.path):
             if self.stored_job != self._job:
                 self._log, self.stored_job = AppendOnlyLog(self._log.path), self._job
-                self._log.append([{"job": self._job}])
+                folder = os.path.abspath(self._log.path.parent)
+                self._log.append([{"job": self._job, "model": self._model, "folder": folder}])
             return self._log.append([line])
+
+
+def model_facts(classifier: Classifier) -> dict[str, list[str]]:
+    """Return a model's `labels` and, if it lies in its run folder, the data it was `trained_on`."""
+    trained_on = []
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        settings = Path(classifier.name).with_name("settings.json")
+        trained_on = list(map(str, json.loads(settings.read_bytes())["data"]))
+    return {"labels": list(classifier.labels), "trained_on": trained_on}
 
 
 def stamp_of(file: Path) -> list[int]:

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, time, timedelta
 from pathlib import Path
 
 from earmark.errors import EarmarkError
 from earmark.inference.model_info import UNKNOWN
 from earmark.inference.recording_events import RecordingEvents
 from earmark.messages import count
+from earmark.surveys.periods import clock_hours
 
 COLUMNS = ("folder", "day", "label", "events", "event_seconds", "hours")
 
@@ -55,11 +55,8 @@ class Summary:
 
 
 def _by_day(result: RecordingEvents) -> Iterator[tuple[str, float]]:
-    if (now := result.began) is None:
+    if result.began is None:
         yield "", result.duration_s
         return
-    end = now + timedelta(seconds=result.duration_s)
-    while now < end:
-        until = min(datetime.combine(now.date() + timedelta(1), time(), now.tzinfo), end)
-        yield now.date().isoformat(), (until - now).total_seconds()
-        now = until
+    for hour, start_s, end_s in clock_hours(result.began, result.duration_s):
+        yield hour.date().isoformat(), end_s - start_s

@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import Path
 
+from earmark.files import shared_depth
 from earmark.outputs.owner import MARK
 
 
@@ -14,13 +14,13 @@ class OutputTree:
 
     Args:
         inputs: The files and folders that the user named. The tree starts at their common folder.
+        are_folders: Whether all inputs are known to be folders, which need then not exist.
     """
 
-    def __init__(self, inputs: Sequence[Path]) -> None:
+    def __init__(self, inputs: Sequence[Path], are_folders: bool = False) -> None:
         self._base = Path.cwd()
-        folders = [self._parts(path if path.is_dir() else path.parent) for path in inputs]
-        levels = zip(*folders, strict=False)
-        self._depth = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+        folders = [self._parts(p if are_folders or p.is_dir() else p.parent) for p in inputs]
+        self._depth = shared_depth(folders)
 
     def output(self, folder: Path, file: Path, suffix: str) -> Path:
         """Return the path under `folder` for the recording `file`.

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from earmark.audio.clock import start_time
 from earmark.audio.decode import Recording
@@ -18,7 +18,7 @@ from earmark.inference.inputs import list_files
 from earmark.inference.readouts import ChunkScores, ScoreReadout
 from earmark.inference.recording_events import RecordingEvents
 from earmark.inference.session import ModelSession
-from earmark.messages import count, log, progress
+from earmark.messages import count, log, progress, some
 from earmark.outputs.event_extras import score_writer, stage_clips
 from earmark.outputs.event_outputs import EventOutputs, EventPaths
 from earmark.outputs.journal import Journal, stamp_of
@@ -26,6 +26,9 @@ from earmark.outputs.owner import MARK, OutputConflict, OutputOwner, StagedFile,
 from earmark.outputs.summary import Summary
 from earmark.outputs.tree import OutputTree
 from earmark.parallel import Workers
+
+if TYPE_CHECKING:
+    from earmark.surveys.validation import Validation
 
 
 def detect(
@@ -35,6 +38,7 @@ def detect(
     *,
     format: str | None = None,
     options: DetectOptions | None = None,
+    thresholds: "PathLike | Validation | None" = None,
     scores: PathLike | None = None,
     clips: PathLike | None = None,
     summary: PathLike | None = None,
@@ -53,6 +57,8 @@ def detect(
         format: `table`, `csv`, `jsonl`, `json`, `raven`, `audacity` or `dcase`. By default, what
             the suffix of `out` says.
         options: Thresholds and merging.
+        thresholds: The result of `earmark.validate` for this model, or its table. A class's own
+            threshold in `options` goes before it.
         scores: A folder for the scores of every step.
         clips: A folder for the audio of every event.
         summary: A CSV file for the counts by folder, day and class.
@@ -75,6 +81,8 @@ def detect(
     if not isinstance(out, str | os.PathLike):
         out, stream = None, out
     classifier, options = as_classifier(model), options or DetectOptions()
+    if thresholds is not None:
+        options = _with_thresholds(options, thresholds, classifier)
     options.thresholds(classifier.info)
     inputs = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if not inputs:
@@ -85,8 +93,9 @@ def detect(
     listed = _each_once(list_files(inputs), clips)
     files = [file for file in listed if isinstance(file, Path)]
     totals = Summary(classifier.labels)
+    tables = [thresholds] if isinstance(thresholds, str | os.PathLike) else []
     with (
-        OutputOwner([classifier.name, *files], overwrite) as owner,
+        OutputOwner([classifier.name, *tables, *files], overwrite) as owner,
         workers_at(scheduler) as workers,
     ):
         targets = EventPaths(out, scores, clips, summary)
@@ -193,6 +202,22 @@ def detect_resumably(
             if journal:
                 journal.add(outcome[0], stamps[file])
             yield outcome[0]
+
+
+def _with_thresholds(
+    options: DetectOptions, thresholds: "PathLike | Validation", classifier: Classifier
+) -> DetectOptions:
+    # Imported here, so that a job without thresholds starts sooner.
+    from earmark.surveys.detections import model_id
+    from earmark.surveys.thresholds import UNREACHED, as_thresholds
+
+    validated = as_thresholds(thresholds).for_model(model_id(classifier.digest), classifier.labels)
+    own = options.class_thresholds or {}
+    if missing := [name for name in classifier.labels if name not in {*validated, *own}]:
+        log.warning(f"There is no validated threshold for {some(missing)}.")
+    if silent := [name for name, value in {**validated, **own}.items() if value == UNREACHED]:
+        log.warning(f"No score is high enough for {some(silent)}, so expect no such events.")
+    return replace(options, class_thresholds={**validated, **own})
 
 
 def _write_resumable(

@@ -1,0 +1,1 @@
+"""From a detector's events to a survey: decisions, validation, counts and detection histories."""
