@@ -7,12 +7,14 @@ With `--outdoors`, the places are streets, vehicles, parks and beaches instead o
 
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import soundscape
 
 import earmark
+from earmark.outputs.owner import OutputConflict
 from earmark.server.decisions import Detection
 from earmark.server.review import Review
 
@@ -27,13 +29,14 @@ def review(model, out, boxes):
     """As the page does it."""
     session = Review(model, out / "reviewed", out / "reviews.csv", earmark.DetectOptions())
     session.start()
-    while (page := session.page(None, True, 0, size=10_000))["searching"]:
+    while (page := session.page(None, "least", size=10_000))["searching"]:
         time.sleep(0.1)
     for found in page["detections"]:
         heard = heard_in(boxes, found["start"], found["end"])
         verdict = "accept" if found["label"] in heard else "relabel" if heard else "reject"
         detection = Detection(found["recording"], found["start"], found["end"], found["label"])
-        session.decide(detection, verdict, min(heard, default=""))
+        with suppress(OutputConflict):  # An earlier decision may have settled it.
+            session.decide(detection, verdict, min(heard, default=""))
     session.stop()
 
 

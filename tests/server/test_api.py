@@ -1,12 +1,11 @@
 import csv
 import io
 import json
-import time
 from urllib.parse import urlencode
 
 import pytest
 import soundfile
-from fastapi.testclient import TestClient
+from api_client import client_for, searched, send
 from PIL import Image
 from sounds import recording, write
 
@@ -15,22 +14,6 @@ from earmark.server.app import create_app
 
 PLACED = [(1, 2, "low"), (4, 5, "high")]
 DECISION = {"path": "a.wav", "start": 0, "end": 1, "detected": "low", "verdict": "accept"}
-
-
-def client_for(model, folder=None, **options):
-    return TestClient(create_app(model, folder, **options), base_url="http://127.0.0.1:8000")
-
-
-def searched(client):
-    while (page := client.get("/review").json())["searching"]:
-        time.sleep(0.02)
-    return page
-
-
-def send(client, shown, verdict, label=None, route="decide"):
-    times = {"start": shown["start"], "end": shown["end"]}
-    decision = {"path": shown["recording"], **times, "detected": shown["label"]}
-    return client.post(f"/review/{route}", json=decision | {"verdict": verdict, "label": label})
 
 
 @pytest.fixture
@@ -93,14 +76,15 @@ def test_only_audio_under_the_folder_is_served(model, night, tmp_path):
     private = write(tmp_path / "private.wav", recording(6, PLACED))
     (night.parent / "link.wav").symlink_to(private)
     with client_for(model, night.parent) as client:
-        assert searched(client)["recordings"] == [1, 1]
+        page = searched(client)
+        assert (page["recordings"], "link.wav: a link" in page["failures"][0]) == ([1, 1], True)
         source = urlencode({"recording": night.name})
         sound = client.get(f"/sound?{source}&start=1&end=2.5")
         assert soundfile.info(io.BytesIO(sound.content)).duration == 1.5
         for columns in (2, 300):
             picture = client.get(f"/spectrogram?{source}&start=0&end=6&columns={columns}")
             assert Image.open(io.BytesIO(picture.content)).width == columns
-        for source in ("recording=link.wav", "recording=../private.wav", f"tape={private}"):
+        for source in ("recording=link.wav", "recording=../private.wav", f"upload={private}"):
             assert client.get(f"/sound?{source}&start=0&end=1").status_code == 400
 
 
@@ -124,7 +108,7 @@ def test_decisions_outlive_the_server_and_edits_in_a_spreadsheet(model, night):
     table.write_text("My review\r\n" + edited, "utf-8-sig")
     with client_for(model, night.parent) as client:
         assert searched(client)["detections"] == [second]
-        send(client, second, "relabel", "=cow")
+        send(client, second, "relabel", "=cow", is_new_class=True)
     assert ("windy" in table.read_text(), "'=cow" in table.read_text()) == (True, True)
 
 
@@ -155,7 +139,8 @@ def test_a_decision_notes_where_nothing_else_was_detected(model, night):
 def test_a_decision_adds_one_row_and_leaves_every_other_byte(model, night):
     table = night.with_name("reviews.csv")
     above = (
-        "Survey;;2024\r\n\r\nNote;Path;Start;End;Label;Decision;Detected;Note;clear_from;clear_until\r\n"
+        "Survey;;2024\r\n\r\nNote;Path;Start;End;Label;Decision;Detected;Note;clear_from;clear_until;"
+        "Model\r\n"
         '"two\r\nlines";old.wav;1,5;2,5;-low;reject;low;=D4-C4\r\n'
     )
     below = "Total;;;=SUM(D4:D4)\r\n"

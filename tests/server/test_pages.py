@@ -40,7 +40,7 @@ def test_drop_a_file_hear_an_event_and_record(run, tmp_path):
         )
         expect(page.locator("#problem")).to_contain_text("x.wav: empty, damaged or not audio")
         page.click("#record")
-        expect(page.locator("#record")).to_have_text("Stop")
+        expect(page.locator("#record")).to_have_text("Stop recording")
         page.wait_for_timeout(1500)
         page.click("#record")
         expect(page.locator("#scores li").first).to_contain_text("mid")
@@ -61,6 +61,8 @@ def test_review_by_keyboard_and_retrain(run, clips, tmp_path):
         for key in "sal":
             page.keyboard.press(key)
         page.keyboard.type("rural\n")
+        expect(page.locator("#unknown-class")).to_have_text("There is no class 'rural'.")
+        page.click("#add-class")
         expect(page.locator("#progress")).to_have_text("3 decided, 3 to go")
         assert fits_a_phone(page)
     with (folder / "reviews.csv").open() as table:  # The server was killed.

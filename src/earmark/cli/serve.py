@@ -6,7 +6,15 @@ from typing import Annotated
 from typer import Argument, Option
 
 import earmark
-from earmark.cli.options import AllowNarrowBand, Model, RunsOn, Threads, detects, load_model
+from earmark.cli.options import (
+    AllowNarrowBand,
+    Encoding,
+    Model,
+    RunsOn,
+    Threads,
+    detects,
+    load_model,
+)
 from earmark.errors import needs_extra
 
 
@@ -20,6 +28,7 @@ def serve(
     reviews: Annotated[
         Path | None, Option(metavar="CSV", help="For the decisions. Default: FOLDER/reviews.csv.")
     ] = None,
+    encoding: Encoding = None,
     host: Annotated[str, Option(help="By default only this computer can connect.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
     max_upload_mb: Annotated[
@@ -29,12 +38,18 @@ def serve(
     device: RunsOn = "cpu",
     allow_narrow_band: AllowNarrowBand = False,
 ) -> None:
-    """Try a model and review its detections in a browser; a JSON API."""
+    """Try a model, and review and summarise its detections, in a browser; a JSON API."""
     with needs_extra("serve"):
         from earmark.server.app import create_app, run
 
     classifier = load_model(model, threads, allow_narrow_band, device)
     app = create_app(
-        classifier, folder, reviews=reviews, options=options, host=host, max_upload_mb=max_upload_mb
+        classifier,
+        folder,
+        reviews=reviews,
+        options=options,
+        host=host,
+        max_upload_mb=max_upload_mb,
+        encoding=encoding,
     )
     run(app, host, port)

@@ -21,7 +21,7 @@ _COLOUR_MAP = (
 )
 _AUDIBLE_HZ = 24000  # The highest frequency that ordinary audio equipment carries.
 _PLAYED_RATE = 32000  # In Hz.
-_SLOW_DOWN = 10  # The time expansion that makes ultrasound audible.
+SLOW_DOWN = 10  # The time expansion that makes ultrasound audible.
 
 
 def frame_length(sample_rate: int) -> int:
@@ -73,7 +73,7 @@ def is_ultrasound(needed_hz: float) -> bool:
 
 def playable(mono: Samples, sample_rate: int, slowed: bool, form: str = "WAV") -> bytes:
     """Encode `mono`, peak-normalised, in the `form` WAV or MP3. `slowed` is ten times slower."""
-    audio = soxr.resample(mono, sample_rate / (_SLOW_DOWN if slowed else 1), _PLAYED_RATE, "MQ")
+    audio = soxr.resample(mono, sample_rate / (SLOW_DOWN if slowed else 1), _PLAYED_RATE, "MQ")
     file = io.BytesIO()
     size = {"compression_level": 0.8} if form == "MP3" else {}
     soundfile.write(

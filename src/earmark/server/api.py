@@ -15,9 +15,10 @@ from earmark.audio.clock import start_time
 from earmark.audio.decode import open_recording
 from earmark.inference.classifier import Classifier
 from earmark.inference.detector import DetectOptions, parse_thresholds
+from earmark.inference.recording_events import RecordingEvents
 from earmark.inference.tasks import Prediction, PredictionTask
 from earmark.outputs.event_formats import event_row
-from earmark.server.playback import PlaybackCache
+from earmark.server.playback import PlaybackCache, shown_top_hz
 from earmark.server.uploads import OPENAPI_BODY, Upload, uploaded
 from earmark.workflows.detect import DetectionTask
 
@@ -77,12 +78,11 @@ def api_routes(
             channel = channel or options.channel
             return vars(classifier.runner.run(PredictionTask(channel), recording, pool.is_idle))
 
-    def detected(upload: Upload, chosen: DetectOptions) -> dict[str, Any]:
+    def searched(upload: Upload, chosen: DetectOptions) -> RecordingEvents:
         with open_recording(upload.path) as recording:
             recording.name = upload.name
             found, _ = classifier.runner.run(DetectionTask(chosen), recording, pool.is_idle)
-        found = replace(found, began=start_time(upload.path, upload.name))
-        return {"duration": found.duration_s, "events": [event_row(found, e) for e in found.events]}
+        return replace(found, began=start_time(upload.path, upload.name))
 
     def chosen(thresholds: list[str] | None, channel: int | None) -> DetectOptions:
         own = replace(options, channel=channel or options.channel)
@@ -112,18 +112,26 @@ def api_routes(
         """The timed events of an audio file."""
         own = chosen(threshold, channel)
         async with uploaded(request, scratch, name) as upload:
-            return await pool.answer(lambda: detected(upload, own))
+            return await pool.answer(lambda: _detections(searched(upload, own)))
 
     @router.post("/look", include_in_schema=False)
     async def look(request: Request, name: Name = None) -> JSONResponse:
-        """For the page: the events, the answer for a short file, and a key to its audio."""
+        """For the page: the events, the answer for the whole file, and a key to its audio."""
 
         def looked(upload: Upload) -> dict[str, Any]:
-            found = detected(upload, options)
-            answer = predicted(upload, None) if found["duration"] <= 60 else None
-            return {**found, "answer": answer, "tape": playback.add_upload(upload.path)}
+            found = searched(upload, options)
+            return {
+                **_detections(found),
+                "answer": predicted(upload, None),
+                "top_hz": shown_top_hz(classifier.info, found.sample_rate),
+                "upload": playback.add_upload(upload.path),
+            }
 
         async with uploaded(request, scratch, name) as upload:
             return await pool.answer(lambda: looked(upload))
 
     return router
+
+
+def _detections(found: RecordingEvents) -> dict[str, Any]:
+    return {"duration": found.duration_s, "events": [event_row(found, e) for e in found.events]}

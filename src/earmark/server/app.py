@@ -2,11 +2,10 @@
 
 import socket
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import uvicorn
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
@@ -14,37 +13,23 @@ from fastapi.responses import FileResponse, JSONResponse
 from starlette.requests import ClientDisconnect
 
 from earmark import __version__
-from earmark.errors import EarmarkError, UsageError, WriteError
-from earmark.inference.classifier import Classifier
+from earmark.audio.find import AUDIO_SUFFIXES
+from earmark.errors import EarmarkError, UsageError, WriteError, first_line
+from earmark.inference.classifier import MODEL_FILE, Classifier
 from earmark.inference.detector import DetectOptions
 from earmark.messages import log, printable
 from earmark.outputs.owner import OutputConflict
 from earmark.server.api import api_routes
-from earmark.server.decisions import Detection, Verdict
 from earmark.server.guard import Guard, is_loopback
 from earmark.server.playback import PlaybackCache
-from earmark.server.review import Review
+from earmark.server.review import NewClassError, Review
+from earmark.server.review_routes import review_routes
 from earmark.server.static_files import PageFiles
+from earmark.server.survey_routes import survey_routes
+from earmark.surveys.decisions import MARGIN_S, REVIEWS
 
 _STATIC = Path(__file__).with_name("static")
 Seconds = Annotated[float, Query(ge=0, le=1e8)]
-
-
-@dataclass(frozen=True)
-class Decision:
-    """A detection as the page showed it, and what the user said about it."""
-
-    path: str
-    start: float
-    end: float
-    detected: str
-    verdict: Verdict
-    label: str | None = None
-
-    @property
-    def detection(self) -> Detection:
-        """The detection that the decision is about."""
-        return Detection(self.path, self.start, self.end, self.detected)
 
 
 def create_app(
@@ -55,6 +40,7 @@ def create_app(
     options: DetectOptions | None = None,
     host: str = "127.0.0.1",
     max_upload_mb: float = 2000,
+    encoding: str | None = None,
 ) -> FastAPI:
     """Build the page and the JSON API.
 
@@ -65,19 +51,25 @@ def create_app(
         options: How to detect events.
         host: The address that will be listened on, which decides the host names that are accepted.
         max_upload_mb: The largest request body, in megabytes.
+        encoding: The code page of the table, if it is not Unicode.
 
     Raises:
         EarmarkError: The options, the folder or the table cannot be used.
     """
     options = options or DetectOptions()
     options.thresholds(classifier.info)
-    if reviews and folder is None:
-        raise UsageError("--reviews needs a FOLDER to review.")
+    if (reviews or encoding) and folder is None:
+        raise UsageError(f"--{'reviews' if reviews else 'encoding'} needs a FOLDER to review.")
     review = None
     if folder is not None:
-        review = Review(classifier, folder, reviews or folder / "reviews.csv", options)
+        review = Review(classifier, folder, reviews or folder / REVIEWS, options, encoding)
     scratch = tempfile.TemporaryDirectory(prefix="earmark-")
     playback = PlaybackCache(Path(scratch.name), classifier.info, options.channel)
+
+    def reviewing() -> Review:
+        if review is None:
+            raise UsageError("To review a folder, start with: earmark serve FOLDER -m MODEL")
+        return review
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -92,9 +84,11 @@ def create_app(
     app = FastAPI(
         title="earmark", version=__version__, lifespan=lifespan, docs_url=None, redoc_url=None
     )
-    app.add_middleware(Guard, host=host, max_bytes=round(1e6 * max_upload_mb))
+    max_bytes = round(1e6 * max_upload_mb)
+    app.add_middleware(Guard, host=host, max_bytes=max_bytes)
     for kind, status in (
         (OutputConflict, 409),
+        (NewClassError, 404),
         (WriteError, 507),
         (UsageError, 400),
         (EarmarkError, 422),
@@ -102,8 +96,21 @@ def create_app(
         (OSError, 507),
     ):
         app.add_exception_handler(kind, _answer_with(status))
+    app.add_exception_handler(Exception, _answer_fault)
     app.include_router(api_routes(classifier, options, Path(scratch.name), playback))
-    app.include_router(_page_routes(review, playback), include_in_schema=False)
+    settings = {
+        "name": _model_name(classifier),
+        "kind": classifier.info.name,
+        "labels": classifier.labels,
+        "has_folder": review is not None,
+        "max_upload_bytes": max_bytes,
+        "audio_suffixes": sorted(AUDIO_SUFFIXES),
+        "margin": MARGIN_S,
+        "slow_down": playback.slow_down,
+    }
+    page = _page_routes(settings, reviewing, playback)
+    for router in (page, review_routes(reviewing), survey_routes(reviewing)):
+        app.include_router(router, include_in_schema=False)
     app.mount("/static", PageFiles(directory=_STATIC))
     return app
 
@@ -115,20 +122,29 @@ def _answer_with(status: int) -> Any:
     return answer
 
 
-def _page_routes(review: Review | None, playback: PlaybackCache) -> APIRouter:
+async def _answer_fault(_: Request, error: Exception) -> JSONResponse:
+    """The server still logs the traceback."""
+    cause = printable(f"{type(error).__name__}: {first_line(error)}")
+    return JSONResponse({"detail": f"The server failed ({cause})."}, 500)
+
+
+def _model_name(classifier: Classifier) -> str:
+    """The name of its run folder or its file, without the path."""
+    path = Path(classifier.name).absolute()
+    return printable(path.parent.name if path.name == MODEL_FILE else path.stem)
+
+
+def _page_routes(
+    settings: dict[str, Any], reviewing: Callable[[], Review], playback: PlaybackCache
+) -> APIRouter:
     router = APIRouter()
 
-    def reviewing() -> Review:
-        if review is None:
-            raise UsageError("To review a folder, start with: earmark serve FOLDER -m MODEL")
-        return review
-
     def excerpt(
-        start: Seconds, end: Seconds, tape: str = "", recording: str | None = None
+        start: Seconds, end: Seconds, upload: str = "", recording: str | None = None
     ) -> tuple[Path | str, float, float]:
         if end <= start:
             raise UsageError("The end must come after the start.")
-        return tape if recording is None else reviewing().file(recording), start, end
+        return upload if recording is None else reviewing().file(recording), start, end
 
     @router.get("/")
     def page() -> FileResponse:
@@ -145,21 +161,9 @@ def _page_routes(review: Review | None, playback: PlaybackCache) -> APIRouter:
     def sound(part: Annotated[tuple[Path | str, float, float], Depends(excerpt)]) -> Response:
         return Response(playback.sound(*part), media_type="audio/wav")
 
-    @router.get("/review")
-    def waiting(
-        label: str | None = None,
-        order: Literal["least", "most"] = "least",
-        skip: Annotated[int, Query(ge=0)] = 0,
-    ) -> JSONResponse:
-        return JSONResponse(review and review.page(label or None, order == "least", skip, size=8))
-
-    @router.post("/review/decide")
-    def decide(decision: Decision) -> None:
-        reviewing().decide(decision.detection, decision.verdict, decision.label)
-
-    @router.post("/review/undo")
-    def undo(decision: Decision) -> None:
-        reviewing().undo(decision.detection, decision.verdict)
+    @router.get("/settings")
+    def page_settings() -> JSONResponse:
+        return JSONResponse(settings)
 
     return router
 

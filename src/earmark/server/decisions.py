@@ -15,12 +15,13 @@ from earmark.datasets.formats.review import CLEAR_COLUMNS
 from earmark.errors import EarmarkError
 from earmark.outputs.owner import OutputConflict, OutputOwner
 from earmark.outputs.suffixes import delimiter_of
-from earmark.tables.read import MAX_TITLE_ROWS, header_key, parse_number, read_text
+from earmark.surveys.decisions import COLUMNS, Decision, parse_decision
+from earmark.surveys.named_columns import Columns
+from earmark.tables.read import MAX_TITLE_ROWS, Row, body_below, header_key, parse_number, read_text
 from earmark.tables.write import from_text, write_rows
 
 Verdict = Literal["accept", "reject", "relabel"]
-_COLUMNS = ("path", "start", "end", "label", "decision", "detected")
-_OWN_COLUMNS = {header_key(name): name for name in (*_COLUMNS, *CLEAR_COLUMNS, "channel")}
+_OWN_COLUMNS = {header_key(name): name for name in (*COLUMNS, *CLEAR_COLUMNS, "channel", "model")}
 
 
 class Detection(NamedTuple):
@@ -38,6 +39,7 @@ class _Row:
     text: str
     """Exactly as it stands in the file, with its line end."""
     cells: list[str]
+    line: int = 0
 
 
 class Decisions:
@@ -47,14 +49,18 @@ class Decisions:
         path: The table, which need not exist yet. It stays locked until `owner` closes.
         channel: The channel that was searched, counted from 1, or `None` for the mix.
         owner: Replaces the file.
+        encoding: The table's code page, if it is not Unicode. New rows are written in it too.
 
     Raises:
         EarmarkError: If the file is not the table of a review, or another server has it.
     """
 
-    def __init__(self, path: Path, channel: int | None, owner: OutputOwner) -> None:
+    def __init__(
+        self, path: Path, channel: int | None, owner: OutputOwner, encoding: str | None = None
+    ) -> None:
         self.path, self._channel, self._owner = Path(os.path.abspath(path)), channel, owner
         self._delimiter, self._lock = delimiter_of(path), threading.RLock()
+        self._encoding, self._decisions = encoding, list[Decision]()
         self._content: bytes | None = None
         self._rows: list[_Row] = []
         self._header = 0
@@ -74,14 +80,19 @@ class Decisions:
             self._reload()
             return {key: self._fields(self._rows[row]) for key, row in self._row_of.items()}
 
-    def decided(self) -> set[Detection]:
-        """Return the detections that have a decision now."""
+    def current(self) -> list[Decision]:
+        """Return the decisions as the table holds them now: the same list until that changes."""
         with self._lock:
             self._reload()
-            return set(self._row_of)
+            return self._decisions
 
     def decide(
-        self, detection: Detection, verdict: Verdict, label: str, clear_s: Sequence[float] = ()
+        self,
+        detection: Detection,
+        verdict: Verdict,
+        label: str,
+        clear_s: Sequence[float],
+        model: str,
     ) -> None:
         """Add a decision.
 
@@ -90,20 +101,19 @@ class Decisions:
             verdict: The decision.
             label: The right class, for `relabel`.
             clear_s: The start and end of the stretch around it with no other detection, if any.
+            model: The `model_id` of the model that made the detection.
 
         Raises:
-            OutputConflict: If it has a decision already, as from another browser tab.
+            EarmarkError: The row cannot be written.
         """
         written = {"accept": detection.label, "reject": f"-{detection.label}", "relabel": label}
         values = (*detection[:3], written[verdict], verdict, detection.label)
-        fields = dict(zip(_COLUMNS, values, strict=True))
+        fields = dict(zip(COLUMNS, values, strict=True))
         fields |= zip(CLEAR_COLUMNS, clear_s, strict=False)
         fields |= {"channel": self._channel} if self._channel else {}
+        fields["model"] = model
         with self._lock:
             self._reload()
-            if detection in self._row_of:
-                earlier = self._fields(self._rows[self._row_of[detection]])["label"]
-                raise OutputConflict(f"This was decided elsewhere, as '{earlier}'. That stands.")
             self._save(self._with_row(fields))
 
     def undo(self, detection: Detection, verdict: Verdict) -> None:
@@ -114,6 +124,7 @@ class Decisions:
         """
         with self._lock:
             self._reload()
+            detection = detection._replace(label=_normalised(detection.label))
             if (number := self._row_of.get(detection)) is None:
                 return
             row, names = self._rows[number], self._names()
@@ -149,11 +160,22 @@ class Decisions:
         return rows
 
     def _save(self, rows: list[_Row]) -> None:
-        before = self._content or b""
+        before, text = self._content or b"", "".join(row.text for row in rows)
+        try:
+            content = text.encode(self._encoding_of(before))
+        except UnicodeError as error:
+            raise EarmarkError(
+                f"This row cannot be written in {self._encoding}. Save {self.path} as 'CSV UTF-8', "
+                "and start again without --encoding."
+            ) from error
         self._owner.adopt(self.path, before)
         with self._owner.replacing(self.path) as scratch:
-            text = "".join(row.text for row in rows)
-            scratch.write_bytes(text.encode(json.detect_encoding(before)))
+            scratch.write_bytes(content)
+
+    def _encoding_of(self, content: bytes) -> str:
+        """A byte order mark goes before the code page that was named, as it is certain."""
+        detected = json.detect_encoding(content)
+        return self._encoding if self._encoding and detected == "utf-8" else detected
 
     def _reload(self) -> None:
         """Parse the table if it has changed, as the user may save it from a spreadsheet."""
@@ -161,17 +183,22 @@ class Decisions:
         if content == self._content:
             return
         try:
-            text = content.decode(json.detect_encoding(content))
-        except UnicodeError:
-            text = read_text(self.path)  # Fails in the same way, and says what to do.
-        self._find_header(text if text.strip() else self._delimiter.join(_COLUMNS) + "\n")
-        self._row_of, names = {}, self._names()
-        columns = [names.index(name) for name in ("path", "start", "end", "detected")]
-        for number, row in enumerate(self._rows):
-            path, *times, label = (_cell(row, column) for column in columns)
-            start, end = map(parse_number, times)
-            if number > self._header and path and start is not None and end is not None:
-                self._row_of[Detection(path, start, end, label)] = number
+            text = content.decode(self._encoding_of(content))
+        except (UnicodeError, LookupError):
+            text = read_text(self.path, self._encoding)  # Fails too, and says what to do.
+        self._find_header(text if text.strip() else self._delimiter.join(COLUMNS) + "\n")
+        columns: Columns = {name: number for number, name in enumerate(self._names()) if name}
+        rows = [
+            Row(self.path, row.line, [_cell(row, column) for column in range(len(row.cells))])
+            for row in self._rows
+        ]
+        header, self._row_of = self._header, {}
+        for number, row in enumerate(rows[header + 1 :], header + 1):
+            start, end = (parse_number(row[columns[name]]) for name in ("start", "end"))
+            if (path := row[columns["path"]]) and start is not None and end is not None:
+                self._row_of[Detection(path, start, end, row[columns["detected"]])] = number
+        body = body_below(rows[header], rows[header + 1 :])
+        self._decisions = [one for row in body if (one := parse_decision(row, columns))]
         self._content = content
 
     def _find_header(self, text: str) -> None:
@@ -179,7 +206,7 @@ class Decisions:
         for delimiter in ",;\t|":
             top = csv.reader(lines[:MAX_TITLE_ROWS], delimiter=delimiter, skipinitialspace=True)
             for number, cells in enumerate(top):
-                if set(_COLUMNS) <= set(map(header_key, cells)):
+                if set(COLUMNS) <= set(map(header_key, cells)):
                     self._rows = _split_rows(lines, delimiter)
                     self._delimiter, self._header = delimiter, number
                     return
@@ -200,7 +227,7 @@ def _split_rows(lines: list[str], delimiter: str) -> list[_Row]:
     """A quoted cell may run over several lines."""
     reader, rows, first = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), [], 0
     for cells in reader:
-        rows.append(_Row("".join(lines[first : reader.line_num]), cells))
+        rows.append(_Row("".join(lines[first : reader.line_num]), cells, first + 1))
         first = reader.line_num
     return rows
 

@@ -21,6 +21,11 @@ _MAX_COPIES, _MAX_SAMPLES = 6, 1 << 31  # How many decoded copies are kept, and 
 _FRAMES_A_COLUMN = 12  # The most STFT frames that are read for one column of a spectrogram.
 
 
+def shown_top_hz(info: ModelInfo, sample_rate: int) -> float:
+    """Return the frequency at the top of the spectrogram of a recording with `sample_rate`."""
+    return min(info.sample_rate, sample_rate) / 2
+
+
 class PlaybackCache:
     """Reads PCM files in place, and keeps decoded mono copies of the last few others.
 
@@ -34,6 +39,8 @@ class PlaybackCache:
         self._folder, self._info, self._channel = folder, info, channel
         self._copies: OrderedDict[object, Path] = OrderedDict()
         self._lock = threading.Lock()
+        self.slow_down = media.SLOW_DOWN if media.is_ultrasound(info.needed_hz) else 1
+        """How many times slower than real time sounds are played."""
 
     def add_upload(self, upload: Path) -> str:
         """Copy the file `upload`, and return a key that serves as its `source`."""
@@ -47,8 +54,8 @@ class PlaybackCache:
         Raises:
             EarmarkError: The file cannot be read, or the key's copy is no longer kept.
         """
-        top_hz = self._info.sample_rate / 2
         with self._opened(source) as audio:
+            top_hz = shown_top_hz(self._info, audio.samplerate)
             rate, length = audio.samplerate, media.frame_length(audio.samplerate)
             first, samples = round(start_s * rate), round((end_s - start_s) * rate)
             if samples <= columns * _FRAMES_A_COLUMN * length:
@@ -67,9 +74,9 @@ class PlaybackCache:
 
     def sound(self, source: Path | str, start_s: float, end_s: float) -> bytes:
         """Return at most `MAX_PLAYED_S` of `source` as a WAV file. See `spectrogram`."""
-        slowed = media.is_ultrasound(self._info.needed_hz)
+        slowed = self.slow_down > 1
         with self._opened(source) as audio:
-            seconds = min(end_s - start_s, MAX_PLAYED_S / (10 if slowed else 1))
+            seconds = min(end_s - start_s, MAX_PLAYED_S / self.slow_down)
             mono = self._read(
                 audio, round(start_s * audio.samplerate), round(seconds * audio.samplerate)
             )

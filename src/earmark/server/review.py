@@ -1,26 +1,47 @@
-"""A folder's detections, found in the background, and what has been decided about them."""
+"""A folder's detections, and what has been decided about them."""
 
-import hashlib
+import difflib
 import threading
-from collections import Counter
-from dataclasses import asdict
+import time
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from earmark.audio.find import audio_files
+import numpy as np
+
 from earmark.errors import EarmarkError, UsageError
-from earmark.files import cache_folder
 from earmark.inference.classifier import Classifier
-from earmark.inference.detector import DetectOptions, Event
+from earmark.inference.detector import DetectOptions
 from earmark.inference.model_info import UNKNOWN
-from earmark.inference.recording_events import RecordingEvents
-from earmark.messages import log, printable
-from earmark.outputs.journal import Journal
+from earmark.messages import printable
 from earmark.outputs.owner import OutputConflict, OutputOwner
 from earmark.server.decisions import Decisions, Detection, Verdict
-from earmark.workflows.detect import DetectionTask, detect_resumably
+from earmark.server.folder_search import FolderSearch
+from earmark.server.playback import shown_top_hz
+from earmark.surveys.decisions import BACKGROUND, Decision, RecordingDecisions, is_class
+from earmark.surveys.detections import Detections, label_key
+from earmark.surveys.recording_names import RecordingNames
+from earmark.surveys.sampling import SAMPLE_SIZE, Indices, StratifiedSample
+from earmark.surveys.verdicts import Verdicts, apply_decisions
 
+Order = Literal["sample", "least", "most"]
 _SURROUNDINGS_S = 15.0  # The most audio on either side of a detection that is recorded as clear.
+_INDEXING_SHARE = 0.1  # The most of a search's time that goes to sorting its events for the page.
+_MAX_FAILURES_SHOWN = 20
+
+
+class NewClassError(UsageError):
+    """A label is none of the known classes, so it may be mistyped."""
+
+
+@dataclass(frozen=True)
+class _Index:
+    """The events that were found by some time, in the orders in which they are asked about."""
+
+    detections: Detections
+    names: RecordingNames
+    sample: StratifiedSample
+    by_confidence: Indices
 
 
 class Review:
@@ -31,118 +52,221 @@ class Review:
         folder: The recordings.
         table: The file for the decisions, which is locked until `stop`.
         options: How to detect.
+        encoding: The table's code page, if it is not Unicode.
     """
 
     def __init__(
-        self, classifier: Classifier, folder: Path, table: Path, options: DetectOptions
+        self,
+        classifier: Classifier,
+        folder: Path,
+        table: Path,
+        options: DetectOptions,
+        encoding: str | None = None,
     ) -> None:
-        if not folder.is_dir():
-            raise UsageError(f"{folder}: no such folder.")
-        self._classifier, self._folder, self._options = classifier, folder, options
-        self._root, self._failures = folder.resolve(), list[str]()
-        files = [path for path in audio_files(folder, self._fail) if self._is_inside(path)]
-        if not files:
-            raise EarmarkError(f"{folder}: holds no audio files.")
-        self._owner = OutputOwner([classifier.name, *files])
-        self.decisions = Decisions(table, options.channel, self._owner)
-        self._files = {self.decisions.name_of(path): path for path in files}
-        self._results: dict[str, RecordingEvents] = {}
-        self._events: dict[Detection, Event] = {}
-        self._searched, self._stop = 0, threading.Event()
-        self._worker = threading.Thread(target=self._search, daemon=True)
+        self.search = FolderSearch(classifier, folder, options)
+        self._owner = OutputOwner([classifier.name, *self.search.files])
+        self.decisions = Decisions(table, options.channel, self._owner, encoding)
+        self._files = {self.decisions.name_of(path): path for path in self.search.files}
+        self._lock, self._next_indexing = threading.RLock(), 0.0
+        self._index = self._new_index()
+        self._applied: tuple[_Index, list[Decision], Verdicts] | None = None
 
     def start(self) -> None:
         """Begin the search."""
-        self._worker.start()
+        self.search.start(self.decisions.path)
 
     def stop(self) -> None:
         """End the search after its current recording, and unlock the table."""
-        self._stop.set()
+        self.search.stop()
         self._owner.close()
 
     def file(self, name: str) -> Path:
-        """Return the recording that the table calls `name`."""
-        if name not in self._files or not self._is_inside(self._files[name]):
+        """Return the recording that the table calls `name`, or raise `EarmarkError`."""
+        if name not in self._files or not self.search.is_inside(self._files[name]):
             raise UsageError("There is no such recording.")
+        if not self._files[name].is_file():
+            raise EarmarkError(f"{name} can no longer be found. Is its drive still connected?")
         return self._files[name]
 
-    def page(self, label: str | None, least_first: bool, skip: int, size: int) -> dict[str, Any]:
-        """Return the next `size` detections that nobody has decided on, and the progress."""
-        is_searching, decided = self._worker.is_alive(), self.decisions.decided()
-        waiting = [detection for detection in list(self._events) if detection not in decided]
-        chosen = [detection for detection in waiting if label in (None, detection.label)]
-        chosen.sort(key=lambda one: self._events[one].confidence, reverse=not least_first)
+    def current(self) -> Verdicts:
+        """Return the events so far, and what the table says about them as it is now."""
+        with self._lock:
+            is_behind = len(self._index.detections.recordings) < self.search.recordings_found
+            is_due = self.search.state != "searching" or time.monotonic() >= self._next_indexing
+            if is_behind and is_due:
+                self._index = self._new_index()
+            index, rows = self._index, self.decisions.current()
+            if not (self._applied and self._applied[0] is index and self._applied[1] is rows):
+                self._applied = index, rows, apply_decisions(index.detections, rows, index.names)
+            return self._applied[2]
+
+    def progress(self) -> dict[str, Any]:
+        """Return how far the search has come. Take it before the results that it describes."""
+        search = self.search
         return {
-            "detections": [self._shown(detection) for detection in chosen[skip : skip + size]],
-            "waiting": Counter(detection.label for detection in waiting),
-            "decided": len(decided),
-            "searching": is_searching,
-            "recordings": [self._searched, len(self._files)],
-            "failures": self._failures[:20],
+            "searching": search.state == "searching",
+            "error": search.error,
+            "recordings": [search.searched, len(search.files)],
+            "failed": len(search.failures),
+            "failures": search.failures[:_MAX_FAILURES_SHOWN],
+        }
+
+    def page(
+        self, label: str | None, order: Order, size: int, sample_size: int = SAMPLE_SIZE
+    ) -> dict[str, Any]:
+        """Return the next detections that no decision settles, and the progress.
+
+        Args:
+            label: The one class to list, if any.
+            order: By confidence, `least` or `most` first, or only the validation `sample`.
+            size: How many to list.
+            sample_size: How many decisions each class is to have, for `sample`.
+        """
+        with self._lock:
+            progress, verdicts = self.progress(), self.current()
+            detections = verdicts.detections
+            waiting = self._index.by_confidence[:: -1 if order == "most" else 1]
+            if order == "sample":
+                waiting = self._index.sample.remaining(verdicts, sample_size)
+        chosen = waiting = waiting[~verdicts.decided[waiting]]
+        classes, labels = detections.events["label"][waiting], list(detections.labels)
+        if label is not None:
+            chosen = waiting[classes == (labels.index(label) if label in labels else -1)]
+        is_whole = not (progress["searching"] or progress["error"])
+        absent = {one.path for one in verdicts.unmatched if is_whole}
+        return {
+            **progress,
+            "detections": [self._shown(detections, index) for index in chosen[:size].tolist()],
+            "waiting": {
+                labels[n]: number
+                for n, number in enumerate(np.bincount(classes).tolist())
+                if number
+            },
+            "decided": int(verdicts.decided.sum()),
+            "classes": self._classes(),
+            "absent": [len(absent), sorted(map(printable, absent))[:3]],
             "table": printable(str(self.decisions.path)),
         }
 
-    def decide(self, detection: Detection, verdict: Verdict, label: str | None) -> None:
-        """Save a decision. `label` is the right class, for `relabel`."""
-        if detection not in self._events:
-            raise OutputConflict("This server has not found that detection, so nothing was saved.")
-        label = " ".join((label or "").split())
-        if verdict == "relabel" and not (label and label.isprintable()):
-            raise UsageError("Relabelling needs a class.")
-        label = label if verdict == "relabel" else "background"
-        verdict = _stored_verdict(detection, verdict)
-        self.decisions.decide(detection, verdict, label, self._clear_s(detection))
+    def decide(
+        self, detection: Detection, verdict: Verdict, label: str | None, is_new: bool = False
+    ) -> None:
+        """Save a decision.
+
+        Args:
+            detection: What was decided on.
+            verdict: The decision.
+            label: The right class, for `relabel`.
+            is_new: Whether that class may be one that neither the model nor the table has.
+
+        Raises:
+            OutputConflict: An earlier decision settles the detection, or contradicts this one.
+            NewClassError: The class is unknown.
+            EarmarkError: The recording has gone, so nobody can have heard it.
+        """
+        with self._lock:
+            verdicts = self.current()
+            detections = verdicts.detections
+            index, heard = self._position(detection), detection.label * (verdict == "accept")
+            self.file(detection.path)
+            if verdict == "relabel":
+                heard = self._spelled(label or "", is_new)
+            elif detection.label == UNKNOWN:  # Either answer then says that it is of no class.
+                heard = BACKGROUND
+            earlier = verdicts.decisions.get(int(detections.events["recording"][index]))
+            earlier = earlier or RecordingDecisions([])
+            _check_agrees(earlier, detection, heard)
+            self.decisions.decide(
+                detection,
+                _stored_verdict(detection, verdict),
+                heard,
+                self._clear_s(detections, index, earlier),
+                detections.source.model,
+            )
 
     def undo(self, detection: Detection, verdict: Verdict) -> None:
         """Take back a decision, unless it has been changed since."""
-        self.decisions.undo(detection, _stored_verdict(detection, verdict))
+        with self._lock:
+            self.decisions.undo(detection, _stored_verdict(detection, verdict))
 
-    def _clear_s(self, detection: Detection) -> tuple[float, ...]:
-        """The stretch around a detection that has no other, even at the model's thresholds."""
-        event, result = self._events[detection], self._results[detection.path]
-        info, others = self._classifier.info, [one for one in result.events if one is not event]
-        ends = (other.end for other in others if other.start < event.end)
-        starts = (other.start for other in others if other.start >= event.end)
-        start = max(0.0, event.start - _SURROUNDINGS_S, *ends)
-        end = min(result.duration_s, event.end + _SURROUNDINGS_S, *starts)
-        if self._options.is_timeline(info) or start > event.start:
+    def _new_index(self) -> _Index:
+        started, detections = time.monotonic(), self.search.detections()
+        names = RecordingNames([one.path for one in detections.recordings], detections.roots)
+        by_confidence = np.argsort(detections.events["confidence"], kind="stable")
+        index = _Index(detections, names, StratifiedSample(detections), by_confidence)
+        self._next_indexing = started + (time.monotonic() - started) / _INDEXING_SHARE
+        return index
+
+    def _position(self, detection: Detection) -> int:
+        detections, file = self._index.detections, self._files.get(detection.path)
+        if file and (number := self._index.names.find(str(file), file.parent)) is not None:
+            span = detections.span_of(number)
+            for offset in np.flatnonzero(detections.events["start"][span] == detection.start):
+                event = detections.event(index := span.start + int(offset))
+                if (event.end, event.label) == (detection.end, detection.label):
+                    return index
+        raise OutputConflict("This server has not found that detection, so nothing was saved.")
+
+    def _classes(self) -> list[str]:
+        """The model's, and those that the table adds."""
+        heard = {one.heard for one in self.decisions.current()}
+        names = [*self.search.classifier.labels, *sorted(filter(is_class, heard)), BACKGROUND]
+        return list({label_key(name): name for name in reversed(names)}.values())[::-1]
+
+    def _spelled(self, label: str, is_new: bool) -> str:
+        label, known = " ".join(label.split()), {label_key(name): name for name in self._classes()}
+        if label_key(label) in known:
+            return known[label_key(label)]
+        if not (is_class(label) and label.isprintable()) or label[0] == "-" or label[-1] == "?":
+            raise UsageError("Relabelling needs a class, or 'background'. If unsure, skip it.")
+        if not is_new:
+            close = difflib.get_close_matches(label_key(label), known, 1)
+            hint = f" Did you mean '{known[close[0]]}'?" if close else ""
+            raise NewClassError(f"There is no class '{label}'.{hint}")
+        return label
+
+    def _clear_s(
+        self, detections: Detections, index: int, earlier: RecordingDecisions
+    ) -> tuple[float, ...]:
+        """The stretch around a detection with no other, and no sound that a review has named."""
+        event, number = detections.event(index), detections.events["recording"][index]
+        span, options = detections.span_of(number), self.search.options
+        others = np.delete(detections.events[span], index - span.start)
+        named = [one for one in earlier.decisions if is_class(one.heard)]
+        starts = np.append(others["start"], [one.start for one in named])
+        ends = np.append(others["end"], [one.end for one in named])
+        start = ends[starts < event.end].max(initial=max(0.0, event.start - _SURROUNDINGS_S))
+        limit = min(detections.recordings[number].duration_s, event.end + _SURROUNDINGS_S)
+        end, info = starts[starts >= event.end].min(initial=limit), self.search.classifier.info
+        if options.is_timeline(info) or start > event.start:
             return ()
-        is_stricter = (self._options.thresholds(info) > DetectOptions().thresholds(info)).any()
-        return () if is_stricter else (round(start, 6), round(end, 6))
+        # Events that a stricter threshold hides are no background.
+        is_stricter = (options.thresholds(info) > DetectOptions().thresholds(info)).any()
+        return () if is_stricter else (round(float(start), 6), round(float(end), 6))
 
-    def _shown(self, detection: Detection) -> dict[str, Any]:
-        path = printable(self._files[detection.path].relative_to(self._folder).as_posix())
-        return {"recording": detection.path, "path": path, **asdict(self._events[detection])}
+    def _shown(self, detections: Detections, index: int) -> dict[str, Any]:
+        recording = detections.recordings[detections.events["recording"][index]]
+        file = Path(recording.path)
+        return {
+            "recording": self.decisions.name_of(file),
+            "path": printable(file.relative_to(self.search.folder).as_posix()),
+            "duration": recording.duration_s,
+            "top_hz": shown_top_hz(self.search.classifier.info, recording.sample_rate),
+            **asdict(detections.event(index)),
+        }
 
-    def _is_inside(self, path: Path) -> bool:
-        """A link may lead out of the folder."""
-        return self._root in path.resolve().parents
 
-    def _search(self) -> None:
-        # With the table in its name, the table's lock covers the journal too.
-        job = repr((self._classifier.digest, self._options, self._root, self.decisions.path))
-        task = DetectionTask(self._options)
-        try:
-            cache_folder().mkdir(parents=True, exist_ok=True)
-            key = hashlib.sha256(job.encode(errors="replace")).hexdigest()
-            journal = Journal(cache_folder() / f"{key}.journal", {})
-            results = detect_resumably(self._classifier, task, list(self._files.values()), journal)
-            for name, result in zip(self._files, results, strict=True):
-                if isinstance(result, EarmarkError):
-                    self._fail(result)
-                else:
-                    self._results[name] = result
-                    for event in result.events:
-                        self._events[Detection(name, event.start, event.end, event.label)] = event
-                self._searched += 1
-                if self._stop.is_set():
-                    return
-        except (OSError, EarmarkError) as error:
-            self._fail(error)
-
-    def _fail(self, error: Exception) -> None:
-        log.error(error)
-        self._failures.append(printable(str(error)))
+def _check_agrees(earlier: RecordingDecisions, detection: Detection, heard: str) -> None:
+    """Raise `OutputConflict` unless a decision that names `heard`, or nothing, may be added."""
+    if settled := earlier.about(*detection[1:]):
+        said = settled.heard or f"not {settled.not_heard}"
+        raise OutputConflict(f"This was decided elsewhere, as '{said}'. That stands.")
+    if heard and (other := earlier.contradiction(detection.start, detection.end, heard)):
+        said = other.heard or f"not {other.not_heard}"
+        raise OutputConflict(
+            f"Line {other.row.line} of the table says that this sound is '{said}', so nothing was "
+            "saved. Change that line first, or reject this detection."
+        )
 
 
 def _stored_verdict(detection: Detection, verdict: Verdict) -> Verdict:

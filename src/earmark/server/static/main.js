@@ -1,23 +1,42 @@
-import { $, fetchJson, showError } from "./parts.js";
-import { setUpReview } from "./review.js";
-import { setUpTry } from "./try.js";
+// Starts the views, and shows the one that the address names.
+// A view is a `<main id="NAME-page">`, a link in the header, and a module whose `setUp` may return `{ onshow }`.
 
-function route() {
-  for (const link of document.querySelectorAll("nav a")) {
-    const isShown = link.hash === (location.hash === "#review" ? "#review" : "#try");
-    link.ariaCurrent = isShown;
-    $(`${link.hash.slice(1)}-page`).hidden = !isShown;
-  }
+import { $, showError } from "./dom.js";
+import { setUpPlayer, stop } from "./player.js";
+import { getJson } from "./requests.js";
+import { setUpReview } from "./views/review.js";
+import { setUpSurvey } from "./views/survey.js";
+import { setUpTry } from "./views/try.js";
+
+const VIEWS = {
+  try: { setUp: setUpTry },
+  review: { setUp: setUpReview, needsFolder: true },
+  survey: { setUp: setUpSurvey, needsFolder: true },
+};
+
+function route(settings) {
+  const named = location.hash.slice(1);
+  const shown = Object.hasOwn(VIEWS, named) ? named : settings.has_folder ? "review" : "try";
+  const lacksFolder = Boolean(VIEWS[shown].needsFolder) && !settings.has_folder;
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${shown}`;
+  for (const name in VIEWS) $(`${name}-page`).hidden = name !== shown || lacksFolder;
+  $("no-folder").hidden = !lacksFolder;
+  $("search").hidden = !VIEWS[shown].needsFolder || lacksFolder;
+  stop();
+  VIEWS[shown].started?.onshow();
 }
 
 try {
-  const model = await fetchJson("/health");
-  $("model").textContent = `${model.model}, ${model.labels.length} classes`;
-  $("model").title = model.labels.join(", ");
-  window.addEventListener("hashchange", route);
-  route();
-  setUpTry(model);
-  if ((await setUpReview(model)) && !location.hash) location.hash = "#review";
+  const settings = await getJson("/settings");
+  $("model").textContent = `${settings.name} (${settings.kind}, ${settings.labels.length} classes)`;
+  $("model").title = settings.labels.join(", ");
+  document.title = `${settings.name}: earmark`;
+  setUpPlayer(settings);
+  for (const view of Object.values(VIEWS)) {
+    if (settings.has_folder || !view.needsFolder) view.started = view.setUp(settings);
+  }
+  window.addEventListener("hashchange", () => route(settings));
+  route(settings);
 } catch (error) {
   showError(error.message);
 }

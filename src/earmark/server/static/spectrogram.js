@@ -1,0 +1,60 @@
+// A spectrogram with its axes, a playhead and a box for each event.
+
+import { formatTime, make, percent } from "./dom.js";
+import { causeOfFailure, url } from "./requests.js";
+
+const MAX_BOXES = 400;
+const MAX_NAMED_BOXES = 40;
+const MAX_COLUMNS = 1200;
+const MIN_BOX_PX = 3;
+
+// A stretch is `{ source, start, end, topHz }`, with a source as `play` takes it and times in seconds.
+export function pictureUrl({ source, start, end }, place) {
+  const columns = Math.min(place.clientWidth || MAX_COLUMNS, MAX_COLUMNS);
+  return url("/spectrogram", { ...source, start, end, columns });
+}
+
+export function drawSpectrogram(place, stretch, events, onpick) {
+  const { start, end, topHz } = stretch;
+  const picture = make("img", { src: pictureUrl(stretch, place), alt: "Spectrogram" });
+  const view = make("div", { className: "view" }, picture);
+  picture.onerror = async () => view.replaceChildren(make("p", { role: "alert" }, await causeOfFailure(picture.src)));
+  for (const height of [0.25, 0.5, 0.75]) {
+    const mark = make("span", { className: "hz" }, `${Math.round(topHz * height ** 2)} Hz`);
+    mark.style.bottom = percent(height);
+    view.append(mark);
+  }
+  view.append(...boxes(stretch, events, place.clientWidth, onpick), make("div", { className: "playhead", hidden: true, stretch }));
+  const decimals = end - start > 120 ? 0 : end - start > 1 ? 1 : 2;
+  const ticks = [0, 0.25, 0.5, 0.75, 1].map((share) => make("span", {}, formatTime(start + share * (end - start), decimals)));
+  place.replaceChildren(view, make("div", { className: "axis" }, ...ticks));
+}
+
+function boxes({ start, end }, events, widthPx, onpick) {
+  const visible = events.filter((event) => event.end > start && event.start < end);
+  const strongest = visible.toSorted((a, b) => b.confidence - a.confidence).slice(0, MAX_BOXES);
+  const shareOf = (time) => Math.min(Math.max((time - start) / (end - start), 0), 1);
+  const spans = strongest
+    .sort((a, b) => a.start - b.start)
+    .map((event) => ({ event, left: shareOf(event.start), right: Math.max(shareOf(event.end), shareOf(event.start) + MIN_BOX_PX / widthPx) }));
+  return inLanes(spans).map(({ event, left, right, lane, laneEnds }) => {
+    const name = event.confidence === undefined ? event.label : `${event.label} ${percent(event.confidence)}`;
+    const box = make("button", { title: name, onclick: () => onpick(event) });
+    const height = 100 / laneEnds.length;
+    Object.assign(box.style, { left: `${100 * left}%`, width: `${100 * (right - left)}%`, top: `${lane * height}%`, height: `${height}%` });
+    if (visible.length <= MAX_NAMED_BOXES) box.append(make("span", {}, name));
+    return box;
+  });
+}
+
+// Boxes that overlap in time share the height, so that a click can only mean one of them.
+function inLanes(spans) {
+  let laneEnds = []; // How far each lane of the current group of overlapping boxes reaches.
+  return spans.map((span) => {
+    if (laneEnds.every((reach) => reach <= span.left)) laneEnds = [];
+    const free = laneEnds.findIndex((reach) => reach <= span.left);
+    const lane = free < 0 ? laneEnds.length : free;
+    laneEnds[lane] = span.right;
+    return { ...span, lane, laneEnds };
+  });
+}
