@@ -124,6 +124,11 @@ RAVEN = "Selection\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh F
         ("a.txt", lines("{s:.9f}\t3\t{d:.9f}\t{c}")),
         ("a.csv", lines("{s:.9f},{e:.9f},500,4000,{c}")),
         ("a.csv", lines("{s},3,{d},{c}", "TIME,VALUE,DURATION,LABEL")),
+        ("a.csv", "FRAME,VALUE,DURATION,LABEL\n16000,3,16000,owl\n64000,3,16000,frog"),
+        ("t.txt", lines("a.wav {s} {e} {c}")),
+        ("t.json", lines('{{"audio": "a.wav", "offset": {s}, "duration": {d}, "label": "{c}"}}')),
+        ("a.csv", lines("a.csv,{s},{e},{c}", "Audiofilename,Starttime,Endtime,label")),
+        ("export.json", [studio_flat(REGIONS) | {"weather": "dry", "agreement": 100}]),
         ("a.svl", f'<sv><data><model sampleRate="{RATE}"/><dataset>{SVL}</dataset></data></sv>'),
         ("export.json", [studio_task([*(("label", r) for r in REGIONS), QUALITY])]),
         ("export.json", [studio_task(TAXONOMY)]),
@@ -260,6 +265,7 @@ def test_times_past_the_audio_ask_for_their_unit(tmp_path):
         ),
         ("a.wav.json", batdetect2(annotated=False, notes="Automatically generated.")),
         ("t.txt", lines("a.wav\t{s}\t{e}\t{c}\t0.93")),
+        ("a.txt", lines("{s}\t{e}\t{c}\t0.93")),
         ("t.csv", lines("a.wav,{s},{d},{c}", "IN FILE,OFFSET,DURATION,AUTO ID")),
         ("t.csv", lines("a.wav,{s},{e},{c},8.5", "file,start,end,label,score")),
     ],
@@ -281,3 +287,57 @@ def test_a_column_of_verdicts_rejects_detections(tmp_path):
     table += "a.wav,7,8,owl,yes\n"
     found = [(clip.labels, clip.negatives) for clip in load(tmp_path, {"t.csv": table}).clips]
     assert found == [(("frog",), None), ((), ("owl",)), (("owl",), None)]
+
+
+@pytest.mark.parametrize(
+    "text", ["Time (s),Freq (Hz)\n1,4\n2,5\n", "1\t2\t0.25\n3\t4\t0.5\n", "von,bis,was\n1,2,owl\n"]
+)
+def test_two_numbers_beside_a_recording_are_not_always_an_event(tmp_path, text):
+    with pytest.raises(EarmarkError, match="--start-column"):
+        load(tmp_path, {"a.txt": text})
+
+
+def test_the_values_of_sonic_visualiser_points_are_no_end_times(tmp_path):
+    (tmp_path / "a.txt").write_text("1.500000000\t7\towl\n")
+    (box,) = read_annotations(tmp_path / "a.txt").boxes
+    assert (box.start_s, box.end_s, box.label) == (1.5, 1.5, "owl")
+
+
+def test_minutes_are_never_read_as_seconds(tmp_path):
+    table = "start_min,end_min,label\n0.05,0.1,owl\n"
+    assert events(load(tmp_path, {"a.csv": table})) == [(3, 6, "owl")]
+    with pytest.raises(EarmarkError, match="minutes"):
+        load(tmp_path, {"a.csv": "start_min,start_sec,end_min,end_sec,label\n1,2,1,3,owl\n"})
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        [{**studio_task(TAXONOMY), "data": {"audio": UPLOAD, "farm": "x", "split": "test"}}],
+        [studio_flat(REGIONS) | {"farm": "x", "split": "test"}],
+        lines("{s}\t{e}\t{c}\tx\ttest", "Begin Time (s)\tEnd Time (s)\tSpecies\tFarm\tSplit"),
+    ],
+)
+def test_a_tool_s_own_fields_give_groups_and_splits(tmp_path, content):
+    name = "a.txt" if isinstance(content, str) else "export.json"
+    dataset = load(tmp_path, {name: content}, group_by="farm")
+    assert events(dataset) == EVENTS
+    assert {(clip.group, clip.split) for clip in dataset.clips} == {("x", "test")}
+
+
+def test_whombat_recordings_may_be_tagged_as_a_whole(tmp_path):
+    recordings = [{"uuid": "r", "path": "a.wav", "duration": 8, "tags": [0]}]
+    tags = [{"id": 0, "key": "species", "value": "owl"}]
+    data = {"collection_type": "dataset", "tags": tags, "recordings": recordings}
+    assert events(load(tmp_path, {"p.json": {"data": data}})) == [(0, None, "owl")]
+
+
+def test_folders_may_name_the_query_sounds_of_few_shot_tables(tmp_path):
+    for folder in ("HB", "PB"):
+        write(tmp_path / folder / "a.wav", noise(8, seed=ord(folder[0])))
+        rows = "Audiofilename,Starttime,Endtime,Q\na.wav,1,2,POS\na.wav,4,5,UNK\n"
+        (tmp_path / folder / "a.csv").write_text(rows)
+    assert "--label-column folder1" in load_data(tmp_path, DataOptions()).provenance.doubts[0]
+    dataset = load_data(tmp_path, DataOptions(label_column="folder1")).dataset
+    assert events(dataset) == [(1, 2, "HB"), (1, 2, "PB")]
+    assert set(background(dataset)) == {(2.25, 3.75), (5.25, 8)}

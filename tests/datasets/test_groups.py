@@ -57,6 +57,8 @@ def test_the_same_kind_of_sound_is_not_shared_audio(tmp_path):
         ("20240501_060000_0 20240501_060000_3 20240501_070000_0 20240501_080000_0", 3),
         ("rec1_0 rec1_1 rec2_0 rec2_1", 2),
         ("mix_12-dog_000_ mix_12-dog_001_ mix_13-dog_000_ mix_13-dog_001_", 2),
+        ("pond_0.0_3.0 pond_3.0_6.0 wood_0.0_3.0 wood_3.0_6.0", 2),
+        ("0.913_1_pond_0s_3s 0.852_2_pond_3s_6s 0.852_3_wood_0s_3s 0.704_4_wood_6s_9s", 2),
         ("kitchen_chunk1 kitchen_chunk2 hall_chunk1 hall_chunk2", 2),
         ("dog_001 dog_002 dog_003 dog_004", 4),
         ("clip_1 clip_2 clip_3 clip_4", 4),

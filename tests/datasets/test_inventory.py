@@ -40,6 +40,9 @@ def listing(data, field="labels", **options):
         ("all.yaml", "a.wav: dog\nb.wav: cat\nc.wav: dog\n"),
         ("labels.csv", "id,label\nXC1,dog\nXC2,cat\n"),
         ("labels.mat", "\0\1"),
+        ("birds.csv", "id,species\n1001,dog\n1002,cat\n"),
+        ("project.sqlite", "\0\1"),
+        ("all.csv.gz", "\0\1"),
         ("exclude.txt", "north/a.wav\n"),
     ],
 )
@@ -62,6 +65,7 @@ def test_harmless_files_are_named_and_stop_nothing(tmp_path):
         "temperatures.csv": "1,20.5,60\n2,21.5,61\n",
         "S4A_Summary.txt": "DATE,TIME,LAT,LON\n2024-May-01,06:00:00,51.5,52.1\n",
         "dog/a.png": "",
+        "download.zip": "dog/a.wav cat/b.wav",
     }
     loaded = load_data(make(tmp_path, "dog/a.wav cat/b.wav", files), DataOptions())
     assert loaded.dataset.labels == ("cat", "dog")
@@ -106,8 +110,9 @@ def test_times_in_the_source_recordings_are_noticed(tmp_path):
     assert listing(tmp_path, ignore_columns=["start", "end"]) == DOG_AND_CAT
 
 
-def test_two_whole_numbers_are_not_taken_for_times(tmp_path):
-    make(tmp_path, "a.wav b.wav", {"t.csv": "a.wav,0,3,dog\nb.wav,0,4,cat\n"})
+@pytest.mark.parametrize("numbers", ["0,3", "0.01,0.02"])
+def test_two_numbers_for_each_recording_are_not_taken_for_times(tmp_path, numbers):
+    make(tmp_path, "a.wav b.wav", {"t.csv": f"a.wav,{numbers},dog\nb.wav,{numbers},cat\n"})
     with pytest.raises(EarmarkError, match="--label-column"):
         listing(tmp_path)
     assert listing(tmp_path, label_column="column4") == DOG_AND_CAT
@@ -121,6 +126,8 @@ def test_two_whole_numbers_are_not_taken_for_times(tmp_path):
         "recording,label\na,dog\nb,cat\n",
         "Nahrávka,Zvuk\na,dog\nb,cat\n",
         "a,dog\nb,cat\n",
+        "wav/a.wav dog\nwav/b.wav  cat\n",
+        "key,name,label\na,a,dog\nb,b,cat\n",
         {"a.wav": "dog", "b.wav": "cat"},
         {"a": {"label": "dog", "pitch": 1}, "b": {"label": "cat", "pitch": 2}},
         {"data": [{"wav": "a.wav", "labels": ["dog"]}, {"wav": "b.wav", "labels": ["cat"]}]},
@@ -235,6 +242,36 @@ def test_a_second_table_adds_its_splits_and_groups(tmp_path):
         "b": "y",
     }
     assert listing(tmp_path, "split", group_by="farm") == {"a": "train", "b": "test"}
+
+
+def test_a_table_of_durations_gives_no_labels(tmp_path):
+    files = {"t.csv": "file,label\na,dog\nb,cat\n", "d.csv": "file,duration\na,10.0\nb,10.0\n"}
+    assert listing(make(tmp_path, "a.wav b.wav", files)) == DOG_AND_CAT
+
+
+@pytest.mark.parametrize(
+    ("role", "folders", "parts"),
+    [("split", ("train", "test"), ("train", "test")), ("fold", ("fold1", "fold2"), ("1", "2"))],
+)
+def test_folders_and_table_names_divide_the_clips_of_tables(tmp_path, role, folders, parts):
+    expected = dict(zip("ab", parts, strict=True))
+    audio = "audio/{}/a.wav audio/{}/b.wav".format(*folders)
+    assert listing(make(tmp_path / "1", audio, {"t.csv": "a,dog\nb,cat\n"}), role) == expected
+    tables = {f"{folders[0]}.csv": "a.wav,dog\n", f"{folders[1]}.csv": "b.wav,cat\n"}
+    assert listing(make(tmp_path / "2", "a.wav b.wav", tables), role) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "option"),
+    [
+        ("dog/a.BirdNET.results.csv", "Start (s),End (s),Common name,Confidence", "--reviewed"),
+        ("corrections.csv", "file,label\na.wav,cat\n", "--ignore-file"),
+    ],
+)
+def test_a_doubtful_layout_is_a_serious_finding(tmp_path, name, content, option):
+    make(tmp_path, "dog/a.wav cat/b.wav cat/c.wav", {name: content})
+    (finding,) = (f for f in earmark.check(tmp_path).findings if f.kind == "doubtful_layout")
+    assert (finding.serious, option in finding.items[0]) == (True, True)
 
 
 def test_birdclef_keeps_secondary_birds_under_the_chosen_names(tmp_path):

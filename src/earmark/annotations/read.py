@@ -6,7 +6,7 @@ from pathlib import Path
 from earmark.datasets.formats import read_label_file
 from earmark.datasets.formats.base import FileLabels
 from earmark.datasets.formats.common.writing import Box
-from earmark.datasets.options import DataOptions
+from earmark.datasets.options import UNITS_PER_SECOND, DataOptions
 from earmark.errors import EarmarkError
 from earmark.files import PathLike
 from earmark.tables.read import read_sheets
@@ -49,7 +49,7 @@ def read_annotations(
         raise found.lacks["label"]
     if found.time_unit == "samples":
         raise EarmarkError(f"{path}: its times count samples. Give them in seconds.")
-    per_second = 1000 if found.time_unit == "ms" else 1
+    per_second = UNITS_PER_SECOND[found.time_unit]
     shift = any(entry.channel == 0 for entry in found.entries)
     boxes = [
         Box(

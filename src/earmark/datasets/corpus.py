@@ -94,6 +94,8 @@ def read_corpus(
     loaded = load_data(data, options or DataOptions(), known, for_training)
     for line in loaded.provenance.lines():
         log.info(line)
+    for doubt in loaded.provenance.doubts:
+        log.warning(doubt)
     if left_out := loaded.provenance.unlabelled_recordings:
         log.warning(
             f"Left out {count(len(left_out), 'file')} without a label: {some(left_out, 3)}."
@@ -107,8 +109,9 @@ def build_corpus(loaded: LoadedData, known: Sequence[str] = ()) -> Corpus:
     failures = loaded.failures + measured.failures
     clips = measured.dataset.clips
     if not clips:
-        cause = f" {some(failures, 2)}" if failures else ""
-        raise EarmarkError(f"The data holds no labelled audio that can be read.{cause}")
+        remedy = "If the labels are in another column, name it with --label-column."
+        cause = some(failures, 2) if failures else " ".join([*loaded.provenance.notes[:2], remedy])
+        raise EarmarkError(f"The data holds no labelled audio that can be read. {cause}")
     labels = tuple(sorted({label for clip in clips for label in clip.labels}))
     if not labels and not known:
         cause = f" {some(failures, 2)}" if failures else ""

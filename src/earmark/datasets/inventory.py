@@ -16,16 +16,22 @@ from earmark.errors import EarmarkError, UsageError
 from earmark.tables.header import has_audio_suffix
 from earmark.tables.read import WORKBOOKS, read_text
 
-_UNKNOWN = "names no recording"
+_UNKNOWN = "no labels were found in it"
 MODEL_OUTPUT = "a model's answers; see --reviewed"
-# Pictures, documents, programs, archives and the waveform caches of audio editors.
+# Pictures, documents, programs and the waveform caches of audio editors.
 _NEVER_LABELS = re.compile(
-    r"(?i).*\.(png|jpe?g|gif|svg|tiff?|bmp|pdf|md|rst|html?|docx?|py|r|m|sh|ipynb|zip|gz|tar|7z|rar"
-    r"|z\d\d|onnx|tflite|pt|md5|sha\d+|m3u8?|asd|pkf?|sfk|reapeaks|ini|earmark\.scores\.csv)"
+    r"(?i).*\.(png|jpe?g|gif|svg|tiff?|bmp|pdf|md|rst|html?|docx?|py|r|m|sh|ipynb|onnx"
+    r"|tflite|pt|md5|sha\d+|m3u8?|asd|pkf?|sfk|reapeaks|ini|earmark\.scores\.csv)"
     r"|(.*[-_ .])?(readme|licen[cs]e|copying|citation|changelog|attribution)(\..*)?"
-    r"|.*(credits|(check|md5|sha\d+)sums?)(\..*)?"
+    r"|thumbs\.db|.*(credits|(check|md5|sha\d+)sums?)(\..*)?"
 )
-_LABEL_NAME = re.compile(r"(?i)label|annot|truth|^(meta|train|test).*\.(csv|tsv|xlsx|parquet)$")
+# An archive may well be the one that the audio came in, so only its name counts.
+_ARCHIVE = re.compile(r"(?i)\.(zip|t?gz|bz2|xz|tar|7z|rar|z\d\d)")
+_LABEL_NAME = re.compile(
+    r"(?i)label|annot|truth|^(meta|train|test).*\.(csv|tsv|xlsx|parquet)$|\.(csv|tsv|jsonl?)\.gz$"
+    r"|\.(db|sqlite3?|mat|rds|rdata|feather|arrow)$"
+)
+_LABEL_HEADER = re.compile(r".*\b(label|class|categor|species|annotation)")
 _TABLE_FOLDER = re.compile(
     r"(?i)(.*[-_ .])?(meta(data)?|label|annotation|table|selection|csv|truth)s?"
 )
@@ -90,13 +96,22 @@ def take_inventory(paths: list[Path], options: DataOptions) -> list[Source]:
 
 
 def refuse_unread_labels(source: Source, classes: set[str]) -> None:
-    """Before folders become the `classes`, stop at an unread file that is named like labels."""
-    for path, reason in source.unused.items():
-        is_suspect = reason == _UNKNOWN and _LABEL_NAME.search(path.name)
-        # One that names every class folder, such as a list of the classes, agrees with them.
-        text = _sample(path).casefold() if is_suspect else ""
+    """Before folders become the classes, stop at an unread file that looks like labels.
+
+    Args:
+        source: The folder.
+        classes: The names of its class folders. A file that has them all, such as a list of the
+            classes, agrees with them.
+
+    Raises:
+        EarmarkError: A file's name, type or header suggests labels.
+    """
+    for path in (path for path, reason in source.unused.items() if reason == _UNKNOWN):
+        text = _sample(path).casefold()
+        has_column = path.suffix.lower() in LABEL_SUFFIXES and _LABEL_HEADER.match(text)
+        is_suspect = has_column or _LABEL_NAME.search(path.name)
         if is_suspect and not (classes and all(name.casefold() in text for name in classes)):
-            raise _unread(source, path, "is named like a file of labels, but names no recording")
+            raise _unread(source, path, "looks like a file of labels, but names no recording")
 
 
 def _audio_root(table: Path) -> Path:
@@ -147,6 +162,8 @@ def _read_folder(source: Source, files: list[Path], options: DataOptions) -> Non
             source.label_files.pop(path, None)
             source.unused[path] = f"goes with the {companions[owner]}"
     for path in [path for path, reason in source.unused.items() if reason == _UNKNOWN]:
+        if _ARCHIVE.fullmatch(path.suffix):
+            continue
         is_sidecar = source.locator.named_after(path) is not None
         is_about_audio = is_sidecar or _mentions_recordings(path, source.locator)
         if fault := errors.get(path):
@@ -225,7 +242,9 @@ def _to_ignore(source: Source, path: Path) -> str:
 
 
 def _unread(source: Source, path: Path, cause: str) -> EarmarkError:
-    return EarmarkError(
-        f"{path}: {cause}. Save it as a table with the header path,label or start,end,label, or "
-        f"name its columns with --path-column and --label-column. {_to_ignore(source, path)}"
-    )
+    is_sidecar = source.locator.named_after(path) is not None
+    remedy = f"Save it as a table with the header {'start,end' if is_sidecar else 'path'},label"
+    if path.suffix.lower() in (".txt", ".csv", ".tsv", *WORKBOOKS):
+        options = "--start-column, --end-column" if is_sidecar else "--path-column"
+        remedy += f", or name its columns (column1, ...) with {options} and --label-column"
+    return EarmarkError(f"{path}: {cause}. {remedy}. {_to_ignore(source, path)}")

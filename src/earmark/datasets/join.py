@@ -10,10 +10,10 @@ from earmark.datasets.clips import Clip, Split
 from earmark.datasets.formats import class_folders
 from earmark.datasets.formats.base import FileLabels
 from earmark.datasets.inventory import MODEL_OUTPUT, Source, refuse_unread_labels
-from earmark.datasets.labels import is_background_name
+from earmark.datasets.labels import is_background_name, is_positive
 from earmark.datasets.options import EACH_FILE, DataOptions, folder_level
 from earmark.datasets.placement import InfoOf, PlacedLabels, place_labels
-from earmark.datasets.split_names import fold_named, split_named
+from earmark.datasets.split_names import fold_named
 from earmark.errors import EarmarkError, UsageError
 from earmark.messages import count, log, some
 
@@ -56,7 +56,7 @@ def join_labels(sources: list[Source], options: DataOptions, info_of: InfoOf) ->
         labelling = {p: own for p, own in source.label_files.items() if "label" not in own.lacks}
         by_file = place_labels(source.label_files, source.locator, options, info_of)
         _refuse_rivals(source, {path: by_file[path] for path in labelling})
-        has_splits = sum(bool(split_named(entry.name)) for entry in source.root.iterdir()) > 1
+        levels = class_folders.part_levels(source.root, source.locator.files) if labelling else {}
         for path, placed in by_file.items():
             if path not in labelling:
                 if placed.boxes:
@@ -65,7 +65,7 @@ def join_labels(sources: list[Source], options: DataOptions, info_of: InfoOf) ->
                 continue
             if options.partial or labelling[path].is_partial:
                 placed.complete.clear()
-            placed.update_clips(partial(_with_folder_names, source.root, has_splits, options))
+            placed.update_clips(partial(_with_folder_names, source.root, levels, options))
             joined.placed.extend(placed)
     _refuse_unsettled(sources, without_labels, joined.placed)
     _add_class_folders(sources, joined, options)
@@ -96,7 +96,7 @@ def _refuse_rivals(source: Source, by_file: dict[Path, PlacedLabels]) -> None:
                 names = [path.relative_to(source.path).as_posix() for path in (other, table)]
                 raise EarmarkError(
                     f"{source.path}: {' and '.join(names)} both list {clip.path.name}. Give the "
-                    f"one to use, or leave one out, as in --ignore-file '{names[1]}'."
+                    f"one to use, or add --ignore-file '{names[0]}' or --ignore-file '{names[1]}'."
                 )
 
 
@@ -157,7 +157,7 @@ def _add_class_folders(sources: list[Source], joined: JoinedLabels, options: Dat
         if folder_level(options.label_column) is None:
             refuse_unread_labels(source, {clip.labels[0] for clip in clips})
         joined.class_levels[source.path] = level
-        placed.clips += [_with_folder_names(source.path, False, options, clip) for clip in clips]
+        placed.clips += [_with_folder_names(source.path, {}, options, clip) for clip in clips]
 
 
 def _uncut_audio(source: Source, options: DataOptions) -> list[Path]:
@@ -186,24 +186,27 @@ def _explained(source: Source, error: EarmarkError) -> EarmarkError:
     return EarmarkError(f"{error} No labels were found in {some(unread)}.") if unread else error
 
 
-def _with_folder_names(root: Path, has_splits: bool, options: DataOptions, clip: Clip) -> Clip:
-    """Take the split from a `train` or `test` folder, and what was asked of folder levels."""
+def _with_folder_names(
+    root: Path, part_levels: dict[str, int], options: DataOptions, clip: Clip
+) -> Clip:
+    """Take a split or fold from a folder such as `test`, and what was asked of folder levels."""
     asked = {"labels": options.label_column, "group": options.group_by, "fold": options.fold_column}
-    if not has_splits and not any(asked.values()):
+    if not part_levels and not any(asked.values()):
         return clip
-    inner, outer = Path(os.path.abspath(clip.path)), os.path.abspath(root)
-    folders = inner.relative_to(outer).parts[:-1] if inner.is_relative_to(outer) else ()
+    folders = class_folders.folders_between(root, clip.path)
     changes: dict[str, Any] = {"group": str(clip.path)} if options.group_by == EACH_FILE else {}
-    # A folder `train` may well hold the sound of trains.
-    if has_splits and clip.split is None and folders and folders[0] not in clip.labels:
-        changes["split"] = split_named(folders[0])
+    for role, part_level in part_levels.items():
+        name = folders[part_level] if part_level < len(folders) else ""
+        # A folder `train` may well hold the sound of trains.
+        if getattr(clip, role) is None and name not in clip.labels:
+            changes[role] = class_folders.PART_NAMED[role](name)
     for name, option in asked.items():
         if (level := folder_level(option)) is not None:
             if level >= len(folders):
                 raise EarmarkError(
                     f"{clip.path}: is not {count(level + 1, 'folder')} deep under {root}."
                 )
-            as_label = (folders[level],) if clip.labels else ()
+            as_label = (folders[level],) if any(map(is_positive, clip.labels)) else clip.labels
             changes[name] = {"labels": as_label, "fold": fold_named(folders[level])}.get(
                 name, folders[level]
             )
@@ -267,6 +270,8 @@ def _check_options(sources: list[Source], placed: PlacedLabels, options: DataOpt
         raise UsageError(
             f"No table gives a '{options.group_by}'. Group by a level such as folder1."
         )
+    if options.fold_column and not any(clip.fold for clip in placed.clips + placed.boxes):
+        raise UsageError(f"No table gives a '{options.fold_column}', so the data has no folds.")
     for name, is_given in (("--partial", options.partial), ("--time-unit", options.time_unit)):
         if is_given and not placed.boxes:
             raise UsageError(f"{name} is for annotated recordings, and the data has none.")

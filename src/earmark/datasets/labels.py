@@ -12,7 +12,9 @@ from earmark.messages import log, some
 from earmark.tables.cells import parse_list
 
 MAX_CLASSES = 10_000
-_BACKGROUND_NAMES = {"noise", "other", "background", "silence", "background noise"}
+_BACKGROUND_NAMES = {"noise", "other", "background", "silence", "background noise", "nocall"}
+NO_CLASS = "[]"
+"""The label of a clip that is marked as holding none of the classes: an empty list."""
 # What a model answers for none of its classes, so no class can have this name.
 _UNKNOWN = "unknown"
 
@@ -29,6 +31,11 @@ def _bare(label: str) -> str:
 def is_background_name(label: str) -> bool:
     """Return whether a label, such as `noise`, says that a clip holds no target class."""
     return _bare(label) in _BACKGROUND_NAMES or _bare(label) == _UNKNOWN
+
+
+def is_positive(label: str) -> bool:
+    """Return whether a written `label` names a sound, and not a rejection, a doubt or none."""
+    return label != NO_CLASS and not label.startswith("-") and not label.endswith("?")
 
 
 class Vocabulary:

@@ -11,14 +11,18 @@ _TIME_STAMP = re.compile(
 )
 _PIECE = re.compile(
     r"[-_ .]+(?:(?:seg(?:ment)?|chunk|part|slice|cut|crop|win(?:dow)?|aug)[-_ .]?\d+|copy)\b.*"
+    # The start and the end of the cut, as in `_12.0_15.0` or `_12s-15s`.
+    r"|([-_]\d+(\.\d+s?|m?s)){2}$"
 )
+# BirdNET puts a score and a rank before the name of the recording that it cuts.
+_SCORE_AND_RANK = re.compile(r"^[01]\.\d{3}_\d+_")
 _TOKEN = re.compile(r"[^-_ .]+")
 _LONG_ID = re.compile(r"\d{5}(?!\d*hz)")
 
 
 def sources_by_name(clips: Sequence[Clip]) -> list[str | None]:
     """Return, for each clip, the start of its name that it shares with other cuts, or `None`."""
-    stems = [clip.path.stem.casefold() for clip in clips]
+    stems = [_stem(clip) for clip in clips]
     # A token in every name, such as a project's year, tells no sources apart.
     everywhere = set.intersection(*(set(_TOKEN.findall(stem)) for stem in stems or [""]))
     keys = [_source(stem, clip, everywhere) for stem, clip in zip(stems, clips, strict=True)]
@@ -45,7 +49,7 @@ def origin_in_name(clip: Clip) -> tuple[str, str] | None:
     Recorders put their name before a time stamp, and Speech Commands puts a speaker's before
     `_nohash_`.
     """
-    stem = clip.path.stem.casefold()
+    stem = _stem(clip)
     if "_nohash_" in stem:
         return "speaker", stem.partition("_nohash_")[0]
     stamp = _TIME_STAMP.search(stem)
@@ -53,6 +57,10 @@ def origin_in_name(clip: Clip) -> tuple[str, str] | None:
     own = {word for label in clip.labels for word in _TOKEN.findall(label.casefold())}
     name = "_".join(token for token in tokens if token not in own)
     return ("recorder", name) if name else None
+
+
+def _stem(clip: Clip) -> str:
+    return _SCORE_AND_RANK.sub("", clip.path.stem.casefold())
 
 
 def _source(stem: str, clip: Clip, everywhere: set[str]) -> str:

@@ -10,7 +10,8 @@ from earmark.errors import UsageError
 MAX_WINDOW_S = 60.0
 MIN_WINDOW_S = 0.1
 EACH_FILE = "file"
-TimeUnit = Literal["s", "ms", "samples"]
+TimeUnit = Literal["s", "ms", "min", "samples"]
+UNITS_PER_SECOND = {"s": 1.0, "ms": 1000.0, "min": 1 / 60}
 
 
 def folder_level(name: str | None) -> int | None:

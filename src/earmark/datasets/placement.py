@@ -13,7 +13,7 @@ from earmark.datasets.clips import Clip
 from earmark.datasets.formats import raven
 from earmark.datasets.formats.base import Entry, FileLabels
 from earmark.datasets.locate import AudioLocator
-from earmark.datasets.options import DataOptions
+from earmark.datasets.options import UNITS_PER_SECOND, DataOptions
 from earmark.errors import EarmarkError
 from earmark.messages import progress
 from earmark.parallel import ordered_map
@@ -161,11 +161,10 @@ def _place(
     if info:
         editor = info.editor_time
         stored_rate = info.sample_rate / editor.time_expansion
-        per_second = {"s": 1, "ms": 1000, "samples": stored_rate}[
-            options.time_unit or labels.time_unit
-        ]
+        unit = options.time_unit or labels.time_unit
+        per_second = UNITS_PER_SECOND.get(unit, stored_rate)
         start_s, end_s = start_s / per_second, end_s / per_second
-        if labels.in_editor_time or per_second == stored_rate:
+        if labels.in_editor_time or unit == "samples":
             start_s, end_s = editor.to_real(start_s), editor.to_real(end_s)
         if labels.in_editor_time:
             low_hz, high_hz = (hz and hz * editor.time_expansion for hz in entry.band_hz)

@@ -1,12 +1,13 @@
 """An account of how the data was read: which files and columns were used, and which were not."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from earmark.datasets.formats import class_folders
-from earmark.datasets.inventory import Source
+from earmark.datasets.formats import class_folders, dcase_few_shot, raven
+from earmark.datasets.inventory import MODEL_OUTPUT, Source
 from earmark.datasets.join import JoinedLabels
+from earmark.datasets.labels import is_positive
 from earmark.messages import count, some
 
 
@@ -29,7 +30,11 @@ class Provenance:
     unused_files: dict[str, list[str]]
     """The files that were not read, under the reason."""
     unlabelled_recordings: list[str]
+    """The audio files that nothing gives a label, and that are left out."""
     notes: list[str]
+    """What was assumed or left out, as sentences."""
+    doubts: list[str]
+    """Signs that the data was meant to be read in another way, each with the option for it."""
 
     def lines(self) -> Iterator[str]:
         """Yield the account of the label files as sentences."""
@@ -65,8 +70,41 @@ def trace_provenance(sources: list[Source], joined: JoinedLabels) -> Provenance:
             unused[reason].append(str(path))
     if joined.repeated_boxes:
         notes.insert(0, f"Left out {count(joined.repeated_boxes, 'box')} that repeat another.")
+    rows = Counter((clip.path, clip.channel) for clip in joined.placed.clips)
+    if repeated := [path.name for (path, _), number in rows.items() if number > 1]:
+        notes.insert(0, f"Listed in several rows, whose labels all count: {some(repeated, 3)}.")
     if joined.placed.boxes:
         between = "background" if joined.placed.complete else "unlabelled, as they are partial"
         boxes = count(len(joined.placed.boxes), "box")
         notes.insert(0, f"The annotations have {boxes}. The audio between them is {between}.")
-    return Provenance(list(read.values()), dict(unused), list(map(str, joined.unlabelled)), notes)
+    unlabelled, doubts = list(map(str, joined.unlabelled)), list(_doubts(sources, joined))
+    return Provenance(list(read.values()), dict(unused), unlabelled, notes, doubts)
+
+
+def _doubts(sources: list[Source], joined: JoinedLabels) -> Iterator[str]:
+    for source in sources:
+        outputs = [
+            path
+            for path, reason in source.unused.items()
+            if reason == MODEL_OUTPUT and ".earmark." not in path.name
+        ]
+        if outputs and source.path in joined.class_levels:
+            yield (
+                f"The folders are taken as the classes, since a model wrote {some(outputs, 2)}. "
+                "To learn from its answers instead, check them and add --reviewed."
+            )
+    placed = joined.placed
+    labels = {label for box in placed.boxes for label in box.labels if is_positive(label)}
+    folders = sorted({box.path.parent.name for box in placed.boxes})
+    if labels in ({raven.UNNAMED}, {dcase_few_shot.QUERY}) and len(folders) > 1:
+        yield (
+            f"The boxes have no names, so all are one class. If the folders {some(folders, 3)} "
+            "are the classes, add their level, as in --label-column folder1."
+        )
+    classes = {label.casefold() for clip in placed.clips for label in clip.labels}
+    in_class_folders = sum(path.parent.name.casefold() in classes for path in joined.unlabelled)
+    if in_class_folders > len(placed.clips):
+        yield (
+            f"A table leaves out {count(in_class_folders, 'recording')} in folders that are named "
+            "like its classes. To read those folders instead, name the table in --ignore-file."
+        )

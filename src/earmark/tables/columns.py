@@ -9,7 +9,8 @@ from earmark.tables.header import has_audio_suffix, split_header
 from earmark.tables.read import Row, find_column, header_key
 
 _SAMPLED_ROWS = 200
-_TIME_UNITS = ("", "s", "sec", "secs", "seconds", "ms", "msec", "milliseconds", "sample", "samples")
+_TIME_UNITS = ("", "s", "sec", "secs", "seconds", "ms", "msec", "milliseconds", "sample", "samples",
+    "min", "minutes")  # fmt: skip
 
 
 def _names(stems: str, units: Iterable[str] = ("",), infix: str = "") -> list[str]:
@@ -89,6 +90,10 @@ class Table:
             if column not in taken and any(row[column] for row in self.body)
         ]
 
+    def names(self, columns: Mapping[str, int]) -> dict[str, str]:
+        """Return the name in the header of each of `columns`, under the same key."""
+        return {role: self.header[column] for role, column in columns.items()}
+
     def with_roles(self, **columns: int | None) -> "Table":
         """Return the table with these roles added or, for `None`, taken away."""
         roles = {**self.columns, **columns}
@@ -165,7 +170,7 @@ def _audio_column(table: Table, recordings: Recordings | None) -> int | None:
         if most := max(found.values(), default=0):
             best = [column for column in columns if found[column] == most]
             named = [column for column in usual if column in best]
-            if len(best) > 1 and not named:
+            if not named and any(row[c] != row[best[0]] for row in sample for c in best):
                 names = " and ".join(f"'{table.header[column]}'" for column in best)
                 raise table.header.error(f"{names} name recordings. Choose with --path-column.")
             return (named or best)[0]

@@ -13,6 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from earmark.audio.find import is_audio
 from earmark.errors import EarmarkError, UsageError, first_line
 from earmark.tables.write import from_text
 
@@ -26,6 +27,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".parquet", *JSON_LINES, *WOR
 _DELIMITERS = "\t;,|"
 QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 _PLAIN_NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]*)?")
+_JSON_LINES = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 _RAVEN_OR_AUDACITY = re.compile(r"[\d.,]+\t[\d.,]+\t|(.*\t)?Begin Time \(s\)\t")
 
 
@@ -127,8 +129,35 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def read_json(path: Path, encoding: str | None = None) -> Any:
-    """Parse a JSON file that `read_text` decodes, or raise `EarmarkError`."""
-    return _parse_json(read_text(path, encoding), str(path))
+    """Parse a JSON file. One with an object on each line, as manifests are, gives a list.
+
+    Args:
+        path: A file of at most `MAX_TABLE_BYTES`.
+        encoding: As for `read_text`.
+
+    Raises:
+        EarmarkError: The file is too large, or is not JSON.
+    """
+    text = read_text(path, encoding)
+    if _JSON_LINES.match(text):
+        return [record for _, record in _json_lines(text, path)]
+    return _parse_json(text, str(path))
+
+
+def rows_of_records(records: list[Any], path: Path) -> list[Row]:
+    """Lay out records as a table.
+
+    Args:
+        records: Dictionaries. Their lists and objects become JSON text.
+        path: The file that they came from.
+
+    Returns:
+        A header of all their keys, and a row for each, whose line is its number.
+
+    Raises:
+        EarmarkError: One is no dictionary, or there are more than `MAX_ROWS`.
+    """
+    return _rows(_records(list(enumerate(records, 1)), path), path)
 
 
 def read_sheets(path: Path, encoding: str | None = None) -> list[list[Row]]:
@@ -149,17 +178,14 @@ def read_sheets(path: Path, encoding: str | None = None) -> list[list[Row]]:
     if suffix in WORKBOOKS:
         sheets = _workbook(path)
     elif suffix in JSON_LINES:
-        lines = enumerate(io.StringIO(_table_text(path, encoding), newline=None), 1)
-        records = [(n, _parse_json(t, f"{path}, line {n}")) for n, t in lines if t.strip()]
-        sheets = [_records(records, path)]
+        sheets = [_records(_json_lines(read_text(path, encoding), path), path)]
     elif suffix == ".json":
         sheets = [_records(list(enumerate(_json_records(read_json(path, encoding)), 1)), path)]
     elif suffix == ".parquet":
         sheets = [_records(list(enumerate(_parquet_records(path), 1)), path)]
     else:
-        sheets = [_delimited(_table_text(path, encoding), path)]
-    tidy = ([Row(path, line, [_text(c) for c in cells]) for line, cells in s] for s in sheets)
-    filled = ([row for row in sheet if any(row.cells)] for sheet in tidy)
+        sheets = [_delimited(read_text(path, encoding), path)]
+    filled = ([row for row in _rows(sheet, path) if any(row.cells)] for sheet in sheets)
     return [sheet for sheet in filled if sheet]
 
 
@@ -176,10 +202,13 @@ def _check_rows(path: Path, rows: int) -> None:
         raise EarmarkError(f"{path}: a table may hold {MAX_ROWS:,} rows. Use a part of it.")
 
 
-def _table_text(path: Path, encoding: str | None) -> str:
-    text = read_text(path, encoding)
+def _lines(text: str, path: Path) -> Iterator[str]:
     _check_rows(path, max(text.count("\n"), text.count("\r")))
-    return text
+    return io.StringIO(text, newline=None)
+
+
+def _rows(sheet: _Lines, path: Path) -> list[Row]:
+    return [Row(path, line, [_text(cell) for cell in cells]) for line, cells in sheet]
 
 
 def _text(cell: object) -> str:
@@ -198,11 +227,14 @@ def _delimited(text: str, path: Path) -> _Lines:
     def rows_split(delimiter: str) -> int:
         return sum(delimiter in re.sub(r'"[^"]*"', "", line) for line in sample)
 
-    lines = io.StringIO(text, newline=None)
+    lines = _lines(text, path)
     if sample and _RAVEN_OR_AUDACITY.match(sample[0]):
         yield from enumerate(map(_plain_cells, lines), 1)
         return
     delimiter = max(_DELIMITERS, key=rows_split)
+    if not rows_split(delimiter) and sample and all(map(_starts_with_audio_name, sample)):
+        yield from enumerate(map(str.split, lines), 1)
+        return
     # Padding after a closing quote is harmless, but the strict reader would stop at it.
     trimmed = (re.sub(rf'" +(?=[{delimiter}\n]|\Z)', '"', line) for line in lines)
     reader = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -213,6 +245,11 @@ def _delimited(text: str, path: Path) -> _Lines:
             line = reader.line_num + 1
     except csv.Error as error:
         raise EarmarkError(f"{path}, line {line}: {error}. Check its quotation marks.") from error
+
+
+def _starts_with_audio_name(line: str) -> bool:
+    """Lists for machine learning often have only spaces between a path and its label."""
+    return is_audio(Path(line.split()[0]))
 
 
 def _plain_cells(line: str) -> list[str]:
@@ -228,6 +265,11 @@ def _parse_json(text: str, place: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise EarmarkError(f"{place}: not valid JSON ({error}).") from error
+
+
+def _json_lines(text: str, path: Path) -> list[tuple[int, Any]]:
+    lines = ((number, line) for number, line in enumerate(_lines(text, path), 1) if line.strip())
+    return [(number, _parse_json(line, f"{path}, line {number}")) for number, line in lines]
 
 
 def _json_records(document: Any) -> list[Any]:

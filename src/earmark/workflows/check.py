@@ -60,6 +60,8 @@ def check(data: Data, *, options: DataOptions | None = None) -> Audit:
     findings = [*audit(corpus), *_refusals(corpus)]
     if left_out := tuple(loaded.provenance.unlabelled_recordings):
         findings.append(Finding("unlabelled", False, "Without a label, so left out", left_out))
+    if doubts := tuple(loaded.provenance.doubts):
+        findings.append(Finding("doubtful_layout", True, "The layout may be misread", doubts))
     findings.sort(key=lambda finding: not finding.serious)
     return Audit(describe(corpus), findings, loaded.provenance)
 

@@ -5,7 +5,13 @@ from dataclasses import replace
 from typing import TextIO
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import are_numbers, event_rows, read_band, read_times
+from earmark.datasets.formats.common.fields import (
+    are_numbers,
+    are_scores,
+    event_rows,
+    read_band,
+    read_times,
+)
 from earmark.datasets.formats.common.writing import (
     Box,
     are_marked,
@@ -14,17 +20,21 @@ from earmark.datasets.formats.common.writing import (
     write_plain,
 )
 from earmark.tables.cells import without_thousands
-from earmark.tables.read import Row
+from earmark.tables.read import MAX_TITLE_ROWS, Row
 
 NAME = "Audacity label track"
 _BAND_MARK = "\\"
 
 
 def matches(file: LabelFile) -> bool:
-    """Return whether the rows are a start, an end and a label, with no header."""
+    """Return whether the rows are a start, an end, a label and perhaps a score, with no header."""
     if file.json is not None or not (rows := _rows(file)):
         return False
-    if "start" in file.table.columns or any(any(row.cells[3:]) for row in rows):
+    events = [row for row in rows if row[0] != _BAND_MARK]
+    above = [row for row in file.rows[:MAX_TITLE_ROWS] if row.line < rows[0].line]
+    has_header = any(row[0] and row[1] and bool(row[2]) == bool(rows[0][2]) for row in above[-1:])
+    has_more = any(any(row.cells[3:]) for row in rows) and not are_scores(events, 3)
+    if "start" in file.table.columns or has_header or has_more or are_scores(events, 2):
         return False
     # Any log may have two columns of numbers, so more than that must show that they are times.
     return file.is_sidecar or (
@@ -41,8 +51,9 @@ def read(file: LabelFile) -> FileLabels:
             entries[-1].band_hz = read_band(row, 1, 2)
         else:
             entries.append(Entry(None, (row[2],) if row[2] else (), read_times(row, 0, 1), row=row))
-    is_marked = are_marked(row[0] for row in rows if row[0] != _BAND_MARK)
-    return FileLabels(entries, in_editor_time=True, is_model_output=is_marked)
+    events = [row for row in rows if row[0] != _BAND_MARK]
+    is_detected = are_marked(row[0] for row in events) or are_scores(events, 3)
+    return FileLabels(entries, in_editor_time=True, is_model_output=is_detected)
 
 
 def _rows(file: LabelFile) -> list[Row]:

@@ -102,6 +102,11 @@ class LabelFile:
         """The parsed document, or `None` if this is no JSON file."""
         return read_json(self.path, self.options.encoding) if self.suffix == ".json" else None
 
+    @property
+    def records(self) -> list[Any]:
+        """The items of a JSON array, or else the one document."""
+        return self.json if isinstance(self.json, list) else [self.json]
+
     @functools.cached_property
     def rows(self) -> list[Row]:
         """The rows that hold anything."""

@@ -1,16 +1,15 @@
 """BatDetect2's JSON annotations: one object for a recording, or an array of them."""
 
-from typing import Any
-
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
 from earmark.datasets.formats.common.fields import valid_times
 
 NAME = "BatDetect2 annotation file"
+_BOUNDS = ("start_time", "end_time", "low_freq", "high_freq")
 
 
 def matches(file: LabelFile) -> bool:
     """Return whether the first object has BatDetect2's fields."""
-    first = next(iter(_recordings(file)), None)
+    first = next(iter(file.records), None)
     return isinstance(first, dict) and {"id", "annotation", "annotated"} <= first.keys()
 
 
@@ -18,7 +17,7 @@ def read(file: LabelFile) -> FileLabels:
     """Read the calls of each recording that is marked as annotated and has no issues."""
     field = file.chosen_columns.get("label", "class")
     found = FileLabels([], columns={"label": field}, in_editor_time=True)
-    for recording in _recordings(file):
+    for recording in file.records:
         calls, expansion = recording["annotation"], float(recording.get("time_exp", 1))
         is_scored = any("det_prob" in call for call in calls)
         is_generated = is_scored or recording.get("notes") == "Automatically generated."
@@ -31,11 +30,10 @@ def read(file: LabelFile) -> FileLabels:
         found.entries.append(Entry(recording["id"]))
         for call in calls:
             # The file holds real times, and the audio may be stored slowed down.
-            times = valid_times(call["start_time"] * expansion, call["end_time"] * expansion)
-            band = call["low_freq"] / expansion, call["high_freq"] / expansion
+            start_s, end_s, low_hz, high_hz = (float(call[name]) for name in _BOUNDS)
+            times = valid_times(start_s * expansion, end_s * expansion)
+            band = low_hz / expansion, high_hz / expansion
             found.entries.append(Entry(recording["id"], (str(call[field]),), times, band))
+    calls = [call for recording in file.records for call in recording["annotation"]]
+    found.unused_columns = sorted({name for call in calls for name in call} - {field, *_BOUNDS})
     return found
-
-
-def _recordings(file: LabelFile) -> list[Any]:
-    return file.json if isinstance(file.json, list) else [file.json]

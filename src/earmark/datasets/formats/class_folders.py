@@ -1,8 +1,9 @@
 """Class folders, with or without folders for splits or folds above or below them."""
 
+import os
 import unicodedata
 from collections.abc import Callable
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 from pathlib import Path
 
 from earmark.datasets.clips import Clip
@@ -15,6 +16,11 @@ NAME = "class folders"
 _CONTAINERS = {"audio", "wav", "wavs", "clips", "recordings", "sounds", "data", "files"}
 _REMEDY = "Put each class in its own folder, or add a table with the columns path and label."
 _Folders = tuple[str, ...]
+PART_NAMED: dict[str, Callable[[str], str | None]] = {
+    "split": split_named,
+    "fold": lambda name: fold_named(name) if is_fold_name(name) else None,
+}
+"""For a folder's name, the split or the fold that it stands for, if any."""
 
 
 def read(root: Path, files: list[Path], options: DataOptions) -> tuple[list[Clip], int]:
@@ -62,6 +68,32 @@ def read(root: Path, files: list[Path], options: DataOptions) -> tuple[list[Clip
     if not clips:
         raise EarmarkError(f"{root}: the audio has no labels. {_REMEDY}")
     return clips, level
+
+
+def folders_between(root: Path, path: Path) -> _Folders:
+    """Return the folders from `root` down to the file `path`, or none if it is elsewhere."""
+    outer, inner = os.path.join(os.path.abspath(root), ""), os.path.abspath(path)
+    return tuple(inner[len(outer) :].split(os.sep)[:-1]) if inner.startswith(outer) else ()
+
+
+def part_levels(root: Path, files: list[Path]) -> dict[str, int]:
+    """Find the folders that divide recordings which a label file describes.
+
+    Args:
+        root: The folder that levels count from.
+        files: The recordings.
+
+    Returns:
+        For `split` and `fold`, the first level, from 0, at which folders name two or more of them.
+    """
+    places = {folders_between(root, path) for path in files}
+    levels = list(enumerate(zip_longest(*places, fillvalue="")))
+    return {
+        role: level
+        for role, named in PART_NAMED.items()
+        for level, names in reversed(levels)
+        if len(set(map(named, set(names))) - {None}) > 1
+    }
 
 
 def _wrapping_levels(places: set[_Folders]) -> int:

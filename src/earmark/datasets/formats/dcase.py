@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TextIO
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import are_numbers, event_rows, read_times
+from earmark.datasets.formats.common.fields import are_numbers, are_scores, event_rows, read_times
 from earmark.datasets.formats.common.writing import Box, are_marked, marked_onset, seconds
 from earmark.files import PathLike
 from earmark.tables.write import as_text
@@ -29,8 +29,8 @@ def matches(file: LabelFile) -> bool:
         return False
     onset = _onset_column(file)
     rows = event_rows(file.rows, onset) if onset else []
-    # Whole numbers between commas are as likely to be a fold and a class.
-    are_times = "\t" in file.text or any(row[onset] and not row[onset].isdigit() for row in rows)
+    # Between commas, two numbers that each recording has once are as likely to be a position.
+    are_times = "\t" in file.text or len({row[0] for row in rows}) < len(rows)
     return are_times and any(row[onset + 2] for row in rows)
 
 
@@ -49,8 +49,7 @@ def read(file: LabelFile) -> FileLabels:
         else Entry(row[0], row=row)
         for row in rows
     ]
-    scores = [row[onset + 3] for row in rows if row[onset]]
-    is_scored = all(re.fullmatch(r"[01][.,]\d+", score) for score in scores)
+    is_scored = are_scores([row for row in rows if row[onset]], onset + 3)
     return FileLabels(entries, is_model_output=is_scored or are_marked(row[onset] for row in rows))
 
 

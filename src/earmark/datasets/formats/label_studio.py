@@ -2,20 +2,33 @@
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
 from earmark.datasets.formats.common.fields import valid_times
+from earmark.datasets.formats.common.metadata import (
+    read_metadata,
+    source_columns,
+    with_metadata_roles,
+)
+from earmark.tables.columns import Table
 from earmark.tables.header import has_audio_suffix
+from earmark.tables.read import Row, rows_of_records
 
 NAME = "Label Studio export"
 _UPLOAD_PREFIX = re.compile(r".*\bupload/(?:\d+/)?[0-9a-f]{8}-")
 _BOOKKEEPING = {"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time"}
+_BOOKKEEPING |= {"agreement", "history"}
 _LABEL_FIELDS = ("labels", "taxonomy", "choices")
-_Values = list[tuple[str, dict[str, Any]]]
-"""One person's work on one task: each result's control, and its value."""
+
+
+class _Annotation(NamedTuple):
+    """One person's work on one task."""
+
+    task: Row
+    values: list[tuple[str, dict[str, Any]]]
+    """Each result's control, and its value."""
 
 
 def matches(file: LabelFile) -> bool:
@@ -25,72 +38,86 @@ def matches(file: LabelFile) -> bool:
 
 def read(file: LabelFile) -> FileLabels:
     """Read regions and whole recordings' choices, but not cancelled work or predictions."""
-    work = list(_nested(file) if _is_nested(file) else _flat(file))
-    results = [result for _, _, values in work for result in values if _labels(result[1])]
-    timed = {control for control, value in results if "start" in value}
-    # A control that draws regions comes before one that only describes them, such as a quality.
-    drawn = {control for control, value in results if "labels" in value}
-    is_chosen = "label" in file.chosen_columns
-    names = [
-        control for control, _ in results if is_chosen or control in (drawn or timed or {control})
-    ]
-    chosen = file.choose_label_fields(names, "control")
-    if timed and not is_chosen:
-        chosen += file.choose_label_fields((c for c, _ in results if c not in timed), "control")
-    found = FileLabels(
-        [], columns={"label": "+".join(dict.fromkeys(chosen))}, has_exact_labels=True
-    )
-    found.unused_columns = sorted({c for _, _, values in work for c, _ in values} - set(chosen))
-    found.in_editor_time = True
-    for name, rater, values in work:
+    tasks, work = _nested(file) if _is_nested(file) else _flat(file)
+    tasks = with_metadata_roles(file, tasks.ignoring(file.options.ignore_columns))
+    controls = list(dict.fromkeys(control for one in work for control, _ in one.values))
+    chosen = _label_controls(file, work, {tasks.header[c] for c in tasks.columns.values()})
+    labelling = [column for column, name in enumerate(tasks.header.cells) if name in chosen]
+    sources = {} if file.options.group_by else source_columns(tasks, labelling)
+    found = FileLabels([], in_editor_time=True, has_exact_labels=True)
+    found.columns = {"label": "+".join(chosen)} | tasks.names({**tasks.columns, **sources})
+    has_regions = any("start" in value for one in work for _, value in one.values)
+    used = {*chosen, *found.columns.values(), *_BOOKKEEPING}
+    for rater, (task, values) in enumerate(work):
+        column, name = _recording(task)
+        used.add(tasks.header[column])
+        metadata = read_metadata(task, tasks, sources)
         own = [value for control, value in values if control in chosen]
         regions = [
-            Entry(name, _labels(value), valid_times(value["start"], value["end"]))
-            for value in own
-            if "start" in value
+            Entry(name, _labels(v), valid_times(v["start"], v["end"]), metadata=metadata)
+            for v in own
+            if "start" in v
         ]
         choices = tuple(label for value in own for label in _labels(value))
         # Where clips are given a choice, one that got none is unlabelled and not background.
-        if regions or choices or timed or not results:
-            found.entries += regions or [Entry(name, choices, rater=rater)]
+        if regions or choices or has_regions or not chosen:
+            found.entries += regions or [Entry(name, choices, rater=str(rater), metadata=metadata)]
+    found.unused_columns = sorted({*controls, *filter(None, tasks.header.cells)} - used)
     return found
 
 
-def _tasks(file: LabelFile) -> list[Any]:
-    return file.json if isinstance(file.json, list) else [file.json]
+def _label_controls(file: LabelFile, work: list[_Annotation], metadata: set[str]) -> list[str]:
+    by_annotation = [[(c, v) for c, v in one.values if _labels(v)] for one in work]
+    results = [result for own in by_annotation for result in own]
+    timed = {control for control, value in results if "start" in value}
+    if "label" in file.chosen_columns or not timed:
+        return file.choose_label_fields((c for c, _ in results if c not in metadata), "control")
+    # A control that draws regions comes before one that only describes them, such as a quality.
+    drawn = {control for control, value in results if "labels" in value}
+    # Likewise, a choice that is made beside regions describes their recording.
+    beside = {c for own in by_annotation if any(c in timed for c, _ in own) for c, _ in own}
+    return [
+        *file.choose_label_fields(sorted(drawn or timed), "control"),
+        *file.choose_label_fields((c for c, _ in results if c not in beside), "control"),
+    ]
 
 
 def _is_nested(file: LabelFile) -> bool:
-    first = next(iter(_tasks(file)), None)
+    first = next(iter(file.records), None)
     keys = first.keys() if isinstance(first, dict) else set()
     return {"data", "annotations"} <= keys or {"task", "result"} <= keys
 
 
-def _nested(file: LabelFile) -> Iterator[tuple[str, str, _Values]]:
-    for item in _tasks(file):
-        task, annotations = (
-            (item["task"], [item]) if "result" in item else (item, item["annotations"])
-        )
+def _nested(file: LabelFile) -> tuple[Table, list[_Annotation]]:
+    data, results = [], []
+    for item in file.records:
+        is_synced = "result" in item
+        annotations = [item] if is_synced else item["annotations"]
         finished = [done for done in annotations if not done.get("was_cancelled")]
-        for number, done in enumerate([a for a in finished if a.get("ground_truth")] or finished):
-            values = [(r.get("from_name", ""), r["value"]) for r in done["result"] if "value" in r]
-            yield _recording(task["data"])[1], str(number), values
+        for done in [one for one in finished if one.get("ground_truth")] or finished:
+            data.append((item["task"] if is_synced else item)["data"])
+            valued = (result for result in done["result"] if "value" in result)
+            results.append([(result.get("from_name", ""), result["value"]) for result in valued])
+    header, *body = rows_of_records(data, file.path)
+    return Table(header, body, {}), list(map(_Annotation, body, results))
 
 
-def _flat(file: LabelFile) -> Iterator[tuple[str, str, _Values]]:
+def _flat(file: LabelFile) -> tuple[Table, list[_Annotation]]:
+    header, work = file.table.header, []
     for row in file.table.body:
-        record = dict(zip(file.table.header.cells, row.cells, strict=False))
+        record = dict(zip(header.cells, row.cells, strict=False))
         if not record.get("annotation_id"):
             continue
-        audio_field, name = _recording(record)
-        values: _Values = []
-        for control, cell in record.items():
-            if cell and control not in {*_BOOKKEEPING, audio_field}:
-                # A single choice is written as its bare text.
-                parsed = json.loads(cell) if cell[0] in "[{" else cell
-                items = parsed if isinstance(parsed, list) else [parsed]
-                values += [(control, v if isinstance(v, dict) else {"choices": [v]}) for v in items]
-        yield name, record["annotation_id"], values
+        work.append(annotation := _Annotation(row, []))
+        others = {*_BOOKKEEPING, header[_recording(row)[0]]}
+        for control in (name for name in record if name not in others):
+            # A single choice is written as its bare text, and so are the task's own fields.
+            cell = record[control]
+            parsed = json.loads(cell) if cell.startswith(("[{", '["', "[]", "{")) else cell
+            for item in filter(None, parsed if isinstance(parsed, list) else [parsed]):
+                value = item if isinstance(item, dict) else {"choices": [item]}
+                annotation.values.append((control, value))
+    return Table(header, [one.task for one in work], {}), work
 
 
 def _labels(value: dict[str, Any]) -> tuple[str, ...]:
@@ -99,10 +126,10 @@ def _labels(value: dict[str, Any]) -> tuple[str, ...]:
     return tuple(str(label[-1] if isinstance(label, list) else label) for label in listed)
 
 
-def _recording(fields: dict[str, Any]) -> tuple[str, str]:
-    """The field that holds the audio's address, and the file's name from before its upload."""
-    for field, address in fields.items():
-        local = str(address).partition("?d=")[2] or str(address).partition("?")[0]
+def _recording(task: Row) -> tuple[int, str]:
+    """The column that holds the audio's address, and the file's name from before its upload."""
+    for column, address in enumerate(task.cells):
+        local = address.partition("?d=")[2] or address.partition("?")[0]
         if has_audio_suffix(name := _UPLOAD_PREFIX.sub("", unquote(local))):
-            return field, name
+            return column, name
     raise ValueError("a task names no audio file")

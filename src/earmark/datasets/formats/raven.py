@@ -7,6 +7,7 @@ from typing import TextIO
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
 from earmark.datasets.formats.common.fields import read_band, read_channel, read_times
 from earmark.datasets.formats.common.label_columns import with_verdicts
+from earmark.datasets.formats.common.metadata import read_metadata, with_metadata_roles
 from earmark.datasets.formats.common.model_output import score_column
 from earmark.datasets.formats.common.unused_columns import account_for_columns
 from earmark.datasets.formats.common.writing import Box, seconds, write_plain
@@ -23,7 +24,8 @@ from earmark.tables.read import (
 
 NAME = "Raven selection table"
 SUFFIX = ".Table.1.selections.txt"
-_UNNAMED = "event"
+UNNAMED = "event"
+"""The label of the selections in a table that has no column of labels."""
 _BEGIN, _END, _LOW, _HIGH = "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"
 _FILES, _OFFSET = ("Begin Path", "Begin File"), "File Offset (s)"
 _NAMES = {
@@ -45,7 +47,7 @@ def read(file: LabelFile) -> FileLabels:
     header, *below = file.rows[_header_index(file.rows) :]
     roles = {role: find_column(header, names) for role, names in _NAMES.items()}
     table = Table(header, body_below(header, below), {}).with_roles(**roles)
-    table = table.ignoring(file.options.ignore_columns)
+    table = with_metadata_roles(file, table.ignoring(file.options.ignore_columns))
     selection, view, channel, begin, end, low, high, offset, path, end_path = map(
         table.columns.get, _NAMES
     )
@@ -54,13 +56,14 @@ def read(file: LabelFile) -> FileLabels:
     labels, score = with_verdicts(table, _label_columns(file, table)), score_column(table)
     events: dict[object, Entry] = {}
     for row in without_thousands(table.body, (begin, end, offset), (low, high)):
-        names = labels.labellers[None](row) if labels.columns else (_UNNAMED,)
+        names = labels.labellers[None](row) if labels.columns else (UNNAMED,)
         if not row[begin] and not row[end] and not (labels.columns and names):
             continue
         entry = Entry(
             row[path] or None, names, _times(row, table), read_band(row, low, high), row=row
         )
         entry.channel, entry.confidence = read_channel(row, channel), parse_number(row[score])
+        entry.metadata = read_metadata(row, table, {})
         entry.end_file = row[end_path] if _are_different(row[path], row[end_path]) else None
         # A selection is listed once for each view and channel. Only a spectrogram knows its band.
         key = (row[selection] or row.line, entry.file, row[begin], names)
@@ -69,9 +72,10 @@ def read(file: LabelFile) -> FileLabels:
             earlier.channel = None
         if not row[view].casefold().startswith("waveform"):
             earlier.band_hz = entry.band_hz
+    parts = table.names({role: c for role, c in table.columns.items() if role not in _NAMES})
     return FileLabels(
         list(events.values()) or [Entry(None)],
-        columns={"label": "+".join(header[c] for c in labels.columns)} if labels.columns else {},
+        columns={"label": "+".join(header[c] for c in labels.columns), **parts},
         unused_columns=account_for_columns(file, table, labels.columns),
         in_editor_time=True,
         is_model_output=score is not None,

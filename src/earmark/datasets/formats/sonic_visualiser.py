@@ -1,10 +1,11 @@
-"""Sonic Visualiser's region, box and time-instant layers, as .svl files or as text."""
+"""Sonic Visualiser's region, box and point layers, as .svl files or as text."""
 
 import re
 from xml.etree import ElementTree
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
 from earmark.datasets.formats.common.fields import are_numbers, read_band, read_times, valid_times
+from earmark.datasets.formats.common.writing import are_marked
 from earmark.tables.read import Row, header_key
 
 NAME = "Sonic Visualiser layer"
@@ -13,7 +14,10 @@ _TIME = re.compile(r"\d+\.\d{9}")
 _HEADERS = {
     ("time", "value", "duration", "label"): "regions",
     ("start", "end", "extentstart", "extentend", "label"): "boxes",
+    ("time", "value", "label"): "values",
+    ("time", "label"): "instants",
 }
+_IN_SAMPLES = {"frame": "time", "startframe": "start", "endframe": "end"}
 
 
 def matches(file: LabelFile) -> bool:
@@ -24,25 +28,26 @@ def matches(file: LabelFile) -> bool:
 def read(file: LabelFile) -> FileLabels:
     """Read the events of one layer."""
     if file.suffix == ".svl":
-        entries = _from_xml(file.text)
-    else:
-        kind, rows = _layer(file.rows)
-        entries = [_from_row(row, kind) for row in rows]
-    return FileLabels(entries or [Entry(None)], in_editor_time=True)
+        return FileLabels(_from_xml(file.text) or [Entry(None)], in_editor_time=True)
+    kind, rows = _layer(file.rows)
+    found = FileLabels([_from_row(row, kind) for row in rows] or [Entry(None)], in_editor_time=True)
+    found.time_unit = "samples" if header_key(file.rows[0][0]) in _IN_SAMPLES else "s"
+    return found
 
 
 def _layer(rows: list[Row]) -> tuple[str | None, list[Row]]:
     """The kind of layer, if it is one, and its rows."""
-    if rows and (kind := _HEADERS.get(tuple(map(header_key, rows[0].cells)))):
+    keys = [header_key(cell) for row in rows[:1] for cell in row.cells]
+    if kind := _HEADERS.get(tuple(_IN_SAMPLES.get(key, key) for key in keys)):
         return kind, rows[1:]
 
     def are_times(*columns: int) -> bool:
         return all(_TIME.fullmatch(row[column]) for row in rows for column in columns)
 
-    if not rows or not are_times(0):
+    if not rows or not are_times(0) or are_marked(row[0] for row in rows):
         return None, rows
-    if are_times(2) and not are_times(1) and all(are_numbers(row, 1) for row in rows):
-        return "regions", rows
+    if not are_times(1) and all(are_numbers(row, 1) for row in rows):
+        return "regions" if are_times(2) else "values", rows
     if are_times(1) and all(are_numbers(row, 2, 3) for row in rows):
         return "boxes", rows
     has_words = not all(are_numbers(row, 1) or not row[1] for row in rows)
@@ -55,7 +60,7 @@ def _from_row(row: Row, kind: str | None) -> Entry:
         return Entry(None, _labels(row[4]), read_times(row, 0, 1), read_band(row, 2, 3), row=row)
     if kind == "regions":
         return Entry(None, _labels(row[3]), (start_s, start_s + read_times(row, 2, 2)[0]), row=row)
-    return Entry(None, _labels(row[1]), (start_s, start_s), row=row)
+    return Entry(None, _labels(row[2 if kind == "values" else 1]), (start_s, start_s), row=row)
 
 
 def _from_xml(text: str) -> list[Entry]:

@@ -19,7 +19,7 @@ def matches(file: LabelFile) -> bool:
 
 
 def read(file: LabelFile) -> FileLabels:
-    """Read the tagged sound events. Only completed clips give background."""
+    """Read the tagged events, or else clips or recordings. Only completed clips give background."""
     data = file.json["data"]
     if data["collection_type"] in _MODEL_COLLECTIONS:
         return FileLabels([], is_model_output=True)
@@ -29,7 +29,7 @@ def read(file: LabelFile) -> FileLabels:
     )
     tags = {tag["id"]: tag for tag in data.get("tags") or []}
     annotated_clips = data.get("clip_annotations") or []
-    tagged = annotations.values() or annotated_clips
+    tagged = annotations.values() or annotated_clips or recordings.values()
     keys = [tags[tag]["key"] for item in tagged for tag in item.get("tags") or []]
     chosen = file.choose_label_fields(keys, "tag", _LABEL_KEYS)
     found = FileLabels([], columns={"label": "+".join(chosen)}, in_editor_time=True)
@@ -47,6 +47,9 @@ def read(file: LabelFile) -> FileLabels:
             Entry(recordings[uuid]["path"], labels, valid_times(start, end), (low, high))
         )
 
+    if not annotated_clips:
+        listed = (Entry(one["path"], labels_of(one)) for one in recordings.values())
+        found.entries = [entry for entry in listed if entry.labels]
     unfinished = {task["clip"] for task in data.get("tasks") or [] if not _is_finished(task)}
     finished: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for annotated in annotated_clips:

@@ -2,24 +2,27 @@
 
 import re
 from dataclasses import replace
-from typing import Any
 
-from earmark.datasets.clips import Split
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
 from earmark.datasets.formats.common.fields import read_band, read_channel, read_times
-from earmark.datasets.formats.common.label_columns import RATER, LabelColumns, find_label_columns
+from earmark.datasets.formats.common.label_columns import (
+    RATER,
+    LabelColumns,
+    find_label_columns,
+    marked_columns,
+)
+from earmark.datasets.formats.common.metadata import read_metadata, source_columns
 from earmark.datasets.formats.common.model_output import is_model_output, score_column
 from earmark.datasets.formats.common.table_roles import (
-    source_columns,
     time_unit,
     with_checked_roles,
 )
 from earmark.datasets.formats.common.unused_columns import account_for_columns
 from earmark.datasets.options import folder_level
-from earmark.datasets.split_names import fold_named, split_in_name, split_named
+from earmark.datasets.split_names import fold_named, is_fold_name, split_in_name, split_named
 from earmark.errors import EarmarkError
 from earmark.messages import count, some
-from earmark.tables.cells import is_missing, is_spreadsheet_error, without_thousands
+from earmark.tables.cells import is_missing, without_thousands
 from earmark.tables.columns import Table
 from earmark.tables.header import has_audio_suffix
 from earmark.tables.read import Row, find_column, parse_number
@@ -91,7 +94,7 @@ def _read_rows(
     found: FileLabels,
 ) -> None:
     columns = table.columns
-    own_split = _split_of_file(file) if "path" in columns else None
+    own_parts = _parts_in_name(file) if "path" in columns else {}
     has_khz = "high" in columns and table.key(columns["high"]).endswith("khz")
     times = [columns.get(role) for role in ("start", "end", "duration")]
     band = columns.get("low"), columns.get("high")
@@ -112,9 +115,8 @@ def _read_rows(
             raise row.error(
                 "has more cells than the header. Quote any cell that holds the separator."
             )
-        metadata = _metadata(row, table, sources, own_split) | {
-            "device": row[columns.get("device")] or None
-        }
+        metadata = read_metadata(row, table, sources)
+        metadata |= {role: part for role, part in own_parts.items() if not metadata[role]}
         entry = Entry(name, metadata=metadata, row=row)
         entry.channel = read_channel(row, columns.get("channel"))
         if is_event:
@@ -158,10 +160,13 @@ def _no_label_error(file: LabelFile, table: Table) -> EarmarkError:
     if chosen := file.chosen_columns.get("label"):
         return _no_column_error(table, chosen)
     names = ", ".join(filter(None, table.header.cells))
-    times = "" if table.has_header else " Name any times with --start-column and --end-column."
+    more = "" if table.has_header else " Name any times with --start-column and --end-column."
+    if marked := marked_columns(table, table.spare_columns()):
+        classes = "+".join(table.header[column] for column in marked)
+        more += f" If the yes-or-no columns are the classes, add --label-column '{classes}'."
     return EarmarkError(
         f"{file.path}: which of {names} is the label? Name it with --label-column (several as "
-        f"a+b), or give that folder1 if the folders are the classes.{times}"
+        f"a+b), or give that folder1 if the folders are the classes.{more}"
     )
 
 
@@ -174,35 +179,12 @@ def _is_recording(file: LabelFile, name: str) -> bool:
     return has_audio_suffix(name) or bool(name and (not file.locator or file.locator.has(name)))
 
 
-def _metadata(
-    row: Row, table: Table, sources: dict[str, int], own_split: Split | None
-) -> dict[str, Any]:
-    group, fold, split = (table.columns.get(role) for role in ("group", "fold", "split"))
-    if row[split] and split_named(row[split]) is None:
-        raise row.error(f"'{row[split]}' is not a split. Use train, validation or test.")
-    if is_spreadsheet_error(row[fold]) and row[fold].casefold() != "#n/a":
-        raise row.error(f"the fold is the spreadsheet error {row[fold]}.")
-    return {
-        "group": None if group is None else _source(row, table, group),
-        "sources": tuple((name, _source(row, table, c)) for name, c in sources.items()),
-        "fold": None if fold is None else fold_named(row[fold]) or "",
-        "split": split_named(row[split]) if row[split] else own_split,
-    }
-
-
-def _source(row: Row, table: Table, column: int) -> str:
-    if is_missing(row[column]):
-        raise row.error(
-            f"'{table.header[column]}' is {row[column] or 'blank'}, so this clip could share its "
-            "source with any other. Fill it in, or choose another column with --group-by "
-            "('file' if each recording is its own source)."
-        )
-    return row[column].casefold()
-
-
-def _split_of_file(file: LabelFile) -> Split | None:
-    """`train.csv`, `testing_list.txt` and AudioFolder's `train/metadata.csv`."""
+def _parts_in_name(file: LabelFile) -> dict[str, str]:
+    """`train.csv`, `testing_list.txt`, `fold1.csv` and AudioFolder's `train/metadata.csv`."""
     path = file.path
-    by_folder = split_named(path.parent.name) if path.stem.casefold() == "metadata" else None
-    by_name = split_in_name(path.stem)
-    return by_folder or (by_name if by_name and not file.is_sidecar else None)
+    is_by_folder = path.stem.casefold() == "metadata"
+    parts = {
+        "split": split_named(path.parent.name) if is_by_folder else split_in_name(path.stem),
+        "fold": fold_named(path.stem) if is_fold_name(path.stem) else None,
+    }
+    return {role: part for role, part in parts.items() if part and not file.is_sidecar}

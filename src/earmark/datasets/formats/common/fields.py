@@ -1,6 +1,7 @@
 """Reading and validating the times, bands and channels of events."""
 
 import math
+import re
 
 from earmark.datasets.formats.base import Band
 from earmark.tables.header import has_audio_suffix
@@ -20,7 +21,10 @@ def read_times(row: Row, start: int | None, end: int | None) -> tuple[float, flo
     if start_s is None or end_s is None:
         raise row.error("needs both a start and an end time.")
     if not 0 <= start_s <= end_s:
-        raise row.error(f"cannot start at {row[start]} s and end at {row[end]} s.")
+        raise row.error(
+            f"cannot start at {row[start]} s and end at {row[end]} s. If the second column holds "
+            "durations, call it 'duration' in a header."
+        )
     return start_s, end_s
 
 
@@ -65,3 +69,8 @@ def event_rows(rows: list[Row], onset: int) -> list[Row]:
 def are_numbers(row: Row, *columns: int) -> bool:
     """Return whether all these cells are numbers."""
     return all(parse_number(row[column]) is not None for column in columns)
+
+
+def are_scores(rows: list[Row], column: int) -> bool:
+    """Return whether a column of `rows` holds only decimal fractions, as a model's scores are."""
+    return all(re.fullmatch(r"0[.,]\d+|1[.,]0+", row[column]) for row in rows)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from earmark.datasets.formats.base import LabelFile
+from earmark.datasets.formats.common.metadata import source_columns
+from earmark.datasets.labels import NO_CLASS
 from earmark.datasets.split_names import is_fold_name, split_named
 from earmark.tables.cells import is_missing
 from earmark.tables.columns import USUAL_NAMES, Table
@@ -17,7 +19,8 @@ _MINUS_ONE = {"-1", "-1.0"}
 _UNSURE = {"unk", "unknown", "?", "na", "nan", *_MINUS_ONE}
 _VERDICTS = ("present", "presence", "correct", "is_correct", "true_positive")
 RATER = r"(rater|annotator|labell?er|coder|judge|expert|listener|worker)"
-_REMARKS = re.compile(r"(note|comment|remark)s?|unnamed\d+|index|id|")
+_PRESENCE = re.compile(r"(?i)[\s_-]presence$")
+_REMARKS = re.compile(r"(note|comment|remark)s?|unnamed\d+|index|id|(duration|length)(s|secs?)?|")
 
 Labeller = Callable[[Row], tuple[str, ...]]
 
@@ -70,7 +73,7 @@ def with_verdicts(table: Table, columns: list[int]) -> LabelColumns:
     def judged(row: Row) -> tuple[str, ...]:
         mark = row[verdict].casefold()
         form = "{}" if mark in _YES else "-{}" if mark in rejections else "{}?"
-        return tuple(form.format(label) for label in labeller(row))
+        return tuple(form.format(label) for label in labeller(row) if label != NO_CLASS)
 
     return LabelColumns([*columns, verdict], {None: judged})
 
@@ -84,7 +87,7 @@ def _labeller(table: Table, columns: list[int], of_rater: bool = False) -> Label
     if not (is_marked and _are_marks(values)):
         is_blank = is_missing if of_rater or len(columns) > 1 else lambda cell: not cell
         return lambda row: tuple(row[column] for column in columns if not is_blank(row[column]))
-    names = {c: re.sub(r"(?i)[\s_-]presence$", "", table.header[c]) for c in columns}
+    names = {c: _PRESENCE.sub("", table.header[c]) for c in columns}
     if is_named or not table.has_header:
         names = dict.fromkeys(columns, "positive") if len(columns) == 1 else names
     unsure = _UNSURE - _noes(values)
@@ -95,7 +98,7 @@ def _labeller(table: Table, columns: list[int], of_rater: bool = False) -> Label
         labels += [f"{name}?" for name, mark in marks if mark in unsure]
         # A row that is blank throughout was not labelled, unless blanks are how the table says no.
         is_filled = any(mark for _, mark in marks) or values <= _YES
-        return tuple(labels) or ("background",) * is_filled
+        return tuple(labels) or (NO_CLASS,) * is_filled
 
     return marked
 
@@ -109,18 +112,26 @@ def _noes(values: set[str]) -> set[str]:
     return _NO if values & _NO else _NO | _MINUS_ONE
 
 
-def _one_for_each_class(table: Table, spare: list[int]) -> list[int]:
+def marked_columns(table: Table, spare: list[int]) -> list[int]:
+    """Return those of the `spare` columns of `table` that say yes, no or unsure in each row."""
     values = {column: table.values(column) for column in spare}
     marked = [column for column in spare if _are_marks(values[column])]
     # A column that is the same in every row is a class only if it has the marks of the others.
     varying = [column for column in marked if len({row[column] for row in table.body}) > 1]
     marks = set().union(*(values[column] for column in varying or marked))
-    marked = [column for column in marked if values[column] <= marks]
+    return [column for column in marked if values[column] <= marks]
+
+
+def _one_for_each_class(table: Table, spare: list[int]) -> list[int]:
+    marked = marked_columns(table, spare)
+    if named := [column for column in marked if _PRESENCE.search(table.header[column])]:
+        return named
+    others = set(spare) - {*marked, *source_columns(table).values()}
     # Beside a column of words that recur, the marks may be mere flags such as `is_noisy`.
     has_rival = any(
         len(cells) > 1 and not all(parse_number(c) is not None and not c.isdigit() for c in cells)
-        for column, cells in values.items()
-        if column not in marked and len(cells) < len(table.body)
+        for cells in map(table.values, others)
+        if len(cells) < len(table.body)
     )
     return marked if table.has_header and not has_rival else []
 

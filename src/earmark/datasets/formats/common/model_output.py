@@ -30,6 +30,7 @@ def score_column(table: Table) -> int | None:
 def is_model_output(table: Table, labels: list[int]) -> bool:
     """Return whether a table, whose labels are in these columns, was written by a model."""
     spare = table.spare_columns()
+    filled = [column for column in labels if table.values(column)]
     first_label = table.body[0][table.columns.get("label")] if table.body else ""
     # In earmark's own JSON, a confidence of 1.0 in every row would pass for a person's rating.
     confidence = [column for column in spare if table.header[column] == "confidence"]
@@ -42,7 +43,7 @@ def is_model_output(table: Table, labels: list[int]) -> bool:
         or are_marked(row[table.columns.get("start")] for row in table.body)
         # A submission to DCASE task 1 has a column for each class.
         or bool(first_label and table.has("filename", "scene_label", first_label))
-        or any(_PREDICTION_NAME.fullmatch(table.key(column)) for column in labels or spare)
+        or any(_PREDICTION_NAME.fullmatch(table.key(column)) for column in filled or spare)
     )
 
 

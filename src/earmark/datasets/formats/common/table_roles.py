@@ -3,16 +3,17 @@
 import re
 
 from earmark.datasets.formats.base import LabelFile
+from earmark.datasets.formats.common.metadata import with_split_role
 from earmark.datasets.options import TimeUnit, folder_level
-from earmark.datasets.split_names import split_named
 from earmark.tables.cells import is_missing
 from earmark.tables.columns import Table, named_column
 from earmark.tables.read import parse_number
 
-_SOURCE_NAME = re.compile(
-    r"(site|location|station|recorder|sensor|deployment|speaker|individual|participant|patient"
-    r"|subject)(?:id|name|code)?|(animal|machine|client|video)id"
-)
+_UNIT_NAMES: dict[TimeUnit, str] = {
+    "samples": r"sample",
+    "ms": r"ms$|msec|milli",
+    "min": r"minute|(start|begin|onset|end|stop|offset|duration)(time)?min$",
+}
 
 
 def with_checked_roles(file: LabelFile, table: Table) -> Table:
@@ -24,22 +25,17 @@ def with_checked_roles(file: LabelFile, table: Table) -> Table:
     for role in {"path", "start", "end"} & file.chosen_columns.keys() if table.has_header else ():
         named_column(table.header, file.chosen_columns[role])
     table = _with_time_roles(table)
-    roles = ("channel", "split", "group")
+    roles = ("channel", "group")
     values = {role: table.values(table.columns[role]) for role in roles if role in table.columns}
     is_real = {
         "channel": any(map(str.isdigit, values.get("channel", ()))),
-        "split": any(map(split_named, values.get("split", ()))),
         "group": not all(map(is_missing, values.get("group", ()))),
         "label": folder_level(file.options.label_column) is None,
     }
     if file.options.group_by and "group" not in file.chosen_columns:
         is_real["group"] = False
-    table = table.with_roles(**{role: None for role, real in is_real.items() if not real})
-    for column in table.spare_columns() if "split" not in table.columns else ():
-        cells = table.values(column)
-        if len(cells) > 1 and all(map(split_named, cells)):
-            return table.with_roles(split=column)
-    return table
+    unreal = {role: None for role, real in is_real.items() if not real}
+    return with_split_role(table.with_roles(**unreal))
 
 
 def _with_time_roles(table: Table) -> Table:
@@ -68,20 +64,9 @@ def time_unit(table: Table) -> TimeUnit:
         table.key(c) for role, c in table.columns.items() if role in ("start", "end", "duration")
     ]
     units: set[TimeUnit] = {
-        "samples" if "sample" in key else "ms" if re.search(r"ms$|msec|milli", key) else "s"
+        next((unit for unit, name in _UNIT_NAMES.items() if re.search(name, key)), "s")
         for key in keys
     }
     if len(units) > 1:
         raise table.header.error("its times are in different units. Give them all in seconds.")
     return units.pop() if units else "s"
-
-
-def source_columns(table: Table, labels: list[int]) -> dict[str, int]:
-    """Return the columns, such as `site` or `speaker_id`, that say where a clip comes from."""
-    return {
-        named[1] or named[2]: column
-        for column in table.spare_columns()
-        if (named := _SOURCE_NAME.fullmatch(table.key(column)))
-        and column not in labels
-        and not all(is_missing(row[column]) for row in table.body)
-    }

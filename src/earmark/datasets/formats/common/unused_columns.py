@@ -9,10 +9,12 @@ from earmark.tables.columns import Table
 from earmark.tables.read import parse_number
 
 _TIME_WORDS = {"start", "begin", "onset", "end", "stop", "offset", "from", "to", "xmin", "xmax"}
+_MINUTE_WORDS = {"min", "minute", "minutes"}
 _OTHER_QUANTITIES = {"date", "day", "year", "freq", "frequency", "hz", "lat", "lon", "distance"}
 _LABEL_NAME = re.compile(r".*(label|class|classe|specie|category|annotation)s?(\d*|[ab])")
 _FLAG_NAME = re.compile(
-    r"(is)?(valid|verified|validated|confirmed|accepted|rejected|excluded?|keep|test|train|holdout)"
+    r"(is)?(valid|verified|validated|confirmed|accepted|rejected|(ex|in)cluded?|keep|discard|usable"
+    r"|(un)?(sure|certain)|test|train|holdout)"
 )
 
 
@@ -45,6 +47,9 @@ def _doubt(file: LabelFile, table: Table, column: int, labels: list[int]) -> str
     words = set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
     if "start" not in table.columns and labels and _may_be_times(table, column, words):
         return "may hold times. Use it with --start-column and --end-column"
+    is_minutes = len(words) == 2 and words & _MINUTE_WORDS and words & _TIME_WORDS
+    if "start" in table.columns and is_minutes:
+        return "may hold the minutes of the times. Write each time in one column, as in 1:02.5"
     may_label = labels and not file.options.label_column and _LABEL_NAME.fullmatch(key)
     if may_label and _varies_within(table, column, labels):
         used = table.header[labels[0]]
