@@ -9,7 +9,7 @@ from pathlib import Path
 
 from earmark.audio.find import is_audio, visible_files
 from earmark.datasets.formats import LABEL_SUFFIXES, is_named_as_model_output, read_label_file
-from earmark.datasets.formats.base import FileLabels
+from earmark.datasets.formats.base import FaultyLabelFile, FileLabels
 from earmark.datasets.locate import AudioLocator
 from earmark.datasets.options import DataOptions
 from earmark.errors import EarmarkError, UsageError
@@ -28,10 +28,10 @@ _NEVER_LABELS = re.compile(
 # An archive may well be the one that the audio came in, so only its name counts.
 _ARCHIVE = re.compile(r"(?i)\.(zip|t?gz|bz2|xz|tar|7z|rar|z\d\d)")
 _LABEL_NAME = re.compile(
-    r"(?i)label|annot|truth|^(meta|train|test).*\.(csv|tsv|xlsx|parquet)$|\.(csv|tsv|jsonl?)\.gz$"
-    r"|\.(db|sqlite3?|mat|rds|rdata|feather|arrow)$"
+    r"(?i)label|annot|truth|selections|^(meta|train|test).*\.(csv|tsv|jsonl|xlsx|parquet)$"
+    r"|\.(csv|tsv|jsonl?)\.gz$|\.(db|sqlite3?|mat|rds|rdata|feather|arrow)$"
 )
-_LABEL_HEADER = re.compile(r".*\b(label|class|categor|species|annotation)")
+_LABEL_HEADER = re.compile(r"(?i).*\b(label|class|categor|species|annotation)")
 _TABLE_FOLDER = re.compile(
     r"(?i)(.*[-_ .])?(meta(data)?|label|annotation|table|selection|csv|truth)s?"
 )
@@ -106,12 +106,11 @@ def refuse_unread_labels(source: Source, classes: set[str]) -> None:
     Raises:
         EarmarkError: A file's name, type or header suggests labels.
     """
-    for path in (path for path, reason in source.unused.items() if reason == _UNKNOWN):
-        text = _sample(path).casefold()
-        has_column = path.suffix.lower() in LABEL_SUFFIXES and _LABEL_HEADER.match(text)
-        is_suspect = has_column or _LABEL_NAME.search(path.name)
-        if is_suspect and not (classes and all(name.casefold() in text for name in classes)):
-            raise _unread(source, path, "looks like a file of labels, but names no recording")
+    for path, reason in source.unused.items():
+        if reason == _UNKNOWN and _looks_like_labels(path):
+            text = _sample(path).casefold()
+            if not (classes and all(name.casefold() in text for name in classes)):
+                raise _unread(source, path, "looks like a file of labels, but names no recording")
 
 
 def _audio_root(table: Path) -> Path:
@@ -161,23 +160,28 @@ def _read_folder(source: Source, files: list[Path], options: DataOptions) -> Non
         if owner := next((p for p in (path, *path.parents) if p in companions), None):
             source.label_files.pop(path, None)
             source.unused[path] = f"goes with the {companions[owner]}"
-    for path in [path for path, reason in source.unused.items() if reason == _UNKNOWN]:
-        if _ARCHIVE.fullmatch(path.suffix):
-            continue
-        is_sidecar = source.locator.named_after(path) is not None
-        is_about_audio = is_sidecar or _mentions_recordings(path, source.locator)
-        if fault := errors.get(path):
-            is_opaque = path.suffix.lower() in (*WORKBOOKS, ".parquet")
-            if (
-                is_about_audio
-                or is_opaque
-                or isinstance(fault, UsageError)
-                or "selections" in path.name
-            ):
-                raise type(fault)(f"{fault} {_to_ignore(source, path)}")
-        elif is_about_audio:
-            cause = "is named after a recording" if is_sidecar else "names recordings"
-            raise _unread(source, path, f"{cause} and may hold labels, but its format is not known")
+    for path, reason in source.unused.items():
+        if reason == _UNKNOWN and not _ARCHIVE.fullmatch(path.suffix):
+            _refuse_if_about_audio(source, path, errors.get(path))
+
+
+def _refuse_if_about_audio(source: Source, path: Path, fault: EarmarkError | None) -> None:
+    """Stop at an unread file that says something about the recordings, or may do so."""
+    is_sidecar = source.locator.named_after(path) is not None
+    mentions = _count_mentions(path, source.locator)
+    if fault is not None:
+        is_opaque = path.suffix.lower() in (*WORKBOOKS, ".parquet")
+        is_known = isinstance(fault, FaultyLabelFile | UsageError)
+        if is_known or is_opaque or is_sidecar or mentions or _looks_like_labels(path):
+            raise type(fault)(f"{fault} {_to_ignore(source, path)}")
+    elif is_sidecar or mentions >= max(min(_MIN_MENTIONS, source.locator.count()), 1):
+        cause = "is named after a recording" if is_sidecar else "names recordings"
+        raise _unread(source, path, f"{cause} and may hold labels, but its format is not known")
+
+
+def _looks_like_labels(path: Path) -> bool:
+    has_column = path.suffix.lower() in LABEL_SUFFIXES and _LABEL_HEADER.match(_sample(path))
+    return bool(has_column or _LABEL_NAME.search(path.name))
 
 
 def _read_found(source: Source, path: Path, options: DataOptions) -> None:
@@ -225,13 +229,10 @@ def _sample(path: Path) -> str:
     return data.decode(json.detect_encoding(data), errors="replace")
 
 
-def _mentions_recordings(path: Path, locator: AudioLocator) -> bool:
+def _count_mentions(path: Path, locator: AudioLocator) -> int:
     words = set(re.findall(r"[\w.+-]+", _sample(path)))
     # Short words and numbers occur anywhere, so they are no evidence.
-    named = [
-        word for word in words if has_audio_suffix(word) or (len(word) > 3 and locator.has(word))
-    ]
-    return len(named) >= max(min(_MIN_MENTIONS, locator.count()), 1)
+    return sum(has_audio_suffix(word) or (len(word) > 3 and locator.has(word)) for word in words)
 
 
 def _to_ignore(source: Source, path: Path) -> str:

@@ -15,7 +15,7 @@ _SPLITS: dict[str, Split] = {
 
 def split_named(name: str) -> Split | None:
     """Return the split that a name such as `Training`, `val` or `test_set` stands for, if any."""
-    return _SPLITS.get(re.sub(r"[\s_-]?(set|data|audio|split)$", "", name.casefold()))
+    return _SPLITS.get(re.sub(r"[\s_-]?(set|data|audio|split)$", "", name.casefold().rstrip(".")))
 
 
 def split_in_name(name: str) -> Split | None:

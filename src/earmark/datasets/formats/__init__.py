@@ -25,11 +25,11 @@ from earmark.datasets.formats import (
     textgrid,
     urbansound8k,
 )
-from earmark.datasets.formats.base import FileLabels, Format, LabelFile
+from earmark.datasets.formats.base import FaultyLabelFile, FileLabels, Format, LabelFile
 from earmark.datasets.formats.common.voting import majority_vote
 from earmark.datasets.locate import AudioLocator
 from earmark.datasets.options import DataOptions
-from earmark.errors import EarmarkError, first_line
+from earmark.errors import EarmarkError, UsageError, first_line
 from earmark.tables.read import TABLE_SUFFIXES, WORKBOOKS, read_sheets
 
 # The first that matches wins, so formats with a signature come before those known by their shape.
@@ -77,10 +77,14 @@ def _read(file: LabelFile) -> FileLabels | None:
         return None
     try:
         labels = reader.read(file)
+    except UsageError:
+        raise
+    except EarmarkError as error:
+        raise FaultyLabelFile(str(error)) from error
     except (LookupError, TypeError, ValueError, AttributeError, SyntaxError) as error:
         # Nested documents are read without a schema, so a missing or mistyped field ends up here.
         cause = f"{type(error).__name__}: {first_line(error)}"
-        raise EarmarkError(
+        raise FaultyLabelFile(
             f"{file.path}: not a valid {reader.NAME} ({cause}). Export it again."
         ) from error
     labels.format, labels.entries = reader.NAME, majority_vote(labels.entries)

@@ -15,6 +15,10 @@ from earmark.tables.read import Row, header_key, read_json, read_sheets, read_te
 Band = tuple[float | None, float | None]
 
 
+class FaultyLabelFile(EarmarkError):
+    """A file that is in a known format, and cannot be read as it is."""
+
+
 @dataclass(slots=True)
 class Entry:
     """One statement of a label file, as it is written there.

@@ -15,6 +15,7 @@ from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
 from earmark.datasets.formats.common.fields import are_numbers, are_scores, event_rows, read_times
 from earmark.datasets.formats.common.writing import Box, are_marked, marked_onset, seconds
 from earmark.files import PathLike
+from earmark.tables.header import has_audio_suffix
 from earmark.tables.write import as_text
 
 NAME = "DCASE event list"
@@ -48,9 +49,15 @@ def read(file: LabelFile) -> FileLabels:
         if any(row.cells[onset:])
         else Entry(row[0], row=row)
         for row in rows
+        if any(row.cells[onset + 2 :]) or has_audio_suffix(row[0]) or _is_stem(file, row[0])
     ]
     is_scored = are_scores([row for row in rows if row[onset]], onset + 3)
     return FileLabels(entries, is_model_output=is_scored or are_marked(row[onset] for row in rows))
+
+
+def _is_stem(file: LabelFile, name: str) -> bool:
+    """Otherwise a row with no label is a total or a remark."""
+    return file.locator is None or file.locator.has(name)
 
 
 def _onset_column(file: LabelFile) -> int:

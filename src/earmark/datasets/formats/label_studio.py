@@ -12,14 +12,15 @@ from earmark.datasets.formats.common.metadata import (
     source_columns,
     with_metadata_roles,
 )
-from earmark.tables.columns import Table
+from earmark.tables.columns import Table, named_column
 from earmark.tables.header import has_audio_suffix
-from earmark.tables.read import Row, rows_of_records
+from earmark.tables.read import Row, header_key, rows_of_records
 
 NAME = "Label Studio export"
 _UPLOAD_PREFIX = re.compile(r".*\bupload/(?:\d+/)?[0-9a-f]{8}-")
-_BOOKKEEPING = {"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time"}
-_BOOKKEEPING |= {"agreement", "history"}
+_BOOKKEEPING = re.compile(
+    r"id|annotationid|annotator|createdat|updatedat|leadtime|agreement|history"
+)
 _LABEL_FIELDS = ("labels", "taxonomy", "choices")
 
 
@@ -47,7 +48,7 @@ def read(file: LabelFile) -> FileLabels:
     found = FileLabels([], in_editor_time=True, has_exact_labels=True)
     found.columns = {"label": "+".join(chosen)} | tasks.names({**tasks.columns, **sources})
     has_regions = any("start" in value for one in work for _, value in one.values)
-    used = {*chosen, *found.columns.values(), *_BOOKKEEPING}
+    used = {*chosen, *found.columns.values(), *_bookkeeping(tasks.header)}
     for rater, (task, values) in enumerate(work):
         column, name = _recording(task)
         used.add(tasks.header[column])
@@ -77,7 +78,7 @@ def _label_controls(file: LabelFile, work: list[_Annotation], metadata: set[str]
     # Likewise, a choice that is made beside regions describes their recording.
     beside = {c for own in by_annotation if any(c in timed for c, _ in own) for c, _ in own}
     return [
-        *file.choose_label_fields(sorted(drawn or timed), "control"),
+        *file.choose_label_fields(sorted(drawn or timed), "control", preferred=()),
         *file.choose_label_fields((c for c, _ in results if c not in beside), "control"),
     ]
 
@@ -104,12 +105,13 @@ def _nested(file: LabelFile) -> tuple[Table, list[_Annotation]]:
 
 def _flat(file: LabelFile) -> tuple[Table, list[_Annotation]]:
     header, work = file.table.header, []
+    bookkeeping = _bookkeeping(header)
     for row in file.table.body:
         record = dict(zip(header.cells, row.cells, strict=False))
-        if not record.get("annotation_id"):
+        if not row[named_column(header, "annotation_id")]:
             continue
         work.append(annotation := _Annotation(row, []))
-        others = {*_BOOKKEEPING, header[_recording(row)[0]]}
+        others = {*bookkeeping, header[_recording(row)[0]]}
         for control in (name for name in record if name not in others):
             # A single choice is written as its bare text, and so are the task's own fields.
             cell = record[control]
@@ -118,6 +120,10 @@ def _flat(file: LabelFile) -> tuple[Table, list[_Annotation]]:
                 value = item if isinstance(item, dict) else {"choices": [item]}
                 annotation.values.append((control, value))
     return Table(header, [one.task for one in work], {}), work
+
+
+def _bookkeeping(header: Row) -> set[str]:
+    return {name for name in header.cells if _BOOKKEEPING.fullmatch(header_key(name))}
 
 
 def _labels(value: dict[str, Any]) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Sonic Visualiser's region, box and point layers, as .svl files or as text."""
 
 import re
+from itertools import dropwhile
 from xml.etree import ElementTree
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
@@ -10,7 +11,7 @@ from earmark.tables.read import Row, header_key
 
 NAME = "Sonic Visualiser layer"
 # It writes every time with nine decimals, and a layer's other values with six digits at most.
-_TIME = re.compile(r"\d+\.\d{9}")
+_TIME = re.compile(r"\d+[.,]\d{9}")
 _HEADERS = {
     ("time", "value", "duration", "label"): "regions",
     ("start", "end", "extentstart", "extentend", "label"): "boxes",
@@ -40,6 +41,7 @@ def _layer(rows: list[Row]) -> tuple[str | None, list[Row]]:
     keys = [header_key(cell) for row in rows[:1] for cell in row.cells]
     if kind := _HEADERS.get(tuple(_IN_SAMPLES.get(key, key) for key in keys)):
         return kind, rows[1:]
+    rows = list(dropwhile(lambda title: not are_numbers(title, 0) and not title[2], rows))
 
     def are_times(*columns: int) -> bool:
         return all(_TIME.fullmatch(row[column]) for row in rows for column in columns)

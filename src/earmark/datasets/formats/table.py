@@ -10,6 +10,7 @@ from earmark.datasets.formats.common.label_columns import (
     LabelColumns,
     find_label_columns,
     marked_columns,
+    stray_marks,
 )
 from earmark.datasets.formats.common.metadata import read_metadata, source_columns
 from earmark.datasets.formats.common.model_output import is_model_output, score_column
@@ -161,6 +162,8 @@ def _no_label_error(file: LabelFile, table: Table) -> EarmarkError:
         return _no_column_error(table, chosen)
     names = ", ".join(filter(None, table.header.cells))
     more = "" if table.has_header else " Name any times with --start-column and --end-column."
+    for name, cell in stray_marks(table).items():
+        more += f" '{name}' would be a class, but holds '{cell}' in place of yes or no."
     if marked := marked_columns(table, table.spare_columns()):
         classes = "+".join(table.header[column] for column in marked)
         more += f" If the yes-or-no columns are the classes, add --label-column '{classes}'."

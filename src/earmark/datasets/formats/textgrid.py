@@ -26,7 +26,7 @@ def read(file: LabelFile) -> FileLabels:
     if tokens[1:2] != ["TextGrid"]:
         raise ValueError("it has no text header; in Praat, choose 'Save as text file'")
     tiers = list(_tiers(tokens))
-    chosen = file.choose_label_fields((name for name, _ in tiers), "tier")
+    chosen = file.choose_label_fields((name for name, _ in tiers), "tier", preferred=())
     entries = [entry for name, own in tiers if name in chosen for entry in own]
     return FileLabels(
         entries or [Entry(None)],

@@ -1,5 +1,6 @@
 """Which columns of a table hold its labels, and what their cells mean."""
 
+import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,11 +13,10 @@ from earmark.tables.cells import is_missing
 from earmark.tables.columns import USUAL_NAMES, Table
 from earmark.tables.read import Row, find_column, parse_number
 
-_YES = {"1", "1.0", "true", "yes", "y", "x", "pos", "positive", "present", "wahr", "vrai", "ja"}
-_NO = {"0", "0.0", "false", "no", "n", "neg", "negative", "absent", "falsch", "faux", "nein"}
+_YES = {"1", "true", "yes", "y", "x", "pos", "positive", "present", "wahr", "vrai", "ja"}
+_NO = {"0", "false", "no", "n", "neg", "negative", "absent", "falsch", "faux", "nein"}
 _NO |= {"not_present"}
-_MINUS_ONE = {"-1", "-1.0"}
-_UNSURE = {"unk", "unknown", "?", "na", "nan", *_MINUS_ONE}
+_UNSURE = {"unk", "unknown", "?", "na", "n/a", "nan", "-1"}
 _VERDICTS = ("present", "presence", "correct", "is_correct", "true_positive")
 RATER = r"(rater|annotator|labell?er|coder|judge|expert|listener|worker)"
 _PRESENCE = re.compile(r"(?i)[\s_-]presence$")
@@ -62,7 +62,7 @@ def with_verdicts(table: Table, columns: list[int]) -> LabelColumns:
     labeller, verdict = _labeller(table, columns), find_column(table.header, _VERDICTS)
     if verdict is None or verdict not in set(table.spare_columns()) - set(columns):
         return LabelColumns(columns, {None: labeller})
-    values = table.values(verdict)
+    values = _marks(table, verdict)
     if not _are_marks(values):
         raise table.header.error(
             f"'{table.header[verdict]}' must hold yes or no. "
@@ -71,7 +71,7 @@ def with_verdicts(table: Table, columns: list[int]) -> LabelColumns:
     rejections = _noes(values)
 
     def judged(row: Row) -> tuple[str, ...]:
-        mark = row[verdict].casefold()
+        mark = _mark(row[verdict])
         form = "{}" if mark in _YES else "-{}" if mark in rejections else "{}?"
         return tuple(form.format(label) for label in labeller(row) if label != NO_CLASS)
 
@@ -79,11 +79,11 @@ def with_verdicts(table: Table, columns: list[int]) -> LabelColumns:
 
 
 def _labeller(table: Table, columns: list[int], of_rater: bool = False) -> Labeller:
-    by_column = [table.values(column) for column in columns]
+    by_column = [_marks(table, column) for column in columns]
     values = set().union(*by_column)
     is_named = of_rater or (len(columns) == 1 and table.key(columns[0]) in USUAL_NAMES["label"])
     # In a column called `label`, 0 and 1 or yes and no are two classes, but POS or -1 are marks.
-    is_marked = not is_named or (len(values) > 1 and bool(values & {"unk", "neg", *_MINUS_ONE}))
+    is_marked = not is_named or (len(values) > 1 and bool(values & {"unk", "neg", "-1"}))
     if not (is_marked and _are_marks(values)):
         is_blank = is_missing if of_rater or len(columns) > 1 else lambda cell: not cell
         return lambda row: tuple(row[column] for column in columns if not is_blank(row[column]))
@@ -93,7 +93,7 @@ def _labeller(table: Table, columns: list[int], of_rater: bool = False) -> Label
     unsure = _UNSURE - _noes(values)
 
     def marked(row: Row) -> tuple[str, ...]:
-        marks = [(name, row[column].casefold()) for column, name in names.items()]
+        marks = [(name, _mark(row[column])) for column, name in names.items()]
         labels = [name for name, mark in marks if mark in _YES]
         labels += [f"{name}?" for name, mark in marks if mark in unsure]
         # A row that is blank throughout was not labelled, unless blanks are how the table says no.
@@ -103,23 +103,42 @@ def _labeller(table: Table, columns: list[int], of_rater: bool = False) -> Label
     return marked
 
 
+@functools.lru_cache(maxsize=256)
+def _mark(cell: str) -> str:
+    """One spelling for `1`, `1.00` and `1E+00`, and for `POS`, `pos` and `Pos.`."""
+    number = parse_number(cell)
+    is_whole = number is not None and number.is_integer()
+    return f"{number:.0f}" if is_whole else cell.casefold().removesuffix(".")
+
+
+def _marks(table: Table, column: int) -> set[str]:
+    return set(map(_mark, table.values(column)))
+
+
 def _are_marks(values: set[str]) -> bool:
     return values <= _YES | _NO | _UNSURE
 
 
 def _noes(values: set[str]) -> set[str]:
     """-1 means no beside 1 alone, and unsure beside 1 and 0."""
-    return _NO if values & _NO else _NO | _MINUS_ONE
+    return _NO if values & _NO else _NO | {"-1"}
 
 
 def marked_columns(table: Table, spare: list[int]) -> list[int]:
     """Return those of the `spare` columns of `table` that say yes, no or unsure in each row."""
-    values = {column: table.values(column) for column in spare}
+    values = {column: _marks(table, column) for column in spare}
     marked = [column for column in spare if _are_marks(values[column])]
     # A column that is the same in every row is a class only if it has the marks of the others.
     varying = [column for column in marked if len({row[column] for row in table.body}) > 1]
     marks = set().union(*(values[column] for column in varying or marked))
     return [column for column in marked if values[column] <= marks]
+
+
+def stray_marks(table: Table) -> dict[str, str]:
+    """Return the one odd cell of each column of `table` that otherwise says yes or no, by name."""
+    values = {table.header[column]: _marks(table, column) for column in table.spare_columns()}
+    odd = {name: own - _YES - _NO - _UNSURE for name, own in values.items() if len(own) > 2}
+    return {name: min(cells) for name, cells in odd.items() if len(cells) == 1}
 
 
 def _one_for_each_class(table: Table, spare: list[int]) -> list[int]:
@@ -130,7 +149,7 @@ def _one_for_each_class(table: Table, spare: list[int]) -> list[int]:
     # Beside a column of words that recur, the marks may be mere flags such as `is_noisy`.
     has_rival = any(
         len(cells) > 1 and not all(parse_number(c) is not None and not c.isdigit() for c in cells)
-        for cells in map(table.values, others)
+        for cells in (_marks(table, column) for column in others)
         if len(cells) < len(table.body)
     )
     return marked if table.has_header and not has_rival else []
