@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import product
 from operator import methodcaller
 from pathlib import Path
@@ -145,3 +146,26 @@ def test_single_sources_never_fall_back_to_a_random_split():
     with pytest.raises(EarmarkError, match="single source"):
         splitter(labels, labels).for_crossval()
     assert len(splitter(labels, labels, "random").for_crossval().partitions) == 5
+
+
+def test_check_refuses_exactly_the_splits_that_training_does():
+    def is_refused(job):
+        try:
+            job()
+        except EarmarkError:
+            return True
+        return False
+
+    outcomes = set()
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        size = rng.integers(2, 9)
+        role, parts = [("fold", ["1", "2", "3", ""]), ("split", ["train", "validation", "test"])][
+            seed % 2
+        ]
+        given = {role: rng.choice(parts, size).tolist()}
+        made = splitter(rng.integers(2, size=size), rng.integers(3, size=size), **given)
+        refused = is_refused(made.check_given_parts)
+        assert refused == is_refused(partial(made.for_training, None, False)), seed
+        outcomes.add(refused)
+    assert outcomes == {False, True}

@@ -17,6 +17,7 @@ class Annotations:
     """What an annotation file holds. Recordings are named as the file spells them."""
 
     boxes: list[Box]
+    """One for each event and label, in the order of the file."""
     without_events: list[str] = field(default_factory=list)
     """Recordings that were annotated and hold no event."""
     clip_labels: dict[str, tuple[str, ...]] = field(default_factory=dict)

@@ -13,11 +13,19 @@ class AudioInfo(NamedTuple):
     duration_s: float
     channels: int
     sample_rate: int
+    """In Hz, after any time expansion is undone."""
     editor_time: EditorTime
 
 
 def read_audio_info(path: Path) -> AudioInfo:
-    """Measure a recording. A compressed one is decoded, since its header may be wrong."""
+    """Measure a recording. A compressed one is decoded, since its header may be wrong.
+
+    Args:
+        path: An audio file.
+
+    Raises:
+        EarmarkError: It cannot be read.
+    """
     with open_recording(path) as recording:
         samples = recording.pcm.frames if recording.pcm else sum(map(len, recording.blocks()))
         rate = recording.sample_rate

@@ -26,6 +26,7 @@ class Finding:
     """One kind of fault, with a sentence about it and the items that have it."""
 
     kind: str
+    """A fixed name for programs, such as `unreadable`."""
     serious: bool
     """Whether it can make a model wrong or a score untrue."""
     summary: str
@@ -36,7 +37,16 @@ class Finding:
 
 
 def describe(corpus: Corpus) -> dict[str, Any]:
-    """Return the counts of clips, classes, groups and audio formats, as plain JSON values."""
+    """Count what is in a data set.
+
+    Args:
+        corpus: The data.
+
+    Returns:
+        Plain JSON values: `clips`, `hours`, `multi_label`, counts for each of `classes` and for
+        `background`, tallies of `sample_rates`, `channels`, `folds` and `splits`, the range of
+        `duration_s`, a sentence on the `groups`, and a few `examples` of clips.
+    """
     durations_s = np.array([clip_stats.duration_s for clip_stats in corpus.stats])
     present = corpus.targets == PRESENT
     members = np.column_stack([present, ~present.any(1)])
@@ -92,7 +102,7 @@ def _examples(corpus: Corpus) -> list[dict[str, Any]]:
 
 
 def require_two_classes(corpus: Corpus) -> None:
-    """Raise `EarmarkError` unless some clip lacks some class, so that a model has a choice."""
+    """Raise `EarmarkError` unless a clip of `corpus` lacks some class, which gives a choice."""
     if not corpus.labels or not (corpus.targets == ABSENT).any():
         found = f"only '{corpus.labels[0]}'" if corpus.labels else "no class"
         raise EarmarkError(

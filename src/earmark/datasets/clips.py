@@ -24,6 +24,7 @@ class Clip:
     negatives: tuple[str, ...] | None = None
     """The classes known to be absent. `None` means all that are not among `labels`."""
     start_s: float = 0.0
+    """In real seconds from the start of the file, as is `end_s`."""
     end_s: float | None = None
     """`None` is the end of the file."""
     channel: int | None = None
@@ -33,6 +34,7 @@ class Clip:
     fold: str | None = None
     """Empty where its table has folds, but none for this clip."""
     split: Split | None = None
+    """The part that the data itself puts the clip in, if any."""
     sources: tuple[tuple[str, str], ...] = ()
     """The name and the value of each column, such as `site`, that says where it comes from."""
     device: str | None = None

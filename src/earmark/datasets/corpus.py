@@ -104,7 +104,15 @@ def read_corpus(
 
 
 def build_corpus(loaded: LoadedData, known: Sequence[str] = ()) -> Corpus:
-    """Decode, measure and group loaded clips. This is the second half of `read_corpus`."""
+    """Decode, measure and group loaded clips. This is the second half of `read_corpus`.
+
+    Args:
+        loaded: The result of `load_data`.
+        known: The classes of a model that it is for. With these, it may be all background.
+
+    Raises:
+        EarmarkError: No labelled audio can be read, or it has no class.
+    """
     measured = measure_clips(loaded.dataset)
     failures = loaded.failures + measured.failures
     clips = measured.dataset.clips

@@ -36,6 +36,7 @@ class Groups:
     shared_sources: list[str]
     """Columns such as `site` with too few values to split by."""
     description: str
+    """How many groups there are and what they rest on, as a phrase."""
 
 
 def find_groups(clips: Sequence[Clip], stats: Sequence[ClipStats], targets: Targets) -> Groups:

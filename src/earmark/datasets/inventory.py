@@ -51,6 +51,7 @@ class Source:
     audio: list[Path] = field(default_factory=list)
     """The recordings under it, if it is a folder."""
     label_files: dict[Path, FileLabels] = field(default_factory=dict)
+    """What each of its label files says."""
     unused: dict[Path, str] = field(default_factory=dict)
     """Its other files, each with the reason why it is not read."""
 

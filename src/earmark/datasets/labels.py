@@ -29,7 +29,7 @@ def _bare(label: str) -> str:
 
 
 def is_background_name(label: str) -> bool:
-    """Return whether a label, such as `noise`, says that a clip holds no target class."""
+    """Return whether a `label`, such as `noise`, says that a clip holds no target class."""
     return _bare(label) in _BACKGROUND_NAMES or _bare(label) == _UNKNOWN
 
 
@@ -122,7 +122,7 @@ class Vocabulary:
         return self._exact.get(label) or self._folded.get(_key(label))
 
     def interpret(self, clip: Clip) -> Clip | None:
-        """Return the clip with its classes, or `None` if it says nothing about any of them."""
+        """Return `clip` with its classes, or `None` if it says nothing about any of them."""
         written = [label for cell in clip.labels for label in self._parts[cell]]
         present = {name for label in written if (name := self._class_of(label))}
         absent = {self._class_of(label[1:]) for label in written if self._is_negative(label)}

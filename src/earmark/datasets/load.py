@@ -36,10 +36,11 @@ class LoadedData:
     merged_labels: tuple[tuple[str, ...], ...]
     """Spellings that were taken for one class."""
     provenance: Provenance
+    """Which files and columns were read, and which were not."""
 
 
 def data_paths(data: Data) -> list[Path]:
-    """Return one path or several as a list."""
+    """Return `data`, which is one path or several, as a list."""
     return [Path(path) for path in ([data] if isinstance(data, str | os.PathLike) else data)]
 
 

@@ -50,17 +50,17 @@ class AudioLocator:
         return len(self.files)
 
     def has(self, name: str) -> bool:
-        """Return whether a path, a name or a stem is that of a recording."""
+        """Return whether `name` is the path, the file name or the stem of a recording."""
         if has_audio_suffix(name) and any(os.path.isfile(root / name) for root in self._roots):
             return True
         return _key(name.replace("\\", "/").rpartition("/")[2]) in self._by_name
 
     def has_namesakes(self, name: str) -> bool:
-        """Return whether `locate` had to choose among several recordings with this bare name."""
+        """Return whether `locate` had to choose among several recordings with this bare `name`."""
         return (_key(name),) in self._in_folder
 
     def named_after(self, label_file: Path) -> str | None:
-        """Return the recording that a file is named after: `a` for `a.Table.1.selections.txt`."""
+        """Return the recording that `label_file` is named after, if any: `a` for `a_labels.csv`."""
         name = label_file.name
         ends = [separator.start() for separator in re.finditer(r"[._\- ]", name)]
         stems = (name[:end] for end in reversed(ends) if not re.match(r"[_\- ]\d", name[end:]))

@@ -21,7 +21,7 @@ _LONG_ID = re.compile(r"\d{5}(?!\d*hz)")
 
 
 def sources_by_name(clips: Sequence[Clip]) -> list[str | None]:
-    """Return, for each clip, the start of its name that it shares with other cuts, or `None`."""
+    """Return, for each of `clips`, the start of its name that other cuts share, or `None`."""
     stems = [_stem(clip) for clip in clips]
     # A token in every name, such as a project's year, tells no sources apart.
     everywhere = set.intersection(*(set(_TOKEN.findall(stem)) for stem in stems or [""]))

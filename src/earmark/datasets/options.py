@@ -15,7 +15,7 @@ UNITS_PER_SECOND = {"s": 1.0, "ms": 1000.0, "min": 1 / 60}
 
 
 def folder_level(name: str | None) -> int | None:
-    """Return 0 for `folder1`, 1 for `folder2` and so on, and `None` for any other name."""
+    """Return 0 for the `name` `folder1`, 1 for `folder2` and so on, and otherwise `None`."""
     numbered = re.fullmatch(r"folder([1-9]\d?)", (name or "").casefold())
     return int(numbered[1]) - 1 if numbered else None
 
@@ -25,11 +25,15 @@ class DataOptions:
     """The options of every command that reads labelled data. A faulty value is a `UsageError`."""
 
     path_column: str | None = None
+    """The column that names the recordings."""
     label_column: str | None = None
     """A column, several as `a+b`, or a folder level: `folder1` is the outermost."""
     fold_column: str | None = None
+    """The column or folder level of the folds."""
     start_column: str | None = None
+    """The column of the events' start times."""
     end_column: str | None = None
+    """The column of their end times. For points in time, it is the same column."""
     group_by: str | None = None
     """A column, a folder level, or `file` when file names say nothing about their sources."""
     classes: Sequence[str] = ()

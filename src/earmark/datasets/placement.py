@@ -43,6 +43,7 @@ class PlacedLabels:
     surroundings: list[Clip] = field(default_factory=list)
     """Stretches around reviewed detections, in which the model found nothing else."""
     failures: list[str] = field(default_factory=list)
+    """A message for each entry whose recording is missing, or that does not fit it."""
 
     def extend(self, other: "PlacedLabels") -> None:
         """Append all that `other` holds."""

@@ -51,7 +51,7 @@ class Provenance:
 
 
 def trace_provenance(sources: list[Source], joined: JoinedLabels) -> Provenance:
-    """Gather the account from the inventory and the labels that it gave."""
+    """Return the account of the inventory `sources`, and of the labels `joined` from it."""
     read: dict[object, ReadFiles] = {
         folder: ReadFiles(class_folders.NAME, [str(folder)], {"label": f"folder{level + 1}"}, [])
         for folder, level in joined.class_levels.items()

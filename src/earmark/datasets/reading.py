@@ -57,7 +57,19 @@ def visit_clips(
 def visit_readable_clips(
     clips: Sequence[Clip], visitor: Visitor[Result], description: str
 ) -> list[Result]:
-    """Like `visit_clips`, but raise the first `EarmarkError` instead of returning it."""
+    """Decode clips that are known to be readable, and call a function on each.
+
+    Args:
+        clips: In any order.
+        visitor: As for `visit_clips`.
+        description: The text of the progress bar.
+
+    Returns:
+        The visitor's result for each clip.
+
+    Raises:
+        EarmarkError: A file could not be read after all.
+    """
     results = []
     for result in visit_clips(clips, visitor, description):
         if isinstance(result, EarmarkError):

@@ -22,7 +22,7 @@ _MIN_COMPARED_CODES, _NEIGHBOURS, _MAX_DIFFERING_BITS = 4, 3, 12
 
 
 def seen_metadata(stats: Sequence[ClipStats]) -> dict[str, str]:
-    """Describe clips as entries for a model file's metadata."""
+    """Return entries for a model file's metadata that describe the clips with these `stats`."""
     audible = [np.flatnonzero(clip_stats.fingerprint != SILENT) for clip_stats in stats]
     spacing = max(_SPACING_CODES, sum(map(len, audible)) // _MAX_CODES)
     rows = [np.zeros((0, 3), np.uint64)]
@@ -42,7 +42,7 @@ def seen_metadata(stats: Sequence[ClipStats]) -> dict[str, str]:
 
 
 def find_seen(metadata: Mapping[str, str], stats: Sequence[ClipStats]) -> NDArray[np.bool_]:
-    """Return, for each clip, whether a model with this `metadata` has seen its audio."""
+    """Return, for each clip's `stats`, whether a model with this `metadata` has seen its audio."""
     digests = set(metadata.get(DIGESTS_KEY, "").split())
     seen = np.array([not digests.isdisjoint((f.digest, f.file_digest)) for f in stats], bool)
     if stored := metadata.get(FINGERPRINTS_KEY):

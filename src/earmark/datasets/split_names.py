@@ -14,22 +14,22 @@ _SPLITS: dict[str, Split] = {
 
 
 def split_named(name: str) -> Split | None:
-    """Return the split that a name such as `Training`, `val` or `test_set` stands for, if any."""
+    """Return the split that a `name` such as `Training` or `test_set` stands for, if any."""
     return _SPLITS.get(re.sub(r"[\s_-]?(set|data|audio|split)$", "", name.casefold().rstrip(".")))
 
 
 def split_in_name(name: str) -> Split | None:
-    """Return the split that a word of a file name stands for, as in `testing_list`."""
+    """Return the split that a word of a file's `name` stands for, as in `testing_list`, if any."""
     return next(filter(None, map(split_named, re.split(r"[\s._-]", name))), None)
 
 
 def is_fold_name(name: str) -> bool:
-    """Return whether a folder is named like `fold1`."""
+    """Return whether a `name` is like `fold1`."""
     return re.fullmatch(r"(?i)fold[\s_-]*\d+", name) is not None
 
 
 def fold_named(name: str) -> str | None:
-    """Return one spelling for `Fold 1`, `fold01`, `1.0` and `1`, and `None` for a blank."""
+    """Return one spelling for a `name` such as `Fold 1`, `01` or `1.0`, or `None` for a blank."""
     number = parse_number(re.sub(r"(?i)^fold[\s_-]*", "", name))
     if number is not None and number.is_integer():
         return str(int(number))

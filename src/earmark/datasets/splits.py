@@ -56,7 +56,7 @@ class SplitPlan:
     description: str
 
     def only(self, fold: str) -> "SplitPlan":
-        """Return the plan of one fold, or raise `UsageError` if there is no such fold."""
+        """Return the plan of one `fold`, or raise `UsageError` if there is none of that name."""
         by_name = {partition.name: partition for partition in self.partitions}
         name = _chosen_fold(fold, list(by_name))
         return SplitPlan([by_name[name]], f"fold {name} of {self.description}")
@@ -120,9 +120,11 @@ class Splitter:
         self._validation = validation[~self._shares_source(validation, training)]
 
     def check_given_parts(self) -> None:
-        """Raise `EarmarkError` if the data's own split or first fold leaves nothing to fit on."""
-        held = self._test if len(self._test) else next(iter(self._given_folds.values()), None)
-        self._partition("test", self._all, test=held)
+        """Raise the `EarmarkError` that `for_training` would, for the data's own split or folds."""
+        parts = [self._test] if len(self._test) else self._given_folds.values()
+        # Planning imports scikit-learn, so it is skipped where every part leaves clips to fit on.
+        if any(not len(self._without(self._all, held)) for held in parts):
+            self.for_training(None, fit_all=False)
 
     def for_crossval(self) -> SplitPlan:
         """Return one partition for each fold, or raise `EarmarkError` if none can be held out."""
@@ -267,9 +269,8 @@ class Splitter:
     def _purges_too_much(self) -> bool:
         for held in (self._test, *self._given_folds.values()):
             rest = np.setdiff1d(self._labelled, held)
-            if np.isin(self._groups[rest], self._groups[held]).sum() > _MAX_PURGED_SHARE * len(
-                rest
-            ):
+            purged = np.isin(self._groups[rest], self._groups[held]).sum()
+            if purged > _MAX_PURGED_SHARE * len(rest):
                 return True
         return False
 

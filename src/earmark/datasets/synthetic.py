@@ -65,7 +65,15 @@ SOUNDS: dict[str, Callable[[Generator], np.ndarray]] = {
 
 
 def write_recording(path: Path, rng: Generator) -> list[tuple[float, str]]:
-    """Write each class twice over a steady background, and return each start (s) and label."""
+    """Write each class twice over a steady background.
+
+    Args:
+        path: The audio file to write.
+        rng: The source of all random draws.
+
+    Returns:
+        The start, in seconds, and the label of each sound.
+    """
     labels = rng.permutation([*SOUNDS, *SOUNDS]).tolist()
     audio = 0.01 * np.concatenate([_noise(rng, -0.7) for _ in range(3 * len(labels) + 2)])
     starts_s = [round(6 * number + rng.uniform(3, 5), 1) for number in range(len(labels))]
@@ -79,7 +87,7 @@ def write_recording(path: Path, rng: Generator) -> list[tuple[float, str]]:
 
 
 def write_clip(path: Path, label: str, rng: Generator) -> None:
-    """Write one sound of the class `label`, at a random level, over a random background."""
+    """Write to `path` a sound of the class `label`, with a level and background from `rng`."""
     sound = SOUNDS[label](rng)
     background = _noise(rng, rng.uniform(-1, 0)) * 10 ** (-rng.uniform(5, 25) / 20)
     mix = sound / sound.std() + background

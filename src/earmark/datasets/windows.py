@@ -21,14 +21,14 @@ _MAX_BACKGROUND_WINDOWS, _MARGIN_WINDOWS = 8, 0.25
 
 
 def window_for(boxes: Sequence[Clip]) -> float:
-    """Return a window, in seconds, that holds nine in ten of the labelled boxes whole."""
+    """Return a window, in seconds, that holds nine in ten of the labelled `boxes` whole."""
     lengths = [length for box in boxes if box.labels and (length := _end(box) - box.start_s) > 0]
     typical = np.quantile(lengths, 0.9) if lengths else _POINT_WINDOW_S
     return round(float(np.clip(typical, _MIN_WINDOW_S, _MAX_WINDOW_S)), 2)
 
 
 def band_for(bands_hz: Sequence[tuple[float, float]]) -> tuple[float, float]:
-    """Return a band, in Hz, that covers nearly all `(low, high)` bands, with a margin of 30%."""
+    """Return a `(low, high)` band in Hz that covers nearly all `bands_hz`, with a 30% margin."""
     lows, highs = np.transpose(bands_hz)
     return round(0.7 * np.quantile(lows, 0.02)), round(1.3 * np.quantile(highs, 0.98)) + 10
 

@@ -7,13 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from earmark.datasets.audit import audit
-from earmark.datasets.clips import ABSENT
+from earmark.datasets.audit import audit, require_two_classes
 from earmark.datasets.corpus import Corpus, read_corpus
 from earmark.datasets.load import Data
 from earmark.datasets.options import DataOptions
 from earmark.embeddings.spec import BackboneSpec, find_backbone
-from earmark.errors import EarmarkError, UsageError
+from earmark.errors import UsageError
 from earmark.estimators.ensemble import Ensemble
 from earmark.estimators.estimator import Estimator
 from earmark.estimators.from_scratch import FromScratch
@@ -101,11 +100,7 @@ def check_options_act(specs: Sequence[Spec], train: TrainOptions) -> None:
 def training_corpus(data: Data, options: DataOptions | None) -> Corpus:
     """Read and describe the data, and refuse a set from which nothing can be learned."""
     corpus = read_corpus(data, options, for_training=True)
-    if not corpus.labels or not (corpus.targets == ABSENT).any():
-        found = f"only '{corpus.labels[0]}'" if corpus.labels else "no class"
-        raise EarmarkError(
-            f"The data holds {found}. Add another class, or a folder 'background' of other sounds."
-        )
+    require_two_classes(corpus)
     hours = sum(clip_stats.duration_s for clip_stats in corpus.stats) / 3600
     length = f"{hours:.1f} hours" if hours >= 1 else f"{60 * hours:.1f} minutes"
     kind = ", each judged on its own" if corpus.multi_label else ""

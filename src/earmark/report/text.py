@@ -57,7 +57,7 @@ def metrics_text(metrics: Mapping[str, Any]) -> str:
 
 
 def failed_baselines(metrics: Mapping[str, Any]) -> Iterable[str]:
-    """Yield a sentence for each model that does not beat the trivial answer."""
+    """Yield a sentence for each model in `metrics` that does not beat the trivial answer."""
     for name, own in (metrics.get("models") or {"The model": metrics}).items():
         if (trivial := own.get("trivial")) and trivial["not_beaten_in"]:
             key = trivial["not_beaten_in"][0]
@@ -119,7 +119,7 @@ def _headline(metrics: Mapping[str, Any]) -> Iterable[str]:
 
 
 def fold_spread(metrics: Mapping[str, Any]) -> float | None:
-    """Return the standard deviation of the folds' accuracies, or `None` for a single fold."""
+    """Return the standard deviation of the accuracy of folds in `metrics`, or `None` for one."""
     accuracies = [fold["accuracy"] for fold in metrics["folds"]]
     return statistics.stdev(accuracies) if len(accuracies) > 1 else None
 
@@ -199,7 +199,13 @@ def method(metrics: Mapping[str, Any]) -> Iterable[str]:
 def audit_text(
     summary: Mapping[str, Any], findings: Sequence[Any], provenance: Sequence[str]
 ) -> str:
-    """Return the text of `check`: what was read, example clips, classes, counts and findings."""
+    """Return the text of `check`: what was read, example clips, classes, counts and findings.
+
+    Args:
+        summary: The result of `audit.describe`.
+        findings: `Finding` records, of which the first five items each are shown.
+        provenance: Sentences on the files and columns that were read.
+    """
     classes = dict(summary["classes"])
     if summary["background"]["clips"]:
         classes["(background)"] = summary["background"]

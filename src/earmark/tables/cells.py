@@ -12,17 +12,17 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 
 
 def is_spreadsheet_error(cell: str) -> bool:
-    """Return whether a cell holds what a failed formula shows, such as `#N/A` or `#REF!`."""
+    """Return whether `cell` holds what a failed formula shows, such as `#N/A` or `#REF!`."""
     return re.fullmatch(r"(?i)#(N/?[AVD]|[A-Z/0]+[!?])|Err:\d+", cell) is not None
 
 
 def is_missing(cell: str) -> bool:
-    """Return whether a cell is blank, or says that its value is missing."""
+    """Return whether `cell` is blank, or says that its value is missing."""
     return cell.casefold() in _BLANKS or is_spreadsheet_error(cell)
 
 
 def parse_list(cell: str) -> list[str] | None:
-    """Return the items of a list as JSON, Python or NumPy print one, or `None` for other text."""
+    """Return the items in `cell` if it is a list as JSON, Python or NumPy print it, or `None`."""
     if not (cell.startswith("[") and cell.endswith("]")):
         return None
     try:

@@ -48,7 +48,7 @@ class Recordings(Protocol):
     """The audio files that a table may name."""
 
     def has(self, name: str) -> bool:
-        """Return whether a path, a name or a stem is that of a recording."""
+        """Return whether `name` is the path, the file name or the stem of a recording."""
 
     def count(self) -> int:
         """Return how many recordings there are."""
@@ -61,6 +61,7 @@ class Table:
     header: Row
     body: list[Row]
     columns: Mapping[str, int]
+    """Columns are counted from 0."""
     ignored: frozenset[int] = frozenset()
     """Columns that are not to be read."""
 
@@ -74,11 +75,11 @@ class Table:
         return set(map(header_key, names)) <= set(map(header_key, self.header.cells))
 
     def key(self, column: int) -> str:
-        """Return the name of a column without case, spaces or punctuation."""
+        """Return the name of `column` without case, spaces or punctuation."""
         return header_key(self.header[column])
 
     def values(self, column: int) -> set[str]:
-        """Return the distinct cells of a column that are not blank, without case."""
+        """Return the distinct cells of `column` that are not blank, without case."""
         return {row[column].casefold() for row in self.body} - {""}
 
     def spare_columns(self) -> list[int]:
@@ -100,7 +101,7 @@ class Table:
         return replace(self, columns={role: c for role, c in roles.items() if c is not None})
 
     def ignoring(self, names: Iterable[str]) -> "Table":
-        """Return the table with the columns of these names neither in a role nor spare."""
+        """Return the table with the columns of these `names` neither in a role nor spare."""
         keys = set(map(header_key, names))
         ignored = self.ignored | {c for c in range(len(self.header.cells)) if self.key(c) in keys}
         columns = {role: c for role, c in self.columns.items() if c not in ignored}
@@ -108,7 +109,7 @@ class Table:
 
 
 def named_column(header: Row, name: str) -> int:
-    """Return the column with this name, or raise an `EarmarkError` that lists the others."""
+    """Return the column of `header` with this `name`, or raise `EarmarkError` if it has none."""
     column = find_column(header, [name])
     if column is None:
         raise header.error(f"has no column '{name}', only {', '.join(filter(None, header.cells))}.")

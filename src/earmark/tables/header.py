@@ -9,7 +9,7 @@ from earmark.tables.read import MAX_TITLE_ROWS, Row, body_below, header_key, par
 
 
 def has_audio_suffix(cell: str) -> bool:
-    """Return whether a cell ends like the name of an audio file."""
+    """Return whether `cell` ends like the name of an audio file."""
     return "." in cell and is_audio(Path(cell))
 
 

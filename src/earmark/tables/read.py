@@ -44,11 +44,11 @@ class Row:
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
     def error(self, problem: str) -> EarmarkError:
-        """Return an error that names this row's file and line."""
+        """Return an error that states `problem` after this row's file and line."""
         return EarmarkError(f"{self.source}, line {self.line}: {problem}")
 
     def number(self, column: int | None) -> float | None:
-        """Return a cell's number or `None` if it is blank; raise `EarmarkError` for other text."""
+        """Return the number in `column`, or `None` if blank. Other text is an `EarmarkError`."""
         if not self[column]:
             return None
         value = parse_number(self[column])
@@ -58,7 +58,14 @@ class Row:
 
 
 def parse_number(text: str) -> float | None:
-    """A number with a decimal point or comma, or a time such as `1:02:03.5`, in seconds."""
+    """Read a number as people write it.
+
+    Args:
+        text: With a decimal point or comma, or a time such as `1:02:03.5`.
+
+    Returns:
+        Its value, in seconds for a time, or `None` if it is no finite number.
+    """
     if _PLAIN_NUMBER.fullmatch(text):
         return float(text)
     text = re.sub(r"(?i)\s*(s|sec|hz)$", "", unicodedata.normalize("NFKC", text))
@@ -73,12 +80,23 @@ def parse_number(text: str) -> float | None:
 
 
 def header_key(name: str) -> str:
-    """A column name without case, spaces or punctuation."""
+    """Return a column's `name` without case, spaces or punctuation."""
     return "".join(filter(str.isalnum, name.casefold()))
 
 
 def find_column(header: Row, names: Iterable[str]) -> int | None:
-    """The column with the first of `names` that the header has."""
+    """Find a column by its name, in any case and spacing.
+
+    Args:
+        header: The names of a table's columns.
+        names: In order of preference.
+
+    Returns:
+        The index of the first that the header has, or `None`.
+
+    Raises:
+        EarmarkError: Two columns have that name.
+    """
     keys = [header_key(cell) for cell in header.cells]
     for key in map(header_key, names):
         if keys.count(key) > 1:
@@ -89,7 +107,7 @@ def find_column(header: Row, names: Iterable[str]) -> int | None:
 
 
 def body_below(header: Row, rows: list[Row]) -> list[Row]:
-    """`rows` without units, a total, and the header where joined files repeat it."""
+    """Return `rows` without units, a total, and `header` where joined files repeat it."""
     names = set(map(header_key, header.cells)) | {""}
 
     def is_heading(row: Row) -> bool:

@@ -11,17 +11,17 @@ _FORMULA = re.compile(r"'*(?![-+]?\d+(\.\d+)?\Z)[-+=@\t\r]")
 
 
 def as_text(cell: object) -> object:
-    """Put an apostrophe before a cell that a spreadsheet would run as a formula."""
+    """Return `cell`, after an apostrophe if a spreadsheet would run it as a formula."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def from_text(cell: str) -> str:
-    """Undo `as_text`."""
+    """Return `cell` without the apostrophe that `as_text` put before it."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def write_rows(file: TextIO, rows: Iterable[Sequence[object]], delimiter: str = ",") -> None:
-    """Write rows as CSV with Unix line ends."""
+    """Write `rows` to `file` as CSV with this `delimiter`, and with Unix line ends."""
     # The writer quotes only those line breaks that are part of its own line end.
     unix = SimpleNamespace(write=lambda line: file.write(line.removesuffix("\r\n") + "\n"))
     writer = csv.writer(unix, delimiter=delimiter, lineterminator="\r\n")
@@ -29,12 +29,12 @@ def write_rows(file: TextIO, rows: Iterable[Sequence[object]], delimiter: str = 
 
 
 def write_json_lines(file: TextIO, records: Iterable[Mapping[str, object]]) -> None:
-    """Write one JSON object on each line."""
+    """Write each of `records` to `file` as a JSON object on one line."""
     file.writelines(json.dumps(record) + "\n" for record in records)
 
 
 def write_json_array(file: TextIO, records: Iterable[Mapping[str, object]]) -> None:
-    """Write a JSON array, one object at a time."""
+    """Write `records` to `file` as a JSON array, without holding them all in memory."""
     file.write("[")
     file.writelines("," * (n > 0) + "\n" + json.dumps(record) for n, record in enumerate(records))
     file.write("\n]\n")

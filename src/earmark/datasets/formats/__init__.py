@@ -67,7 +67,7 @@ def read_label_file(
 
 
 def is_named_as_model_output(path: Path) -> bool:
-    """Return whether a file has a name that earmark or BirdNET gives to its results."""
+    """Return whether `path` has a name that earmark or BirdNET gives to its results."""
     return any(mark in path.name.casefold() for mark in _MODEL_MARKS)
 
 

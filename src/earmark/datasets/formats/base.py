@@ -33,10 +33,13 @@ class Entry:
     times: tuple[float, float] | None = None
     """The start and the end, in the `time_unit` of its file."""
     band_hz: Band = (None, None)
+    """The lower and the upper edge. `None` leaves an edge open."""
     channel: int | None = None
+    """As it is written, which may count from 0."""
     end_file: str | None = None
     """The next recording, if the event ends in it. The end still counts from `file`."""
     confidence: float | None = None
+    """A model's score for the event."""
     rater: str | None = None
     """Who gave the labels, where several people may have labelled the same audio."""
     is_assumed: bool = False
@@ -44,6 +47,7 @@ class Entry:
     metadata: Mapping[str, Any] = field(default_factory=dict)
     """Values for the `group`, `sources`, `device`, `fold` and `split` of its clips."""
     row: Row | None = None
+    """Where it stands in a table, for messages."""
 
 
 @dataclass
@@ -52,13 +56,16 @@ class FileLabels:
 
     entries: list[Entry]
     format: str = ""
+    """The `NAME` of its format, which `read_label_file` fills in."""
     columns: dict[str, str] = field(default_factory=dict)
     """The name of each column, tier or field that was read, by its role."""
     unused_columns: list[str] = field(default_factory=list)
+    """The columns, tiers or fields that hold something and were not read."""
     time_unit: TimeUnit = "s"
     in_editor_time: bool = False
     """Whether times and bands are those that an audio editor shows; see `EditorTime`."""
     is_model_output: bool = False
+    """Whether a model wrote it, so that it counts as labels only once it is reviewed."""
     is_partial: bool = False
     """Whether events may be missing, so that the audio between them is not background."""
     has_exact_labels: bool = False
@@ -180,12 +187,27 @@ class LabelFile:
 
 
 class Format(Protocol):
-    """What each module in `FORMATS` provides."""
+    """What each module in `FORMATS` provides.
+
+    Attributes:
+        NAME: What `check` and error messages call a file in this format.
+    """
 
     NAME: str
 
     def matches(self, file: LabelFile) -> bool:
-        """Return whether the file is in this format."""
+        """Return whether `file` is in this format. Raise `EarmarkError` if it cannot be decoded."""
 
     def read(self, file: LabelFile) -> FileLabels:
-        """Read a file that matches, or raise an `EarmarkError` that names the fault."""
+        """Read what a file says, without opening any audio.
+
+        Args:
+            file: One that `matches` accepted.
+
+        Returns:
+            Its entries, with the columns that were used and those that were not.
+
+        Raises:
+            EarmarkError: The file is faulty or ambiguous. A `LookupError`, `TypeError` or
+                `ValueError` from a nested document is reported as such a fault too.
+        """

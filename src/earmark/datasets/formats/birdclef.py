@@ -9,7 +9,7 @@ NAME = "BirdCLEF table"
 
 
 def matches(file: LabelFile) -> bool:
-    """Return whether the table has BirdCLEF's label columns."""
+    """Return whether `file` has BirdCLEF's label columns."""
     return file.table.has("primary_label", "secondary_labels") and "path" in file.table.columns
 
 

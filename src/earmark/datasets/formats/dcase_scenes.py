@@ -9,7 +9,7 @@ _SETUP = "evaluation_setup"
 
 
 def matches(file: LabelFile) -> bool:
-    """Return whether this is the main table of a set that has an evaluation setup."""
+    """Return whether `file` is the main table of a set that has an evaluation setup."""
     table = file.table
     is_old = file.path.name == "meta.txt" and not table.has_header and len(table.header.cells) < 4
     is_main = is_old or table.has("scene_label")

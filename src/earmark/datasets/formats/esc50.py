@@ -7,7 +7,7 @@ NAME = "ESC-50 table"
 
 
 def matches(file: LabelFile) -> bool:
-    """Return whether the table has ESC-50's columns."""
+    """Return whether `file` has ESC-50's columns."""
     return file.table.has("filename", "fold", "target", "category", "esc10", "src_file")
 
 

@@ -7,7 +7,7 @@ NAME = "FSD50K table"
 
 
 def matches(file: LabelFile) -> bool:
-    """Return whether the table has FSD50K's columns."""
+    """Return whether `file` has FSD50K's columns."""
     return file.table.has("fname", "labels", "mids")
 
 

@@ -33,7 +33,7 @@ class _Annotation(NamedTuple):
 
 
 def matches(file: LabelFile) -> bool:
-    """Return whether the file has Label Studio's tasks, or the columns of its flat exports."""
+    """Return whether `file` has Label Studio's tasks, or the columns of its flat exports."""
     return _is_nested(file) or file.table.has("annotator", "annotation_id", "lead_time")
 
 

@@ -22,7 +22,7 @@ _IN_SAMPLES = {"frame": "time", "startframe": "start", "endframe": "end"}
 
 
 def matches(file: LabelFile) -> bool:
-    """Return whether the file has this suffix, these headers or this way to write times."""
+    """Return whether `file` has this suffix, these headers or this way to write times."""
     return file.suffix == ".svl" or (file.suffix != ".json" and _layer(file.rows)[0] is not None)
 
 

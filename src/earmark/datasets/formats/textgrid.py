@@ -12,7 +12,7 @@ _TOKEN = re.compile(r'"((?:[^"]|"")*)"|!.*|(?<![^\s=])([-+]?\d[\d.eE+-]*)(?!\S)'
 
 
 def matches(file: LabelFile) -> bool:
-    """Return whether the file has Praat's suffix."""
+    """Return whether `file` has Praat's suffix."""
     return file.suffix == ".textgrid"
 
 

@@ -7,7 +7,7 @@ NAME = "UrbanSound8K table"
 
 
 def matches(file: LabelFile) -> bool:
-    """Return whether the table has UrbanSound8K's columns."""
+    """Return whether `file` has UrbanSound8K's columns."""
     return file.table.has("slice_file_name", "fsID")
 
 

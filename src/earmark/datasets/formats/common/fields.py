@@ -9,14 +9,23 @@ from earmark.tables.read import Row, parse_number
 
 
 def valid_times(start: float, end: float) -> tuple[float, float]:
-    """Return the times of an event as floats, or raise `ValueError` if they are impossible."""
+    """Return `start` and `end` as floats, or raise `ValueError` if no event can have them."""
     if not 0 <= float(start) <= float(end) < math.inf:
         raise ValueError(f"an event cannot start at {start} and end at {end}")
     return float(start), float(end)
 
 
 def read_times(row: Row, start: int | None, end: int | None) -> tuple[float, float]:
-    """Return the start and the end in these columns, or raise an error that names the row."""
+    """Read the times of an event, in the unit of its table.
+
+    Args:
+        row: A row of a table.
+        start: The column of the start.
+        end: The column of the end.
+
+    Raises:
+        EarmarkError: One is blank, negative or no number, or the end comes first.
+    """
     start_s, end_s = row.number(start), row.number(end)
     if start_s is None or end_s is None:
         raise row.error("needs both a start and an end time.")
@@ -29,7 +38,20 @@ def read_times(row: Row, start: int | None, end: int | None) -> tuple[float, flo
 
 
 def read_band(row: Row, low: int | None, high: int | None, hz_per_unit: float = 1) -> Band:
-    """Return the edges of a band in Hz. A blank or negative edge is open, and gives `None`."""
+    """Read the band of an event.
+
+    Args:
+        row: A row of a table.
+        low: The column of the lower edge, if there is one.
+        high: The column of the upper edge, if there is one.
+        hz_per_unit: 1000 for columns in kHz.
+
+    Returns:
+        The edges in Hz. A blank or negative edge is open, and gives `None`.
+
+    Raises:
+        EarmarkError: An edge is no number, or the band is upside down.
+    """
     edges = row.number(low), row.number(high)
     low_hz, high_hz = (None if hz is None or hz < 0 else hz * hz_per_unit for hz in edges)
     if low_hz and high_hz and low_hz > high_hz:
@@ -41,7 +63,11 @@ def read_band(row: Row, low: int | None, high: int | None, hz_per_unit: float = 
 
 
 def read_channel(row: Row, column: int | None) -> int | None:
-    """Return the channel in a column as it is written, which may count from 0."""
+    """Return the channel in `column` of `row` as it is written, or `None` if it is blank.
+
+    Raises:
+        EarmarkError: It is not a whole number from 0 up.
+    """
     channel = row.number(column)
     if channel is not None and (channel < 0 or not channel.is_integer()):
         raise row.error(f"'{row[column]}' is not a channel. Give a whole number.")
@@ -67,10 +93,10 @@ def event_rows(rows: list[Row], onset: int) -> list[Row]:
 
 
 def are_numbers(row: Row, *columns: int) -> bool:
-    """Return whether all these cells are numbers."""
+    """Return whether `row` has a number in each of `columns`."""
     return all(parse_number(row[column]) is not None for column in columns)
 
 
 def are_scores(rows: list[Row], column: int) -> bool:
-    """Return whether a column of `rows` holds only decimal fractions, as a model's scores are."""
+    """Return whether `column` of `rows` holds only decimal fractions, as a model's scores are."""
     return all(re.fullmatch(r"0[.,]\d+|1[.,]0+", row[column]) for row in rows)

@@ -40,6 +40,10 @@ def find_label_columns(file: LabelFile, table: Table) -> LabelColumns | None:
     with a usual name, a column for each rater, a yes-or-no column for each class, or one spare
     column.
 
+    Args:
+        file: The table's file, with the user's options.
+        table: Its rows and the roles of its other columns.
+
     Returns:
         The columns, or `None` if the table has none or they are ambiguous.
     """
@@ -58,7 +62,18 @@ def find_label_columns(file: LabelFile, table: Table) -> LabelColumns | None:
 
 
 def with_verdicts(table: Table, columns: list[int]) -> LabelColumns:
-    """Read these columns, and let a column such as `correct` or `present` reject their labels."""
+    """Read label columns, and let a column such as `correct` or `present` reject their labels.
+
+    Args:
+        table: The table.
+        columns: Those that hold its labels.
+
+    Returns:
+        Columns that give `A` for an accepted label, `-A` for a rejected one, and otherwise `A?`.
+
+    Raises:
+        EarmarkError: The column of verdicts holds something other than yes or no.
+    """
     labeller, verdict = _labeller(table, columns), find_column(table.header, _VERDICTS)
     if verdict is None or verdict not in set(table.spare_columns()) - set(columns):
         return LabelColumns(columns, {None: labeller})

@@ -49,7 +49,7 @@ def with_split_role(table: Table) -> Table:
 
 
 def with_metadata_roles(file: LabelFile, table: Table) -> Table:
-    """Return an annotation tool's `table` with its split, its fold and the group in the options."""
+    """Return `table` with the roles of its split, its fold and the group that `file` asks for."""
     names = {role: USUAL_NAMES[role] for role in ("split", "fold")}
     names |= {
         role: [name] for role, name in file.chosen_columns.items() if role in ("fold", "group")

@@ -16,7 +16,7 @@ _MAX_RATING_STEPS = 10
 
 
 def score_column(table: Table) -> int | None:
-    """Return the column in which most rows have a model's score, if there is one."""
+    """Return the column in which most rows of `table` have a model's score, if there is one."""
     for column in table.spare_columns():
         if _SCORE_NAME.fullmatch(table.key(column)):
             cells = (row[column].rstrip("% ") for row in table.body)
@@ -28,7 +28,7 @@ def score_column(table: Table) -> int | None:
 
 
 def is_model_output(table: Table, labels: list[int]) -> bool:
-    """Return whether a table, whose labels are in these columns, was written by a model."""
+    """Return whether a model wrote `table`, whose labels are in the columns `labels`."""
     spare = table.spare_columns()
     filled = [column for column in labels if table.values(column)]
     first_label = table.body[0][table.columns.get("label")] if table.body else ""

@@ -17,7 +17,11 @@ _UNIT_NAMES: dict[TimeUnit, str] = {
 
 
 def with_checked_roles(file: LabelFile, table: Table) -> Table:
-    """Return the table with only the roles that the cells of their columns bear out.
+    """Return a table with only the roles that the cells of their columns bear out.
+
+    Args:
+        file: The table's file, with the user's options.
+        table: Its rows, and the roles that the names of its columns suggest.
 
     Raises:
         EarmarkError: A column that the user named is missing, or the times are incomplete.
@@ -59,7 +63,11 @@ def _with_time_roles(table: Table) -> Table:
 
 
 def time_unit(table: Table) -> TimeUnit:
-    """Return the unit that the names of the time columns give, or else seconds."""
+    """Return the unit that the names of the time columns of `table` give, or else seconds.
+
+    Raises:
+        EarmarkError: They give different units.
+    """
     keys = [
         table.key(c) for role, c in table.columns.items() if role in ("start", "end", "duration")
     ]

@@ -13,6 +13,12 @@ def majority_vote(entries: list[Entry]) -> list[Entry]:
 
     A label needs the votes of more than half of the raters who were sure about it. With exactly
     half, or if no label has a majority, it becomes unsure (`A?`).
+
+    Args:
+        entries: Those of one file. One without a `rater` is kept as it is.
+
+    Returns:
+        The entries in their order, with one in place of each set of votes.
     """
     by_item: dict[object, list[Entry]] = defaultdict(list)
     for index, entry in enumerate(entries):

@@ -13,7 +13,15 @@ _MODEL_MARK = "001"
 
 @dataclass(frozen=True, slots=True)
 class Box:
-    """A labelled stretch of a recording, in seconds and hertz."""
+    """A labelled stretch of a recording.
+
+    Attributes:
+        start_s: Seconds from the start of the recording.
+        end_s: Likewise. It equals `start_s` for a point.
+        label: As it is written, and empty for a box that has none.
+        low_hz: The lower edge of its band, if it has one.
+        high_hz: The upper edge of its band, if it has one.
+    """
 
     start_s: float
     end_s: float
@@ -44,7 +52,7 @@ def write_plain(file: TextIO, rows: Iterable[Sequence[object]]) -> None:
 
 
 def seconds(value: float) -> str:
-    """Format a time to the microsecond."""
+    """Format a `value` in seconds to the microsecond."""
     return f"{value:.6f}"
 
 
