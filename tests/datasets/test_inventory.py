@@ -65,10 +65,13 @@ def test_harmless_files_are_named_and_stop_nothing(tmp_path):
         "temperatures.csv": "1,20.5,60\n2,21.5,61\n",
         "S4A_Summary.txt": "DATE,TIME,LAT,LON\n2024-May-01,06:00:00,51.5,52.1\n",
         "dog/a.png": "",
+        "vectors.rows.csv": "path,start,end\ndog/a.wav,0,1\ncat/b.wav,0,1\n",
+        "vectors.jsonl": {"path": "dog/a.wav", "start": 0, "end": 1, "embedding": [0.5, 2]},
+        "run/predictions.csv": "path,label,confidence\ndog/a.wav,cat,0.75\n",
         "download.zip": "dog/a.wav cat/b.wav",
     }
     loaded = load_data(make(tmp_path, "dog/a.wav cat/b.wav", files), DataOptions())
-    assert loaded.dataset.labels == ("cat", "dog")
+    assert (loaded.dataset.labels, loaded.provenance.doubts) == (("cat", "dog"), [])
     named = {path for paths in loaded.provenance.unused_files.values() for path in paths}
     assert named == {str(tmp_path / name) for name in files}
 

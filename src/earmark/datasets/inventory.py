@@ -18,10 +18,10 @@ from earmark.tables.read import WORKBOOKS, read_text
 
 _UNKNOWN = "no labels were found in it"
 MODEL_OUTPUT = "a model's answers; see --reviewed"
-# Pictures, documents, programs and the waveform caches of audio editors.
+# Pictures, documents, programs, the waveform caches of audio editors, and the index of `embed`.
 _NEVER_LABELS = re.compile(
     r"(?i).*\.(png|jpe?g|gif|svg|tiff?|bmp|pdf|md|rst|html?|docx?|py|r|m|sh|ipynb|onnx"
-    r"|tflite|pt|md5|sha\d+|m3u8?|asd|pkf?|sfk|reapeaks|ini|earmark\.scores\.csv)"
+    r"|tflite|pt|md5|sha\d+|m3u8?|asd|pkf?|sfk|reapeaks|ini|(earmark\.scores|rows)\.csv)"
     r"|(.*[-_ .])?(readme|licen[cs]e|copying|citation|changelog|attribution)(\..*)?"
     r"|thumbs\.db|.*(credits|(check|md5|sha\d+)sums?)(\..*)?"
 )

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from earmark.datasets.formats import class_folders, dcase_few_shot, raven
 from earmark.datasets.inventory import MODEL_OUTPUT, Source
@@ -86,7 +87,7 @@ def _doubts(sources: list[Source], joined: JoinedLabels) -> Iterator[str]:
         outputs = [
             path
             for path, reason in source.unused.items()
-            if reason == MODEL_OUTPUT and ".earmark." not in path.name
+            if reason == MODEL_OUTPUT and _is_foreign(path, source)
         ]
         if outputs and source.path in joined.class_levels:
             yield (
@@ -108,3 +109,9 @@ def _doubts(sources: list[Source], joined: JoinedLabels) -> Iterator[str]:
             f"A table leaves out {count(in_class_folders, 'recording')} in folders that are named "
             "like its classes. To read those folders instead, name the table in --ignore-file."
         )
+
+
+def _is_foreign(output: Path, source: Source) -> bool:
+    """earmark's own results often lie beside the clips that it learned from, and raise no doubt."""
+    name = output.name.casefold()
+    return "birdnet" in name or bool(".earmark." not in name and source.locator.named_after(output))

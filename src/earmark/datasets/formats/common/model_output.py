@@ -6,7 +6,7 @@ from earmark.datasets.formats.common.writing import are_marked
 from earmark.tables.columns import Table
 from earmark.tables.read import parse_number
 
-_PREDICTION_NAME = re.compile(r"pred|predict.*|autoid")
+_PREDICTION_NAME = re.compile(r"pred|predict.*|autoid|embedding")
 _SCORE_NAME = re.compile(
     r"(det|detection|class|model|pred|predicted|prediction|max|mean|top1?)?"
     r"(conf|confidence|confidencescore|score|prob|proba|probability|logit|likelihood)"
