@@ -119,4 +119,5 @@ def _draw_grid(
     occasions = (edges[-1] - edges[0]) // length
     ticks = [edges[0] + n * length for n in range(0, occasions, -(-occasions // _MAX_DATE_TICKS))]
     axes.set_xticks(dates.date2num(ticks) + length.days / 2, [tick.isoformat() for tick in ticks])
-    axes.set_xlabel(f"{survey.occasion.title()} (grey: not recorded; white: none)")
+    period = f"First {survey.occasion} of {length.days}" if length.days > 1 else survey.occasion
+    axes.set_xlabel(f"{period.capitalize()} (grey: not recorded; white: none)")

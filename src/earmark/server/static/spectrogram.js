@@ -7,6 +7,7 @@ const MAX_BOXES = 400;
 const MAX_NAMED_BOXES = 40;
 const MAX_COLUMNS = 1200;
 const MIN_BOX_PX = 3;
+const LANE_PERCENT = 8; // Of the height. A taller box would look like a frequency band.
 
 // A stretch is `{ source, start, end, topHz }`, with a source as `play` takes it and times in seconds.
 export function pictureUrl({ source, start, end }, place) {
@@ -37,17 +38,19 @@ function boxes({ start, end }, events, widthPx, onpick) {
   const spans = strongest
     .sort((a, b) => a.start - b.start)
     .map((event) => ({ event, left: shareOf(event.start), right: Math.max(shareOf(event.end), shareOf(event.start) + MIN_BOX_PX / widthPx) }));
-  return inLanes(spans).map(({ event, left, right, lane, laneEnds }) => {
+  return inLanes(spans).flatMap(({ event, left, right, lane, laneEnds }) => {
     const name = event.confidence === undefined ? event.label : `${event.label} ${percent(event.confidence)}`;
     const box = make("button", { title: name, onclick: () => onpick(event) });
-    const height = 100 / laneEnds.length;
-    Object.assign(box.style, { left: `${100 * left}%`, width: `${100 * (right - left)}%`, top: `${lane * height}%`, height: `${height}%` });
+    const extent = make("div", { className: "extent" });
+    for (const { style } of [extent, box]) Object.assign(style, { left: `${100 * left}%`, width: `${100 * (right - left)}%` });
+    const height = laneEnds.length > 1 ? Math.min(LANE_PERCENT, 100 / laneEnds.length) : 100;
+    Object.assign(box.style, { top: `${lane * height}%`, height: `${height}%` });
     if (visible.length <= MAX_NAMED_BOXES) box.append(make("span", {}, name));
-    return box;
+    return [extent, box];
   });
 }
 
-// Boxes that overlap in time share the height, so that a click can only mean one of them.
+// Events that overlap in time get a bar each, one below the other, so that a click can only mean one of them.
 function inLanes(spans) {
   let laneEnds = []; // How far each lane of the current group of overlapping boxes reaches.
   return spans.map((span) => {
