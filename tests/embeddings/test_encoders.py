@@ -91,7 +91,7 @@ def test_a_bad_folder_is_named(tmp_path, name, content, cause):
 
 @pytest.mark.parametrize(("rows", "features", "anchors"), [(40, 90, 4096), (300, 12, 50)])
 def test_ridge_equals_scikit_learns_on_the_unmasked_rows(monkeypatch, rows, features, anchors):
-    monkeypatch.setattr(head, "_MOST_ANCHORS", anchors)
+    monkeypatch.setattr(head, "_MAX_LANDMARKS", anchors)
     rng = np.random.default_rng(0)
     inputs = (rng.standard_normal((rows, features)) / features**0.5).astype("f4")
     inputs[1] = inputs[0]
