@@ -70,7 +70,7 @@ def test_gain_changes_only_the_level_and_silence_is_finite(make, tmp_path):
     torch.testing.assert_close(loud[:-2], quiet[:-2], atol=1e-3, rtol=0)
     assert (loud - quiet)[-2:].tolist() == pytest.approx([np.log(100)] * 2, abs=1e-3)
     assert silent.isfinite().all()
-    assert sum(size for size, _ in pooled.parts()) == len(loud)
+    assert sum(size for size, _ in pooled.feature_groups()) == len(loud)
 
 
 @pytest.mark.parametrize(

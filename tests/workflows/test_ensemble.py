@@ -85,7 +85,7 @@ def test_it_resumes_inside_its_second_member(clips, tmp_path, monkeypatch):
 
 
 def test_a_backbone_is_joined_by_the_default_network(clips, tmp_path, monkeypatch):
-    monkeypatch.setattr("earmark.estimators.ensemble.find_spec", short)
+    monkeypatch.setattr("earmark.estimators.choose.find_spec", short)
     tiny_whisper(tmp_path / "whisper")
     run = earmark.train(clips, tmp_path / "run", backbone=tmp_path / "whisper", **HIGH)
     reported, saved = reported_and_saved_confidences(run)
