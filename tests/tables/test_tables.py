@@ -48,6 +48,22 @@ def test_an_unclosed_quote_does_not_swallow_rows(tmp_path):
         read_sheets(tmp_path / "t.csv")
 
 
+@pytest.mark.parametrize(
+    ("lines", "cells"),
+    [
+        (['"Go on,', "she said", 'and left."'], ['"Go on,', "she said", 'and left."']),
+        (['"Hi," he said'], ['"Hi," he said']),
+        ([' "a ""b""" '], ['a "b"']),
+        (['"a\tb"', '"c\nd"'], ["a\tb", "c\nd"]),
+    ],
+)
+def test_tab_separated_text_may_be_quoted_or_not(tmp_path, lines, cells):
+    text = "".join(f"a.wav\t{line}\tdog\n" for line in lines)
+    (tmp_path / "t.tsv").write_text(f"path\tsentence\tlabel\n{text}")
+    (rows,) = read_sheets(tmp_path / "t.tsv")
+    assert [row.cells for row in rows[1:]] == [["a.wav", cell, "dog"] for cell in cells]
+
+
 def test_a_code_page_is_asked_for_and_not_guessed(tmp_path):
     (tmp_path / "t.csv").write_bytes("path;label\na.wav;pájaro niño\n".encode("cp1252"))
     with pytest.raises(EarmarkError, match="--encoding"):

@@ -250,6 +250,10 @@ def _delimited(text: str, path: Path) -> _Lines:
         yield from enumerate(map(_plain_cells, lines), 1)
         return
     delimiter = max(_DELIMITERS, key=rows_split)
+    if delimiter == "\t" and _has_unquoted_tabs(text):
+        unpadded = ("\t".join(map(str.strip, line.split("\t"))) for line in lines)
+        yield from enumerate(map(_plain_cells, unpadded), 1)
+        return
     if not rows_split(delimiter) and sample and all(map(_starts_with_audio_name, sample)):
         yield from enumerate(map(str.split, lines), 1)
         return
@@ -263,6 +267,17 @@ def _delimited(text: str, path: Path) -> _Lines:
             line = reader.line_num + 1
     except csv.Error as error:
         raise EarmarkError(f"{path}, line {line}: {error}. Check its quotation marks.") from error
+
+
+def _has_unquoted_tabs(text: str) -> bool:
+    """Whether every line has the same tabs, so that no quoted cell holds one or spans lines.
+
+    Quotation marks are then text, as in Common Voice's sentences, and need not be paired.
+    """
+    lines = filter(str.strip, io.StringIO(text, newline=None))
+    counts = (line.count("\t") for line in lines)
+    first = next(counts, 0)
+    return first > 0 and '"' in text and all(count == first for count in counts)
 
 
 def _starts_with_audio_name(line: str) -> bool:
