@@ -39,6 +39,7 @@ def listing(data, field="labels", **options):
         ("north/a.json", {"file": "a.wav", "label": "dog"}),
         ("all.yaml", "a.wav: dog\nb.wav: cat\nc.wav: dog\n"),
         ("labels.csv", "id,label\nXC1,dog\nXC2,cat\n"),
+        ("labels.csv", "path,label\n"),
         ("labels.mat", "\0\1"),
         ("birds.csv", "id,species\n1001,dog\n1002,cat\n"),
         ("project.sqlite", "\0\1"),
@@ -268,6 +269,9 @@ def test_folders_and_table_names_divide_the_clips_of_tables(tmp_path, role, fold
     ("name", "content", "option"),
     [
         ("dog/a.BirdNET.results.csv", "Start (s),End (s),Common name,Confidence", "--reviewed"),
+        ("id.csv", "IN FILE,AUTO ID*,MANUAL ID\na.wav,PIPPIP,\n", "--reviewed"),
+        ("all.csv", "file,species,score\na.wav,owl,0.75\n", "--reviewed"),
+        ("all.json", {"data": {"collection_type": "model_run"}}, "--reviewed"),
         ("corrections.csv", "file,label\na.wav,cat\n", "--ignore-file"),
     ],
 )
@@ -364,3 +368,39 @@ def test_check_fails_where_train_does(tmp_path, cli):
             earmark.train(data, tmp_path / "run")
         status, output, _ = cli("check", data)
         assert (status, str(refusal.value) in output) == (1, True)
+
+
+def test_check_refuses_the_band_that_train_does(tmp_path):
+    data, options = class_folders(tmp_path / "data", clips=2), DataOptions(band_hz=(40e3, 60e3))
+    with pytest.raises(UsageError, match="starts at 40000 Hz"):
+        earmark.check(data, options=options)
+    with pytest.raises(UsageError, match="starts at 40000 Hz"):
+        earmark.train(data, tmp_path / "run", options=options)
+
+
+def test_a_table_of_other_recordings_is_reported_once_with_its_remedy(tmp_path):
+    files = {
+        "whole.csv": "path,label\na.wav,dog\nb.wav,cat\n",
+        "cuts.csv": "path,label\na.0.wav,dog\na.1.wav,dog\nb.0.wav,cat\n",
+    }
+    (failure,) = load_data(make(tmp_path, "a.wav b.wav", files), DataOptions()).failures
+    assert re.search("none of its 3 recordings.*a.0.wav.*--ignore-file 'cuts.csv'", failure)
+    assert load_data(tmp_path, DataOptions(ignore_files=["cuts.csv"])).failures == ()
+
+
+def test_a_constant_column_is_not_offered_as_a_class(tmp_path):
+    table = "path,kind,song_type,checked\na.wav,3,1,0\nb.wav,4,1,1\nc.wav,4,1,1\n"
+    with pytest.raises(EarmarkError, match="--label-column 'checked'"):
+        listing(make(tmp_path, "a.wav b.wav c.wav", {"t.csv": table}))
+
+
+def test_a_class_number_is_the_same_with_a_decimal_point(tmp_path):
+    table = "path,species_id,call\na.wav,3,song\nb.wav,3,song\nc.wav,3.0,alarm\nd.wav,30,song\n"
+    make(tmp_path, "a.wav b.wav c.wav d.wav", {"t.csv": table})
+    assert listing(tmp_path) == {"a": ("3",), "b": ("3",), "c": ("3",), "d": ("30",)}
+
+
+def test_a_label_column_is_refused_where_the_format_has_no_choice(tmp_path):
+    make(tmp_path, "a.wav", {"a.txt": "0\t0.01\towl\n"})
+    with pytest.raises(UsageError, match="no column 'species'"):
+        listing(tmp_path, label_column="species")

@@ -10,7 +10,7 @@ from earmark.datasets.clips import ABSENT, PRESENT, Clip, Dataset, Indices, Targ
 from earmark.datasets.groups import Groups, find_groups, sources_per_class
 from earmark.datasets.load import Data, LoadedData, load_data
 from earmark.datasets.options import DataOptions
-from earmark.errors import EarmarkError
+from earmark.errors import EarmarkError, UsageError
 from earmark.messages import count, log, some
 
 
@@ -112,6 +112,7 @@ def build_corpus(loaded: LoadedData, known: Sequence[str] = ()) -> Corpus:
 
     Raises:
         EarmarkError: No labelled audio can be read, or it has no class.
+        UsageError: The band lies above all of the audio.
     """
     measured = measure_clips(loaded.dataset)
     failures = loaded.failures + measured.failures
@@ -126,6 +127,12 @@ def build_corpus(loaded: LoadedData, known: Sequence[str] = ()) -> Corpus:
         raise EarmarkError(
             "The data holds no class, only background. Label some clips, or name the labels with "
             f"--label-column or --classes.{cause}"
+        )
+    top_hz = max(clip_stats.sample_rate for clip_stats in measured.stats) / 2
+    if (band_hz := loaded.dataset.band_hz) and band_hz[0] >= top_hz:
+        raise UsageError(
+            f"The band starts at {band_hz[0]:g} Hz, but the audio ends at {top_hz:g} Hz. "
+            "Choose a lower --band, or use the original recordings."
         )
     dataset, targets = replace(measured.dataset, labels=labels), targets_of(clips, labels)
     return Corpus(

@@ -17,6 +17,7 @@ from earmark.tables.header import has_audio_suffix
 from earmark.tables.read import WORKBOOKS, read_text
 
 _UNKNOWN = "no labels were found in it"
+_NO_ROWS = "has no rows"
 MODEL_OUTPUT = "a model's answers; see --reviewed"
 # Pictures, documents, programs, the waveform caches of audio editors, and the index of `embed`.
 _NEVER_LABELS = re.compile(
@@ -54,6 +55,8 @@ class Source:
     """What each of its label files says."""
     unused: dict[Path, str] = field(default_factory=dict)
     """Its other files, each with the reason why it is not read."""
+    foreign_outputs: set[Path] = field(default_factory=set)
+    """Those of them whose content shows that a model other than earmark's wrote them."""
 
 
 def take_inventory(paths: list[Path], options: DataOptions) -> list[Source]:
@@ -108,10 +111,16 @@ def refuse_unread_labels(source: Source, classes: set[str]) -> None:
         EarmarkError: A file's name, type or header suggests labels.
     """
     for path, reason in source.unused.items():
+        if reason == _NO_ROWS and _LABEL_NAME.search(path.name):
+            raise EarmarkError(f"{path}: has no rows. Export it again. {_to_ignore(source, path)}")
         if reason == _UNKNOWN and _looks_like_labels(path):
             text = _sample(path).casefold()
             if not (classes and all(name.casefold() in text for name in classes)):
-                raise _unread(source, path, "looks like a file of labels, but names no recording")
+                raise EarmarkError(
+                    f"{path}: looks like a file of labels, but names no recording. Name it after "
+                    "its recording, or give the audio's whole file names in a column 'path' or "
+                    f"that of --path-column. {_to_ignore(source, path)}"
+                )
 
 
 def _audio_root(table: Path) -> Path:
@@ -176,8 +185,7 @@ def _refuse_if_about_audio(source: Source, path: Path, fault: EarmarkError | Non
         if is_known or is_opaque or is_sidecar or mentions or _looks_like_labels(path):
             raise type(fault)(f"{fault} {_to_ignore(source, path)}")
     elif is_sidecar or mentions >= max(min(_MIN_MENTIONS, source.locator.count()), 1):
-        cause = "is named after a recording" if is_sidecar else "names recordings"
-        raise _unread(source, path, f"{cause} and may hold labels, but its format is not known")
+        raise _unknown_format(source, path, is_sidecar)
 
 
 def _looks_like_labels(path: Path) -> bool:
@@ -191,11 +199,13 @@ def _read_found(source: Source, path: Path, options: DataOptions) -> None:
         return
     if labels.is_model_output and not options.reviewed:
         source.unused[path] = MODEL_OUTPUT
+        if labels.is_foreign_output:
+            source.foreign_outputs.add(path)
     elif labels.entries or labels.notes or labels.failures:
         source.label_files[path] = labels
         del source.unused[path]
     else:
-        source.unused[path] = "has no rows"
+        source.unused[path] = _NO_ROWS
 
 
 def _blank(path: Path, locator: AudioLocator, options: DataOptions) -> FileLabels | None:
@@ -243,8 +253,9 @@ def _to_ignore(source: Source, path: Path) -> str:
     return f"If it holds no labels, add --ignore-file '{pattern}'."
 
 
-def _unread(source: Source, path: Path, cause: str) -> EarmarkError:
-    is_sidecar = source.locator.named_after(path) is not None
+def _unknown_format(source: Source, path: Path, is_sidecar: bool) -> EarmarkError:
+    cause = "is named after a recording" if is_sidecar else "names recordings"
+    cause += " and may hold labels, but its format is not known"
     remedy = f"Save it as a table with the header {'start,end' if is_sidecar else 'path'},label"
     if path.suffix.lower() in (".txt", ".csv", ".tsv", *WORKBOOKS):
         options = "--start-column, --end-column" if is_sidecar else "--path-column"

@@ -147,8 +147,8 @@ def _add_class_folders(sources: list[Source], joined: JoinedLabels, options: Dat
             ):
                 refuse_unread_labels(source, names)
                 raise UsageError(
-                    f"{source.path} has no table, so no column '{name}'. "
-                    "Name a folder level: folder1, folder2."
+                    f"{source.path} has no table that names its recordings, so no column '{name}'. "
+                    "Give a table their whole file names, or name a folder level: folder1, folder2."
                 )
         try:
             clips, level = class_folders.read(source.path, files, options)
@@ -266,6 +266,12 @@ def _check_options(sources: list[Source], placed: PlacedLabels, options: DataOpt
     has_table = any(source.label_files for source in sources)
     if not has_table and (named := next(filter(None, columns), None)):
         raise UsageError(f"The data has no table, so no column '{named}'.")
+    has_choice = any("label" in own.columns for s in sources for own in s.label_files.values())
+    if options.label_column and folder_level(options.label_column) is None and not has_choice:
+        raise UsageError(
+            f"The annotations have no column '{options.label_column}', as their format fixes "
+            "where the labels are. Leave out --label-column."
+        )
     if options.group_by and not any(clip.group for clip in placed.clips + placed.boxes):
         raise UsageError(
             f"No table gives a '{options.group_by}'. Group by a level such as folder1."

@@ -20,7 +20,9 @@ _UNKNOWN = "unknown"
 
 
 def _key(label: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+    plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+    # pandas writes the class 3 as 3.0 in any table where one row has no class.
+    return plain.removesuffix(".0") if re.fullmatch(r"\d+\.0", plain) else plain
 
 
 def _bare(label: str) -> str:

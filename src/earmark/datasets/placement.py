@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -24,8 +24,8 @@ _MAX_LATE_SHARE = 0.1
 # Segments of a fixed length may run past the end of their audio, but not by more than this.
 _MAX_OVERRUN_S = 10.0
 _TIME_REMEDY = (
-    "If the times are not seconds, add --time-unit ms or samples. If they are positions in longer "
-    "recordings, leave both columns unread with --ignore-column."
+    "If the times are not seconds, add --time-unit ms or samples, or convert any other unit. If "
+    "they are positions in longer recordings, leave both columns unread with --ignore-column."
 )
 InfoOf = Callable[[Path], AudioInfo]
 
@@ -84,7 +84,7 @@ def place_labels(
     """
     placed = {path: PlacedLabels(failures=[*own.failures]) for path, own in label_files.items()}
     located = {
-        path: list(_locate(path, own, locator, placed[path].failures))
+        path: _locate(path, own, locator, placed[path].failures)
         for path, own in label_files.items()
     }
     timed = list({item.path for items in located.values() for item in items if item.entry.times})
@@ -112,7 +112,7 @@ def place_labels(
 
 def _locate(
     table: Path, labels: FileLabels, locator: AudioLocator, failures: list[str]
-) -> Iterator[_Located]:
+) -> list[_Located]:
     known: dict[str | None, Path | None] = {}
 
     def find(name: str | None, entry: Entry) -> Path | None:
@@ -131,9 +131,18 @@ def _locate(
             known[name] = path
         return path
 
-    for entry in labels.entries:
-        if path := find(entry.file, entry):
-            yield _Located(entry, path, find(entry.end_file, entry) if entry.end_file else None)
+    located = [
+        _Located(entry, path, find(entry.end_file, entry) if entry.end_file else None)
+        for entry in labels.entries
+        if (path := find(entry.file, entry))
+    ]
+    if not located and len(known) > 1:
+        failures[-len(known) :] = [
+            f"{table}: none of its {len(known)} recordings is here, such as {next(iter(known))}. "
+            "Give their whole file names, add their folder to the data, or leave it out with "
+            f"--ignore-file '{table.name}'."
+        ]
+    return located
 
 
 def _measured(info_of: InfoOf, path: Path) -> AudioInfo | None:

@@ -112,6 +112,7 @@ def _doubts(sources: list[Source], joined: JoinedLabels) -> Iterator[str]:
 
 
 def _is_foreign(output: Path, source: Source) -> bool:
-    """earmark's own results often lie beside the clips that it learned from, and raise no doubt."""
+    """Earmark's own results often lie beside the clips that it learned from, and raise no doubt."""
     name = output.name.casefold()
-    return "birdnet" in name or bool(".earmark." not in name and source.locator.named_after(output))
+    is_sidecar = ".earmark." not in name and source.locator.named_after(output) is not None
+    return output in source.foreign_outputs or "birdnet" in name or is_sidecar

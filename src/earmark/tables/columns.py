@@ -25,9 +25,9 @@ USUAL_NAMES = {
         archivo ruta arquivo ficheiro bestand plik файл 文件 文件名 ファイル ファイル名"""),
     "label": _names("""label labels eventlabel eventlabels scenelabel primarylabel manualid
         classname class classes category species commonname scientificname speciescode annotation
-        scene tag tags target classid klasse kategorie art classe catégorie espèce étiquette clase
-        categoría categoria especie espécie etiqueta soort gatunek класс метка вид 标签 类别
-        ラベル"""),
+        scene tag tags target classid speciesid klasse kategorie art classe catégorie espèce
+        étiquette clase categoría categoria especie espécie etiqueta soort gatunek класс метка вид
+        标签 类别 ラベル"""),
     "group": _names("""group groupid fsid srcfile identifier recordingid recording sourcefile
         source gruppe groupe grupo gruppo groep"""),
     "fold": ["fold", "kfold", "cvfold"],

@@ -66,6 +66,8 @@ class FileLabels:
     """Whether times and bands are those that an audio editor shows; see `EditorTime`."""
     is_model_output: bool = False
     """Whether a model wrote it, so that it counts as labels only once it is reviewed."""
+    is_foreign_output: bool = False
+    """Whether that model was not earmark's, as far as the content shows."""
     is_partial: bool = False
     """Whether events may be missing, so that the audio between them is not background."""
     has_exact_labels: bool = False

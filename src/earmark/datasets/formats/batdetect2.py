@@ -34,6 +34,7 @@ def read(file: LabelFile) -> FileLabels:
             times = valid_times(start_s * expansion, end_s * expansion)
             band = low_hz / expansion, high_hz / expansion
             found.entries.append(Entry(recording["id"], (str(call[field]),), times, band))
+    found.is_foreign_output = found.is_model_output
     calls = [call for recording in file.records for call in recording["annotation"]]
     found.unused_columns = sorted({name for call in calls for name in call} - {field, *_BOUNDS})
     return found

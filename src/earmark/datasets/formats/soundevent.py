@@ -22,7 +22,7 @@ def read(file: LabelFile) -> FileLabels:
     """Read the tagged events, or else clips or recordings. Only completed clips give background."""
     data = file.json["data"]
     if data["collection_type"] in _MODEL_COLLECTIONS:
-        return FileLabels([], is_model_output=True)
+        return FileLabels([], is_model_output=True, is_foreign_output=True)
     recordings, clips, events, annotations = (
         {item["uuid"]: item for item in data.get(name) or []}
         for name in ("recordings", "clips", "sound_events", "sound_event_annotations")

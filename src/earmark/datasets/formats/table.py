@@ -13,7 +13,11 @@ from earmark.datasets.formats.common.label_columns import (
     stray_marks,
 )
 from earmark.datasets.formats.common.metadata import read_metadata, source_columns
-from earmark.datasets.formats.common.model_output import is_model_output, score_column
+from earmark.datasets.formats.common.model_output import (
+    has_own_layout,
+    is_model_output,
+    score_column,
+)
 from earmark.datasets.formats.common.table_roles import (
     time_unit,
     with_checked_roles,
@@ -68,6 +72,7 @@ def read_table(file: LabelFile, table: Table) -> FileLabels:
     label_columns = labels.columns if labels else []
     found.is_model_output = is_model_output(table, label_columns)
     if found.is_model_output and not file.options.reviewed and file.locator:
+        found.is_foreign_output = not has_own_layout(table)
         return found
     if labels is None:
         found.lacks["label"] = _no_label_error(file, table)
@@ -164,7 +169,8 @@ def _no_label_error(file: LabelFile, table: Table) -> EarmarkError:
     more = "" if table.has_header else " Name any times with --start-column and --end-column."
     for name, cell in stray_marks(table).items():
         more += f" '{name}' would be a class, but holds '{cell}' in place of yes or no."
-    if marked := marked_columns(table, table.spare_columns()):
+    varying = [c for c in table.spare_columns() if len({row[c] for row in table.body}) > 1]
+    if marked := marked_columns(table, varying):
         classes = "+".join(table.header[column] for column in marked)
         more += f" If the yes-or-no columns are the classes, add --label-column '{classes}'."
     return EarmarkError(

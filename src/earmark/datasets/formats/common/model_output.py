@@ -47,6 +47,15 @@ def is_model_output(table: Table, labels: list[int]) -> bool:
     )
 
 
+def has_own_layout(table: Table) -> bool:
+    """Return whether earmark may have written `table`, a table of a model's answers."""
+    return (
+        table.has("path")
+        or table.has("filename", "scene_label")
+        or are_marked(row[table.columns.get("start")] for row in table.body)
+    )
+
+
 def _are_probabilities(table: Table, columns: list[int]) -> bool:
     scores = (parse_number(row[column]) for row in table.body for column in columns)
     return all(score is not None and 0 <= score <= 1 for score in scores)
