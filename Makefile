@@ -1,8 +1,8 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python3.14 || echo python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-CHECK_PYTHON := import sys; sys.version_info >= (3, 11, 4) or \
-	sys.exit("earmark needs Python 3.11.4 or newer. Try: make PYTHON=python3.12")
+CHECK_PYTHON := import sys; sys.version_info >= (3, 14) or \
+	sys.exit("earmark needs Python 3.14. Try: make PYTHON=python3.14")
 
 .PHONY: demo test lint docs setup starter
 

@@ -40,7 +40,7 @@ def background(files, seconds, rng, levelled=True):
     order = np.resize(rng.permutation(len(files)), seconds // 10 + 1)
     scenes = [read(files[index]) for index in order]
     gains = [0.01 / scene.std() if levelled else 1 for scene in scenes]
-    return np.concatenate(list(map(np.multiply, scenes, gains)))[: seconds * RATE]
+    return np.concatenate(list(map(np.multiply, scenes, gains, strict=True)))[: seconds * RATE]
 
 
 def active_frames(audio):

@@ -7,7 +7,7 @@ from typing import Any
 
 from earmark.errors import EarmarkError, needs_extra
 from earmark.messages import log
-from earmark.parallel import Item, Result, Shared, Workers, in_order
+from earmark.parallel import Workers, in_order
 
 _CONNECT_S = 10  # How long to wait for the scheduler.
 _MAX_PENDING = 2000  # The most tasks that are submitted ahead of the result being read.
@@ -17,7 +17,7 @@ class _Cluster:
     def __init__(self, client: Any) -> None:
         self._client = client
 
-    def map(
+    def map[Shared, Item, Result](
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
         from distributed import KilledWorker

@@ -3,9 +3,6 @@
 import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 _CONTROLS = {code: f"\\x{code:02x}" for code in [*range(32), *range(127, 160)]}
 
@@ -27,7 +24,7 @@ log.setLevel(logging.INFO)
 log.propagate = False
 
 
-def progress(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
+def progress[Item](items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
     """Yield `items`. A terminal or notebook shows a bar of `total` steps with `description`."""
     if not (log.isEnabledFor(logging.INFO) and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
         yield from items

@@ -6,17 +6,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Shared = TypeVar("Shared")
+from typing import Any, Protocol
 
 
 class Workers(Protocol):
     """Somewhere to run tasks in parallel: threads or a cluster."""
 
-    def map(
+    def map[Shared, Item, Result](
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
         """Yield `function(shared, item)` for `items`, in order. A worker gets `shared` once."""
@@ -28,7 +24,7 @@ class Threads:
 
     number: int
 
-    def map(
+    def map[Shared, Item, Result](
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
         """Yield `function(shared, item)` for `items`, in order."""
@@ -43,7 +39,7 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def ordered_map(
+def ordered_map[Item, Result](
     function: Callable[[Item], Result],
     items: Iterable[Item],
     threads: int | None = None,

@@ -130,7 +130,7 @@ def test_audacity_reads_back_here_and_in_crowsetta(tmp_path):
     assert read_annotations(written(tmp_path, audacity.write, banded)).boxes == banded
     plain = [Box(box.start_s, box.end_s, box.label) for box in BOXES]
     theirs = crowsetta.formats.seq.AudSeq.from_file(written(tmp_path, audacity.write, plain))
-    assert list(map(Box, theirs.start_times, theirs.end_times, theirs.labels)) == plain
+    assert list(map(Box, theirs.start_times, theirs.end_times, theirs.labels, strict=True)) == plain
 
 
 def test_dcase_reads_back(tmp_path):

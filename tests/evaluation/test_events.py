@@ -27,7 +27,7 @@ def test_f1_equals_sed_evals(seed):
         to_device = true[-1][rng.random(12) < 0.8] + rng.uniform(-0.3, 0.3, 1).round(1)
         to_device[:, 1] += rng.uniform(0, 0.6, len(to_device))
         found.append(to_device)
-    ours = score_events(np.array(list(map(count_events, true, found))), 1, LABELS)
+    ours = score_events(np.array(list(map(count_events, true, found, strict=True))), 1, LABELS)
     oracles = {
         "segment_f1": sed_eval.sound_event.SegmentBasedMetrics(LABELS),
         "event_f1": sed_eval.sound_event.EventBasedMetrics(LABELS),

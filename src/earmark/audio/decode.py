@@ -169,7 +169,7 @@ def _empty(name: object) -> EarmarkError:
 def _open_pcm(path: Path) -> soundfile.SoundFile | None:
     try:
         pcm = soundfile.SoundFile(path)
-    except (soundfile.SoundFileError, UnicodeError):
+    except soundfile.SoundFileError, UnicodeError:
         return None
     # A recorder that lost power leaves a length of 0, which only FFmpeg reads past.
     if pcm.frames > 0 and pcm.seekable() and not pcm.subtype.startswith("MPEG"):
@@ -203,7 +203,7 @@ def _full_scale(pcm: soundfile.SoundFile) -> float:
     return next(scales, 1.0)
 
 
-def _frames(path: Path, ignore_length: bool) -> Generator["av.AudioFrame", None, None]:
+def _frames(path: Path, ignore_length: bool) -> Generator[av.AudioFrame]:
     import av
 
     # The whitelists keep a playlist that poses as audio away from other files and the network.
@@ -219,8 +219,8 @@ def _frames(path: Path, ignore_length: bool) -> Generator["av.AudioFrame", None,
 
 
 def _decode_packets(
-    packets: Iterator["av.Packet[av.AudioStream]"], path: Path
-) -> Iterator["av.AudioFrame"]:
+    packets: Iterator[av.Packet[av.AudioStream]], path: Path
+) -> Iterator[av.AudioFrame]:
     """A damaged packet becomes silence, to keep later times right; at either end it is dropped."""
     import av
 
@@ -240,7 +240,7 @@ def _decode_packets(
             yield previous
 
 
-def _silence_like(frame: "av.AudioFrame") -> "av.AudioFrame":
+def _silence_like(frame: av.AudioFrame) -> av.AudioFrame:
     import av
 
     zeros = np.zeros((1, frame.samples * frame.layout.nb_channels), np.float32)
@@ -249,7 +249,7 @@ def _silence_like(frame: "av.AudioFrame") -> "av.AudioFrame":
     return silence
 
 
-def _frame_blocks(frames: Iterator["av.AudioFrame"], first: "av.AudioFrame") -> Iterator[Samples]:
+def _frame_blocks(frames: Iterator[av.AudioFrame], first: av.AudioFrame) -> Iterator[Samples]:
     import av
 
     # Joined MP3s may change rate or layout on the way; each run is brought to the first one's.

@@ -23,7 +23,7 @@ class EditorTime:
     """Corresponding times at both edges of each silence that the file leaves out."""
 
     @classmethod
-    def with_silences(cls, silences: Silences, sample_rate: int) -> "EditorTime":
+    def with_silences(cls, silences: Silences, sample_rate: int) -> EditorTime:
         """Make the conversion for an AudioMoth's triggered recording."""
         shown, real = [0], [0]
         for position, length in silences:

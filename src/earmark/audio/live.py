@@ -79,7 +79,7 @@ class Pipe:
             yield np.frombuffer(rest[:whole], self._type).reshape(-1, self.channels)
             rest = rest[whole:]
 
-    def _read(self, arrived: "queue.Queue[bytes | OSError]") -> None:
+    def _read(self, arrived: queue.Queue[bytes | OSError]) -> None:
         try:
             while data := os.read(self._descriptor, 1 << 18):
                 arrived.put(data)

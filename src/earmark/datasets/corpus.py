@@ -52,7 +52,7 @@ class Corpus:
         clips = [(f.digest, c.boxes_s) for c, f in zip(self.clips, self.stats, strict=True)]
         return hashlib.sha256(repr(clips).encode() + self.targets.tobytes()).hexdigest()
 
-    def with_absolute_paths(self) -> "Corpus":
+    def with_absolute_paths(self) -> Corpus:
         """Return a copy whose paths do not depend on the current folder."""
         clips = tuple(replace(clip, path=clip.path.absolute()) for clip in self.clips)
         annotated = {path.absolute(): boxes for path, boxes in self.dataset.annotated.items()}

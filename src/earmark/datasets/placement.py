@@ -45,7 +45,7 @@ class PlacedLabels:
     failures: list[str] = field(default_factory=list)
     """A message for each entry whose recording is missing, or that does not fit it."""
 
-    def extend(self, other: "PlacedLabels") -> None:
+    def extend(self, other: PlacedLabels) -> None:
         """Append all that `other` holds."""
         for name, listed in vars(other).items():
             getattr(self, name).extend(listed)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from earmark.audio.convert import pick_channel
 from earmark.audio.decode import Recording, Samples, open_recording
@@ -13,11 +12,10 @@ from earmark.errors import EarmarkError, file_failure
 from earmark.messages import progress
 from earmark.parallel import ordered_map
 
-Result = TypeVar("Result")
-Visitor = Callable[[int, Recording, Iterator[Samples]], Result]
+type Visitor[Result] = Callable[[int, Recording, Iterator[Samples]], Result]
 
 
-def visit_clips(
+def visit_clips[Result](
     clips: Sequence[Clip], visitor: Visitor[Result], description: str
 ) -> list[Result | EarmarkError]:
     """Decode clips in parallel, and call a function on each.
@@ -54,7 +52,7 @@ def visit_clips(
     return [results[index] for index in range(len(clips))]
 
 
-def visit_readable_clips(
+def visit_readable_clips[Result](
     clips: Sequence[Clip], visitor: Visitor[Result], description: str
 ) -> list[Result]:
     """Decode clips that are known to be readable, and call a function on each.

@@ -55,7 +55,7 @@ class SplitPlan:
     """For `train`, the last one is that of the saved model."""
     description: str
 
-    def only(self, fold: str) -> "SplitPlan":
+    def only(self, fold: str) -> SplitPlan:
         """Return the plan of one `fold`, or raise `UsageError` if there is none of that name."""
         by_name = {partition.name: partition for partition in self.partitions}
         name = _chosen_fold(fold, list(by_name))
@@ -254,7 +254,9 @@ class Splitter:
 
     def _is_scarce(self, pool: Indices) -> bool:
         pool = np.intersect1d(pool, self._labelled)
-        return len(pool) < _ENOUGH_CLIPS or self._present[pool].sum(0).min() < _ENOUGH_IN_A_CLASS
+        return (
+            len(pool) < _ENOUGH_CLIPS or int(self._present[pool].sum(0).min()) < _ENOUGH_IN_A_CLASS
+        )
 
     def _without(self, pool: Indices, held: Indices) -> Indices:
         """Drop the `held` clips from `pool`, and all that share a source with one of them."""

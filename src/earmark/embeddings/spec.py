@@ -79,7 +79,7 @@ class BackboneSpec:
             reasons["layers"] = "an ONNX model is used whole"
         return reasons
 
-    def at_effort(self, effort: Effort) -> "BackboneSpec":
+    def at_effort(self, effort: Effort) -> BackboneSpec:
         """Return the backbone without copies for `quick`, and in an ensemble for `high`."""
         defaults = TransferSettings(fill_to=0) if effort == "quick" else TransferSettings()
         return replace(self, defaults=defaults, with_network=effort == "high")

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,8 +26,6 @@ from earmark.messages import count, log
 from earmark.training import cache
 from earmark.training.hardware import choose_hardware
 from earmark.training.loop import run_steps
-
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -90,7 +88,7 @@ class OnEncoder(Estimator):
         self._check_band(encoder.name, encoder.sample_rate / 2, needs, "Leave out --backbone")
         return encoder
 
-    def _visit(
+    def _visit[Result](
         self,
         encoder: Encoder,
         partition: Partition,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,12 +13,11 @@ from earmark.embeddings.augment import coloured
 from earmark.embeddings.encoder import Encoder
 from earmark.inference.chunks import WindowSpec, resampled_chunks
 
-Result = TypeVar("Result")
 _MOST_WINDOWS, _MOST_COPIES = 16, 8
 _LEVEL_FRAME_S = 0.032
 
 
-def visit_windows(
+def visit_windows[Result](
     encoder: Encoder,
     clips: Sequence[Clip],
     stats: Sequence[ClipStats],

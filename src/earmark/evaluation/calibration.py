@@ -54,7 +54,7 @@ def _event_threshold(peaks: Floats, truth: Targets, has_background: bool) -> flo
         return _best_f1_threshold(peaks, truth)
     # Other classes are easier negatives than an unseen background, so the fitted value is too low.
     own = peaks[truth == PRESENT]
-    floor = min(_WITHOUT_BACKGROUND, np.median(own)) if len(own) else _WITHOUT_BACKGROUND
+    floor = min(_WITHOUT_BACKGROUND, float(np.median(own))) if len(own) else _WITHOUT_BACKGROUND
     return max(float(floor), _best_f1_threshold(peaks, truth), 0.5)
 
 

@@ -51,7 +51,7 @@ class HeldOutScores:
         return {name: np.array(values) for name, values in arrays.items()}
 
     @classmethod
-    def from_arrays(cls, partition: Partition, stored: dict[str, np.ndarray]) -> "HeldOutScores":
+    def from_arrays(cls, partition: Partition, stored: dict[str, np.ndarray]) -> HeldOutScores:
         """Undo `as_arrays`."""
 
         def part(role: str) -> SubsetScores:

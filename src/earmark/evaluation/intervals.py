@@ -29,7 +29,7 @@ def proportion_interval(hits: Floats, weights: Floats, groups: Indices) -> Inter
     share, variance, number = _mean_and_variance(hits, weights, groups)
     if number < 2:
         return 0.0, 1.0
-    kish_size = weights.sum() ** 2 / (weights**2).sum()
+    kish_size = float(weights.sum() ** 2 / (weights**2).sum())
     effective_size = (
         min(share * (1 - share) / variance, kish_size)
         if variance > 1e-12

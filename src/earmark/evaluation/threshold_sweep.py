@@ -30,7 +30,7 @@ class ThresholdSweep:
     counts: Counts
     hours: float
 
-    def __add__(self, other: "ThresholdSweep") -> "ThresholdSweep":
+    def __add__(self, other: ThresholdSweep) -> ThresholdSweep:
         """Return the counts of both."""
         return ThresholdSweep(self.counts + other.counts, self.hours + other.hours)
 

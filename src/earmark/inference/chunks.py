@@ -30,7 +30,7 @@ class WindowSpec:
     channels: int
 
     @classmethod
-    def half_overlapping(cls, window: int, channels: int) -> "WindowSpec":
+    def half_overlapping(cls, window: int, channels: int) -> WindowSpec:
         """Return the windows of a model that takes each one by itself."""
         return cls(window, window // 2, 0, channels)
 

@@ -84,7 +84,7 @@ class ModelInfo:
         return json.dumps(asdict(self), allow_nan=False)
 
     @classmethod
-    def from_json(cls, text: str, source: str) -> "ModelInfo":
+    def from_json(cls, text: str, source: str) -> ModelInfo:
         """Parse the metadata of the file `source`. Damaged or newer text raises `EarmarkError`."""
         try:
             fields = json.loads(text)

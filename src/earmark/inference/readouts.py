@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +16,9 @@ from earmark.inference.session import ModelSession
 ABSENT_LOGIT = -20.0
 # A step counts as audible if there is sound within this many steps of it.
 _AUDIBLE_STEPS = 2
-Part_co = TypeVar("Part_co", covariant=True)
 
 
-class Readout(Protocol[Part_co]):
+class Readout[Part](Protocol):
     """How to cut audio for a model, which outputs to ask for, and what to make of them."""
 
     def window_spec(self, session: ModelSession) -> WindowSpec:
@@ -28,13 +27,13 @@ class Readout(Protocol[Part_co]):
     def outputs(self, session: ModelSession) -> list[str]:
         """Return the names of the model's outputs that are needed."""
 
-    def collect(self, session: ModelSession, chunk: Chunk, outputs: list[Samples]) -> Part_co:
+    def collect(self, session: ModelSession, chunk: Chunk, outputs: list[Samples]) -> Part:
         """Return the result for a chunk, given its rows of the outputs."""
 
 
-def read_chunks(
-    session: ModelSession, readout: Readout[Part_co], chunks: Sequence[Chunk]
-) -> list[Part_co]:
+def read_chunks[Part](
+    session: ModelSession, readout: Readout[Part], chunks: Sequence[Chunk]
+) -> list[Part]:
     """Run the model on chunks, with one call for all whose inputs have the same length.
 
     Args:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from earmark.audio.bandwidth import upsampled_from_hz
 from earmark.audio.convert import pick_channel
@@ -18,16 +18,13 @@ from earmark.inference.readouts import Readout, read_chunks
 from earmark.inference.session import ModelSession
 from earmark.parallel import Threads, Workers, ordered_map
 
-Part = TypeVar("Part")
-Result = TypeVar("Result")
-Result_co = TypeVar("Result_co", covariant=True)
 # A batch of files holds at most so many of them, bytes on disk, and samples for the model.
 _BATCH_FILES, _BATCH_BYTES, _BATCH_SAMPLES = 32, 1 << 21, 1 << 19
 # Batches are kept small enough for each thread to get this many, so that all finish together.
 _BATCHES_A_THREAD = 8
 
 
-class Task(Protocol[Result_co]):
+class Task[Result](Protocol):
     """What to make of one recording. It must be picklable to run on a cluster."""
 
     @property
@@ -38,9 +35,7 @@ class Task(Protocol[Result_co]):
     def channel(self) -> int | None:
         """The channel to use, counted from 1, or `None` for all."""
 
-    def __call__(
-        self, session: ModelSession, recording: Recording, parts: Iterator[Any]
-    ) -> Result_co:
+    def __call__(self, session: ModelSession, recording: Recording, parts: Iterator[Any]) -> Result:
         """Reduce the readout's results. The recording's duration is known once they have ended."""
 
 
@@ -56,12 +51,14 @@ class Runner:
     def __init__(self, session: ModelSession, threads: int, allow_narrow_band: bool) -> None:
         self.session, self.threads, self._allow_narrow_band = session, threads, allow_narrow_band
 
-    def run(self, task: Task[Result], recording: Recording, parallel: bool = True) -> Result:
+    def run[Result](
+        self, task: Task[Result], recording: Recording, parallel: bool = True
+    ) -> Result:
         """Run a task on one recording, on all threads if `parallel`."""
         parts = self.parts(task.readout, recording, task.channel, parallel)
         return task(self.session, recording, parts)
 
-    def parts(
+    def parts[Part](
         self, readout: Readout[Part], recording: Recording, channel: int | None, parallel: bool
     ) -> Iterator[Part]:
         """Yield the readout's result for each chunk of a recording, in constant memory."""
@@ -76,7 +73,7 @@ class Runner:
         else:
             yield from map(read, chunks)
 
-    def run_files(
+    def run_files[Result](
         self,
         task: Task[Result],
         files: Sequence[Path | EarmarkError],
@@ -132,7 +129,7 @@ class Runner:
         return (self.check_content(recording.name, chunk) for chunk in chunks)
 
 
-def _read_one(session: ModelSession, readout: Readout[Part], chunk: Chunk) -> Part:
+def _read_one[Part](session: ModelSession, readout: Readout[Part], chunk: Chunk) -> Part:
     return read_chunks(session, readout, [chunk])[0]
 
 
@@ -153,7 +150,7 @@ def _batches(
         yield batch
 
 
-def _run_batch(
+def _run_batch[Result](
     shared: tuple[Runner, Task[Result], Path, bool], files: list[Path | EarmarkError]
 ) -> list[Result | EarmarkError]:
     runner, task, base, is_lone = shared

@@ -58,8 +58,7 @@ class OnnxSession:
 
     def __init__(self, model: bytes, name: str, threads: int, device: str = "cpu") -> None:
         providers = _providers(device)
-        # Without this it misses the CUDA libraries that pip installed. It exists from 1.21 on.
-        if device.startswith("cuda") and hasattr(onnxruntime, "preload_dlls"):
+        if device.startswith("cuda"):  # Without this it misses the libraries that pip installed.
             with redirect_stdout(sys.stderr):  # It prints, and results may go to standard output.
                 onnxruntime.preload_dlls()
         # Once glibc has freed a block this large, it reuses smaller ones. Otherwise every chunk's
@@ -119,7 +118,7 @@ class ModelSession(OnnxSession):
         """Travel to a cluster's worker as the model's bytes."""
         return ModelSession, (self._model, self._name, 1, self._device)
 
-    def with_threads(self, threads: int) -> "ModelSession":
+    def with_threads(self, threads: int) -> ModelSession:
         """Return the fastest session for a lone call that may use so many threads."""
         if self._device != "cpu" or len(self._model) <= _LARGE_MODEL_BYTES:
             return self

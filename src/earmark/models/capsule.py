@@ -130,7 +130,7 @@ class _CapsuleStack(nn.Module):
         plain, width = settings.primary == "frames", settings.capsule_width
         self.primary = nn.Identity() if plain else _primary_capsules(shape)
         widths = [shape.channels * shape.bands if plain else _PRIMARY_WIDTH, width, width]
-        self.layers = nn.ModuleList(map(settings.layer, widths, _CAPSULES))
+        self.layers = nn.ModuleList(map(settings.layer, widths, _CAPSULES, strict=True))
         # Each capsule is normalised separately, or its mean over all clips would dominate.
         self.norms = nn.ModuleList(nn.BatchNorm1d(width * number) for number in _CAPSULES)
         self.shortcuts, self.width = settings.shortcuts, _CAPSULES[-1] * width // _LSTM_STEPS

@@ -1,7 +1,6 @@
 """The default model: a small convolutional network whose overlapping windows share their work."""
 
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +26,6 @@ _LEVEL_FRAMES = 101  # The length of the sliding maximum that gives the local le
 _UNIT_DB = 20.0  # One unit of the network's input.
 _STRIDE_FRAMES = 8  # The convolutions' total stride in time, which is one step.
 _STEP_RADIUS = 2  # A step's logits pool this many steps on either side.
-_Settings = TypeVar("_Settings", FrontEnd, Recipe)
 
 
 def front_end(stats: AudioStats) -> FrontEnd:
@@ -255,7 +253,7 @@ def _fine_in_frequency(config: ModelConfig) -> ModelConfig:
     )
 
 
-def _doubled(settings: _Settings, *names: str) -> _Settings:
+def _doubled[Settings: (FrontEnd, Recipe)](settings: Settings, *names: str) -> Settings:
     return replace(settings, **{name: 2 * getattr(settings, name) for name in names})
 
 

@@ -3,18 +3,15 @@
 import json
 from collections.abc import Mapping
 from dataclasses import field, fields, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from earmark.errors import UsageError
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-Settings = TypeVar("Settings", bound="DataclassInstance")
-Value = TypeVar("Value")
 
-
-def within(default: Value, low: float, high: float) -> Value:
+def within[Value](default: Value, low: float, high: float) -> Value:
     """Declare a numeric field with a `default`, and inclusive limits `low` and `high`."""
     return field(default=default, metadata={"range": (low, high)})
 
@@ -24,17 +21,19 @@ def one_of(default: str, *others: str) -> str:
     return field(default=default, metadata={"choices": (default, *others)})
 
 
-def names(settings: "DataclassInstance") -> list[str]:
+def names(settings: DataclassInstance) -> list[str]:
     """List the fields of `settings`."""
     return [entry.name for entry in fields(settings)]
 
 
-def changed(settings: Settings, changes: Mapping[str, object]) -> Settings:
+def changed[Settings: "DataclassInstance"](
+    settings: Settings, changes: Mapping[str, object]
+) -> Settings:
     """Return a copy of `settings` with the `parsed` `changes` applied."""
     return replace(settings, **parsed(settings, changes))
 
 
-def parsed(settings: "DataclassInstance", changes: Mapping[str, object]) -> dict[str, Any]:
+def parsed(settings: DataclassInstance, changes: Mapping[str, object]) -> dict[str, Any]:
     """Return those `changes` that `settings` has a field for. Values may be given as text.
 
     Raises:

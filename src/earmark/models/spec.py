@@ -310,7 +310,7 @@ class ModelSpec:
     members: tuple[Variant, ...] = ()
     """The ensemble members at the chosen effort, if any."""
 
-    def at_effort(self, effort: Effort) -> "ModelSpec":
+    def at_effort(self, effort: Effort) -> ModelSpec:
         """Return a copy with the training length and the ensemble members of `effort`."""
         chosen = {"quick": EffortPreset(0.3), "normal": EffortPreset(1.0), "high": self.high}[
             effort

@@ -41,7 +41,8 @@ class NormReluPool(nn.BatchNorm2d):
         in_pieces = input.is_cpu and 2 * input.shape[1] < self.num_features
         clips = max(_CACHED_VALUES // (positions * self.num_features), 1)
         parts = input.split(clips) if in_pieces else [input]
-        pool = tuple(map(min, self.pool, input.shape[2:]))  # A crop may be shorter than a pool.
+        # A crop may be shorter than a pool.
+        pool = tuple(map(min, self.pool, input.shape[2:], strict=True))
         pieces = [_PoolAndMoments.apply(self.layer(part), pool) for part in parts]
         pooled, means, variances = zip(*pieces, strict=True)
         shares = torch.stack([means[0].new_full((1,), len(part) / len(input)) for part in pooled])

@@ -76,7 +76,7 @@ def picture(found: Explanation, name: str) -> bytes:
 def _spectrogram(axes: Axes, found: Explanation, colours: str, title: str) -> None:
     levels, extent = found.spectrogram_db.T, (found.start, found.end, 0, 1)
     floor = levels.max() - media.RANGE_DB
-    axes.imshow(levels, colours, aspect="auto", origin="lower", extent=extent, vmin=floor)
+    axes.imshow(levels, colours, aspect="auto", origin="lower", extent=extent, vmin=float(floor))
     heights = np.linspace(0, 1, 5)
     axes.set_yticks(heights, [f"{found.top_hz * height**2:.0f}" for height in heights])
     axes.set(title=title, xlabel="Seconds", ylabel="Hz")

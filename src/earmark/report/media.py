@@ -56,7 +56,7 @@ def spectrogram_db(mono: Samples, sample_rate: int, top_hz: float, columns: int)
 
 def png(columns_db: Samples) -> bytes:
     """Draw the spectrogram `columns_db` `(columns, rows)` as a PNG, one pixel for each value."""
-    shade = ((columns_db - max(columns_db.max(), -100)) / RANGE_DB + 1).clip(0, 1)
+    shade = ((columns_db - columns_db.max(initial=-100)) / RANGE_DB + 1).clip(0, 1)
     image = Image.fromarray((63 * shade.T[::-1]).astype(np.uint8))
     places = np.linspace(0, 63, len(_COLOUR_MAP))
     palette = [np.interp(np.arange(64), places, channel) for channel in np.transpose(_COLOUR_MAP)]

@@ -184,7 +184,7 @@ class Decisions:
             return
         try:
             text = content.decode(self._encoding_of(content))
-        except (UnicodeError, LookupError):
+        except UnicodeError, LookupError:
             text = read_text(self.path, self._encoding)  # Fails too, and says what to do.
         self._find_header(text if text.strip() else self._delimiter.join(COLUMNS) + "\n")
         columns: Columns = {name: number for number, name in enumerate(self._names()) if name}

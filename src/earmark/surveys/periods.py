@@ -51,7 +51,7 @@ def parse_zone(name: str) -> tzinfo:
         return timezone(timedelta(hours=int(hours), minutes=int(minutes)) * int(f"{sign}1"))
     try:
         return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise UsageError(
             f"'{name}' is not a time zone. Give one such as Europe/Berlin or +10:00."
         ) from None

@@ -46,7 +46,7 @@ class Thresholds:
         return {spelled[label_key(name)]: value for name, value in self.by_label.items()}
 
 
-def as_thresholds(given: "PathLike | Validation", encoding: str | None = None) -> Thresholds:
+def as_thresholds(given: PathLike | Validation, encoding: str | None = None) -> Thresholds:
     """Return the thresholds of a validation, or read them with `read_thresholds`."""
     if isinstance(given, str | os.PathLike):
         return read_thresholds(Path(given), encoding)

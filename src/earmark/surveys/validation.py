@@ -38,7 +38,7 @@ class Target:
     is_probability: bool = False
 
     @classmethod
-    def of(cls, precision: float | None, probability: float | None) -> "Target":
+    def of(cls, precision: float | None, probability: float | None) -> Target:
         """Return the one that is given, or the default. Raises `UsageError` for wrong values."""
         if precision is not None and probability is not None:
             raise UsageError("Give a precision or a probability, not both.")
@@ -188,7 +188,7 @@ def _validate(
     if len(correct) < MIN_DECISIONS:
         lacking = "reviewed" if len(scores) >= MIN_DECISIONS else "detections"
         return ClassValidation(*known, f"under {MIN_DECISIONS} {lacking}")
-    if strata[is_reviewed].max() < min(STRATA // 2, strata.max()):
+    if strata[is_reviewed].max() < min(STRATA // 2, int(strata.max())):
         return ClassValidation(*known, "no high scores reviewed")
     fit = fit_logistic(scores[is_reviewed], correct)
     # The curve is not trusted below the strata that were reviewed.

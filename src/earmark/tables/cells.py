@@ -27,7 +27,7 @@ def parse_list(cell: str) -> list[str] | None:
         return None
     try:
         items = json.loads(cell)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         items = [match[2] for match in re.finditer(r"""(['"])(.*?)\1""", cell)] or None
     return items and [text for item in items if (text := str(item).strip())]
 

@@ -95,12 +95,12 @@ class Table:
         """Return the name in the header of each of `columns`, under the same key."""
         return {role: self.header[column] for role, column in columns.items()}
 
-    def with_roles(self, **columns: int | None) -> "Table":
+    def with_roles(self, **columns: int | None) -> Table:
         """Return the table with these roles added or, for `None`, taken away."""
         roles = {**self.columns, **columns}
         return replace(self, columns={role: c for role, c in roles.items() if c is not None})
 
-    def ignoring(self, names: Iterable[str]) -> "Table":
+    def ignoring(self, names: Iterable[str]) -> Table:
         """Return the table with the columns of these `names` neither in a role nor spare."""
         keys = set(map(header_key, names))
         ignored = self.ignored | {c for c in range(len(self.header.cells)) if self.key(c) in keys}

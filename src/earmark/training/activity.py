@@ -54,7 +54,7 @@ def activity_of(frames: Samples, nats_per_db: float, boxes: Stretches) -> Activi
         is_active = under_db < _ACTIVE_DB
         if crest_db < _ACTIVE_DB:
             # The clip may be a short sound in a loud background, which is not its class.
-            salience_db = _salience(frames, levels.max() - 2 * _ACTIVE_DB * nats_per_db)
+            salience_db = _salience(frames, float(levels.max()) - 2 * _ACTIVE_DB * nats_per_db)
             # Where a clip was cut, its first and last frames hold a click that is no part of it.
             inner = salience_db[_EDGE_FRAMES:-_EDGE_FRAMES]
             is_active &= salience_db >= inner.max(initial=0) - _SALIENT_DB * nats_per_db

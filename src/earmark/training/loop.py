@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -18,10 +18,9 @@ from earmark.training.trainer import Trainer
 from earmark.training.training_set import TrainingSet
 
 CHECKPOINT_EVERY_S = 15.0
-Model = TypeVar("Model", bound=nn.Module)
 
 
-class StepTrainer(Protocol[Model]):
+class StepTrainer[Model: nn.Module](Protocol):
     """What `run_steps` needs of a trainer."""
 
     name: str
@@ -88,7 +87,7 @@ def fit_model(
     return TrainedNetwork(model, losses, curve, trainer.sampler.typical_crest_db)
 
 
-def run_steps(
+def run_steps[Model: nn.Module](
     trainer: StepTrainer[Model],
     description: str,
     monitor: Callable[[Model], float] | None,

@@ -52,7 +52,7 @@ class Trainer:
         self.model.to(device)
         for layer in self.model.modules() if self.model.network.is_built_in else []:
             if isinstance(layer, nn.Conv2d):
-                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                layer.to(memory_format=torch.channels_last)
         self._network: nn.Module = self.model.network
         if distributed.size() > 1:
             self._network = DistributedDataParallel(self._network, find_unused_parameters=True)

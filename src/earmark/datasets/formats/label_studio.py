@@ -100,7 +100,7 @@ def _nested(file: LabelFile) -> tuple[Table, list[_Annotation]]:
             valued = (result for result in done["result"] if "value" in result)
             results.append([(result.get("from_name", ""), result["value"]) for result in valued])
     header, *body = rows_of_records(data, file.path)
-    return Table(header, body, {}), list(map(_Annotation, body, results))
+    return Table(header, body, {}), list(map(_Annotation, body, results, strict=True))
 
 
 def _flat(file: LabelFile) -> tuple[Table, list[_Annotation]]:
