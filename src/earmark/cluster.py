@@ -45,7 +45,7 @@ class _Cluster:
 
 
 @contextmanager
-def workers_at(address: str | None) -> Iterator[Workers | None]:
+def connect_to_cluster(address: str | None) -> Iterator[Workers | None]:
     """Connect to the Dask scheduler at `address`. Without one, yield `None` for local work.
 
     Raises:

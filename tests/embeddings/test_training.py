@@ -11,7 +11,7 @@ from torch import nn
 
 import earmark
 from earmark.embeddings.hugging_face import load_transformer
-from earmark.estimators.fine_tuning import FineTuner
+from earmark.estimators.fine_tuning import FineTuningTrainer
 from earmark.inference.session import OnnxSession
 from earmark.nn.logmel import LogMel
 from earmark.onnx_export.convert import export_by_tracing
@@ -103,7 +103,7 @@ def test_fine_tuning_changes_only_the_last_block_and_resumes(whisper, clips, tmp
         options = {"fine_tune": True, "folds": 2, "test_fold": 1, "settings": settings}
         return earmark.train(clips, tmp_path / out, backbone=whisper, **options)
 
-    def interrupted(self, step, original=FineTuner.step):
+    def interrupted(self, step, original=FineTuningTrainer.step):
         if step == 2:
             raise KeyboardInterrupt
         return original(self, step)
@@ -118,7 +118,7 @@ def test_fine_tuning_changes_only_the_last_block_and_resumes(whisper, clips, tmp
     assert to_device == [False, True]
     monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
     with monkeypatch.context() as patch:
-        patch.setattr(FineTuner, "step", interrupted)
+        patch.setattr(FineTuningTrainer, "step", interrupted)
         with pytest.raises(KeyboardInterrupt):
             train("resumed")
     assert earmark.load(train("resumed")).content == earmark.load(whole).content

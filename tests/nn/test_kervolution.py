@@ -52,7 +52,7 @@ def test_kernels_equal_their_equations(kernel, learn, geometry, channels):
 @pytest.mark.parametrize(("size", "taps"), [((4, 9), (7, 7)), ((5, 8), (3, 5)), ((1, 2), (7, 7))])
 def test_the_fourier_form_equals_the_equations_too(kernel, size, taps, monkeypatch):
     asked = []
-    monkeypatch.setattr(fourier, "is_faster", lambda *sizes: not asked.append(sizes))
+    monkeypatch.setattr(fourier, "is_cheaper_than_direct", lambda *sizes: not asked.append(sizes))
     torch.manual_seed(0)
     layer = Kerv2d(3, 4, taps, padding=(taps[0] // 2, taps[1] // 2), kernel=kernel).double()
     maps = torch.randn(2, 3, *size, dtype=torch.float64, requires_grad=True)
@@ -115,7 +115,7 @@ def test_slices_reach_the_top_band():
 def test_the_fourier_path_in_bfloat16_stays_near_float64(kernel):
     torch.manual_seed(0)
     layer, maps = Kerv2d(32, 64, 7, padding=3, kernel=kernel), torch.randn(16, 32, 10, 20).relu()
-    assert fourier.is_faster(maps, layer.weight, (3, 3))
+    assert fourier.is_cheaper_than_direct(maps, layer.weight, (3, 3))
     with torch.autocast("cpu", torch.bfloat16):
         found = layer(maps)
     expected = layer.double().eval()(maps.double())

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 from sounds import TINY, recording, write
 
 import earmark
+from earmark.datasets.load import load_data
 
 MARKUP = "<img src=x onerror=alert(1)>"
 DROP = """async ([name, content]) => {
@@ -71,7 +72,11 @@ def test_review_by_keyboard_and_retrain(run, clips, tmp_path):
         [clips, folder / "reviews.csv"], tmp_path / "run", epochs=1, folds=2, settings=TINY
     )
     assert (again.metrics["multi_label"], again.metrics["test_clips"]) == (True, 32)
-    assert again.metrics["model_saw"]["of_clips"] == 36  # With three clear stretches.
+    # How many clear stretches there are depends on which detections the model ranked first.
+    read = load_data([clips, folder / "reviews.csv"], earmark.DataOptions(), for_training=True)
+    stretches = sum(clip.is_assumed for clip in read.dataset.clips)
+    assert stretches > 0
+    assert again.metrics["model_saw"]["of_clips"] == 33 + stretches
     assert "rural" in earmark.load(again).labels
 
 

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from earmark import EarmarkError
-from earmark.cluster import workers_at
+from earmark.cluster import connect_to_cluster
 from earmark.tables.read import Row
 
 DASK = "from dask.__main__ import main; main()"
@@ -42,7 +42,7 @@ def cluster(tmp_path):
 
 def test_the_scheduler_does_not_need_earmark(cluster, tmp_path):
     row = Row(tmp_path, 7, ["1.5", "many"])
-    with workers_at(cluster(DASK)) as workers:
+    with connect_to_cluster(cluster(DASK)) as workers:
         results = list(workers.map(Row.error, row, ["a", "b"]))
         assert [(type(one), str(one)[-4:]) for one in results] == [
             (EarmarkError, "7: a"),
@@ -54,7 +54,7 @@ def test_the_scheduler_does_not_need_earmark(cluster, tmp_path):
 
 def test_a_worker_without_earmark_is_named(cluster, tmp_path):
     with (
-        workers_at(cluster(WITHOUT_EARMARK)) as workers,
+        connect_to_cluster(cluster(WITHOUT_EARMARK)) as workers,
         pytest.raises(EarmarkError, match="worker cannot import earmark"),
     ):
         list(workers.map(Row.number, Row(tmp_path, 1, ["1"]), [0]))

@@ -10,7 +10,7 @@ import numpy as np
 
 from earmark.datasets.clips import ABSENT, PRESENT, Indices, strata_of
 from earmark.datasets.corpus import Corpus
-from earmark.datasets.groups import Pair, sources_per_class
+from earmark.datasets.groups import Pair, groups_per_class
 from earmark.errors import EarmarkError
 from earmark.messages import count, some
 
@@ -50,7 +50,7 @@ def describe(corpus: Corpus) -> dict[str, Any]:
     durations_s = np.array([clip_stats.duration_s for clip_stats in corpus.stats])
     present = corpus.targets == PRESENT
     members = np.column_stack([present, ~present.any(1)])
-    sources = sources_per_class(members, corpus.groups.index)
+    sources = groups_per_class(members, corpus.groups.index)
     rows = [
         {"clips": int(own.sum()), "hours": float(durations_s[own].sum() / 3600), "groups": int(n)}
         for own, n in zip(members.T, sources, strict=True)

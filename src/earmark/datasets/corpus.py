@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from earmark.datasets.clip_stats import ClipStats, measure_clips
 from earmark.datasets.clips import ABSENT, PRESENT, Clip, Dataset, Indices, Targets, targets_of
-from earmark.datasets.groups import Groups, find_groups, sources_per_class
+from earmark.datasets.groups import Groups, find_groups, groups_per_class
 from earmark.datasets.load import Data, LoadedData, load_data
 from earmark.datasets.options import DataOptions
 from earmark.errors import EarmarkError, UsageError
@@ -69,7 +69,7 @@ class Corpus:
     @property
     def single_source_classes(self) -> list[str]:
         """The classes whose clips are all in one group, so that none can be held out."""
-        sources = sources_per_class(self.targets == PRESENT, self.groups.index)
+        sources = groups_per_class(self.targets == PRESENT, self.groups.index)
         return [label for label, number in zip(self.labels, sources, strict=True) if number == 1]
 
 

@@ -138,11 +138,11 @@ def _with_sources(
     A kind is used if most of the classes that had two groups or more still have.
     """
     index, used, unused = _connected_components(len(targets), links), [], []
-    testable = sources_per_class(targets == PRESENT, index) > 1
+    testable = groups_per_class(targets == PRESENT, index) > 1
     for description, (name, keys) in sources.items():
         extended = links + _pairs_with_equal_key(keys)
         merged = _connected_components(len(targets), extended)
-        still = sources_per_class(targets == PRESENT, merged) > 1
+        still = groups_per_class(targets == PRESENT, merged) > 1
         if 2 * still.sum() > testable.sum() or not testable.any():
             index, links = merged, extended
             used.append(description)
@@ -167,7 +167,7 @@ def _connected_components(size: int, pairs: list[Pair]) -> Indices:
     return np.asarray(connected_components(links, directed=False)[1], np.intp)
 
 
-def sources_per_class(present: np.ndarray, groups: Indices) -> Indices:
+def groups_per_class(present: np.ndarray, groups: Indices) -> Indices:
     """Count the groups in which each class occurs.
 
     Args:

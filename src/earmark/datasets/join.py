@@ -35,7 +35,7 @@ class JoinedLabels:
     """How many boxes were dropped for being equal to another."""
 
 
-def join_labels(sources: list[Source], options: DataOptions, info_of: InfoOf) -> JoinedLabels:
+def attach_labels(sources: list[Source], options: DataOptions, info_of: InfoOf) -> JoinedLabels:
     """Put the labels of all sources on their recordings.
 
     A folder that no label file describes is read as class folders. A table without labels, such

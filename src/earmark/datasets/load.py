@@ -10,7 +10,7 @@ from pathlib import Path
 from earmark.datasets.audio_info import read_audio_info
 from earmark.datasets.clips import Clip, Dataset
 from earmark.datasets.inventory import take_inventory
-from earmark.datasets.join import join_labels
+from earmark.datasets.join import attach_labels
 from earmark.datasets.labels import MAX_CLASSES, Vocabulary
 from earmark.datasets.options import DataOptions
 from earmark.datasets.provenance import Provenance, trace_provenance
@@ -65,7 +65,7 @@ def load_data(
     info_of = functools.cache(read_audio_info)
     try:
         sources = take_inventory(paths, options)
-        joined = join_labels(sources, options, info_of)
+        joined = attach_labels(sources, options, info_of)
     except OSError as error:
         raise EarmarkError(f"{error.filename}: {error.strerror}.") from error
     placed, label_files = joined.placed, {p: f for s in sources for p, f in s.label_files.items()}

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from earmark.datasets.clips import PRESENT, Dataset, Indices, strata_of, targets_of
-from earmark.datasets.groups import Groups, sources_per_class
+from earmark.datasets.groups import Groups, groups_per_class
 from earmark.datasets.split_names import fold_named
 from earmark.errors import EarmarkError, UsageError
 from earmark.messages import count, some
@@ -303,7 +303,7 @@ class Splitter:
         strata, groups = self._strata[pool], self._groups[pool]
         one_hot: Mask = strata[:, None] == np.arange(self._present.shape[1] + 1)
         # A class with one source cannot be tested, so every model may as well learn it.
-        testable = (sources_per_class(one_hot, groups) > 1)[strata]
+        testable = (groups_per_class(one_hot, groups) > 1)[strata]
         free = np.isin(groups, groups[testable])
         if not free.any():
             return {}

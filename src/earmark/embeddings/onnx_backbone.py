@@ -15,7 +15,7 @@ from earmark.errors import EarmarkError, UsageError, first_line
 from earmark.inference.model_info import AUDIO, EMBEDDING, INFO_KEY, ModelInfo
 from earmark.messages import log
 from earmark.onnx_export.convert import OPSET
-from earmark.onnx_export.graphs import add_prefix, at_opset, opset_of, sort_nodes
+from earmark.onnx_export.graphs import at_opset, opset_of, prefix_names, sort_nodes
 
 _PREFIX = "backbone/"
 # A fixed last axis up to this size holds the bands of a spectrogram, and not samples.
@@ -143,7 +143,7 @@ def _for_each_window(
 ) -> onnx.ModelProto:
     """A scan, since many such models take one recording and no batch."""
     inner, node = model.graph, helper.make_node
-    add_prefix(inner, _PREFIX)
+    prefix_names(inner, _PREFIX)
     integers = {"flat": [-1], "shape": shape, "first": [0], "front": [0, 1]}
     reals = {"zero": 0, "infinity": np.inf, "least": 1e-20, "peak": peak}
     scaling = [

@@ -13,7 +13,7 @@ from earmark.estimators.ridge_head import RidgeHead
 from earmark.inference.model_info import AUDIO, EMBEDDING, LOGITS, ModelInfo
 from earmark.inference.session import ModelSession
 from earmark.onnx_export.convert import check_outputs_match, export_by_tracing, with_metadata
-from earmark.onnx_export.graphs import add_prefix, at_opset, opset_of
+from earmark.onnx_export.graphs import at_opset, opset_of, prefix_names
 from earmark.parallel import usable_cores
 
 _OUTPUTS = [LOGITS, EMBEDDING]
@@ -37,8 +37,8 @@ class EncoderWithHead(ModelSession):
         """Return the merged model file, once it is checked on the windows of `probe`."""
         first = onnx.load_from_string(self._encoder.content)
         second = at_opset(onnx.load_from_string(self._head_graph), opset_of(first))
-        add_prefix(first.graph, "encoder/", kept=(AUDIO,))
-        add_prefix(second.graph, "head/", kept=tuple(_OUTPUTS))
+        prefix_names(first.graph, "encoder/", kept=(AUDIO,))
+        prefix_names(second.graph, "head/", kept=tuple(_OUTPUTS))
         link = onnx.helper.make_node("Identity", [f"encoder/{EMBEDDING}"], [f"head/{AUDIO}"])
         first.graph.node.extend([link, *second.graph.node])
         first.graph.initializer.extend(second.graph.initializer)

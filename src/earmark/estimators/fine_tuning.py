@@ -21,7 +21,7 @@ from earmark.training.trainer import linear_rate, optimizer_step
 _SMOOTHING = 0.05
 
 
-class FineTuner:
+class FineTuningTrainer:
     """A `StepTrainer` on augmented `examples`: windows, targets, and how often each is drawn."""
 
     def __init__(

@@ -18,7 +18,7 @@ from earmark.embeddings.spec import BackboneSpec, FineTuningSettings, TransferSe
 from earmark.estimators import training_windows
 from earmark.estimators.encoder_with_head import EncoderWithHead
 from earmark.estimators.estimator import Estimator, FittedModel
-from earmark.estimators.fine_tuning import FineTuner
+from earmark.estimators.fine_tuning import FineTuningTrainer
 from earmark.estimators.ridge_head import RidgeHead, fit_head
 from earmark.files import cache_folder
 from earmark.inference.chunks import WindowSpec
@@ -151,7 +151,7 @@ class OnEncoder(Estimator):
             file.flush()
             audio = np.memmap(file, np.float32, "r").reshape(-1, encoder.window)
             rows = np.array([len(own) for own in places])
-            tuner = FineTuner(
+            tuner = FineTuningTrainer(
                 encoder.name,
                 encoder.tunable_module(),
                 head,

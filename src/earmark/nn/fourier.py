@@ -13,7 +13,7 @@ from torch import Tensor
 Size = tuple[int, int]
 
 
-def is_faster(maps: Tensor, weight: Tensor, padding: Size) -> bool:
+def is_cheaper_than_direct(maps: Tensor, weight: Tensor, padding: Size) -> bool:
     """Return whether `convolve` needs under half of a direct convolution's multiplications.
 
     `maps` and `weight` are as for `convolve`, and `padding` is in rows and columns.

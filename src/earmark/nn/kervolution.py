@@ -101,7 +101,7 @@ class Kerv2d(nn.Conv2d):
         if not (
             (self.training and input.is_cpu and input.ndim == 4)
             and (keeps_size and is_plain and self.padding_mode == "zeros")
-            and fourier.is_faster(input, weight, half)
+            and fourier.is_cheaper_than_direct(input, weight, half)
         ):
             return super()._conv_forward(input, weight, bias)
         dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else input.dtype

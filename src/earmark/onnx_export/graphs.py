@@ -47,7 +47,7 @@ def sort_nodes(graph: onnx.GraphProto) -> set[str]:
     return set[str]().union(*inputs) - producers.keys()
 
 
-def add_prefix(graph: onnx.GraphProto, prefix: str, kept: tuple[str, ...] = ()) -> None:
+def prefix_names(graph: onnx.GraphProto, prefix: str, kept: tuple[str, ...] = ()) -> None:
     """Add `prefix` to every name in `graph` but those `kept`, in place.
 
     `onnx.compose.add_prefix` misses the names that a subgraph reads from its outer scope.
@@ -63,7 +63,7 @@ def add_prefix(graph: onnx.GraphProto, prefix: str, kept: tuple[str, ...] = ()) 
         node.input[:], node.output[:] = [*map(renamed, node.input)], [*map(renamed, node.output)]
         for attribute in node.attribute:
             if attribute.HasField("g"):
-                add_prefix(attribute.g, prefix, kept)
+                prefix_names(attribute.g, prefix, kept)
 
 
 def merge_ensemble(
@@ -81,10 +81,10 @@ def merge_ensemble(
         onnx.ValueInfoProto.FromString(one.SerializeToString()) for one in first.graph.output
     ]
     others = [output.name for output in declared if output.name not in outputs]
-    add_prefix(first.graph, "0/", kept=(AUDIO, *others))
+    prefix_names(first.graph, "0/", kept=(AUDIO, *others))
     for number, member_model in enumerate(rest, 1):
         graph = at_opset(member_model, opset_of(first)).graph
-        add_prefix(graph, f"{number}/", kept=(AUDIO,))
+        prefix_names(graph, f"{number}/", kept=(AUDIO,))
         first.graph.node.extend(graph.node)
         first.graph.initializer.extend(graph.initializer)
     for name in outputs:

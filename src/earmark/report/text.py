@@ -52,11 +52,11 @@ def metrics_text(metrics: Mapping[str, Any]) -> str:
     else:
         scores = [_classes(metrics), "", *_headline(metrics)]
     events = ["", *_events(metrics["events"])] if "events" in metrics else []
-    failed = [f"{printable(line)}\n" for line in failed_baselines(metrics)]
+    failed = [f"{printable(line)}\n" for line in trivial_answer_warnings(metrics)]
     return "\n".join([*failed, *scores, *map(printable, method(metrics)), *events])
 
 
-def failed_baselines(metrics: Mapping[str, Any]) -> Iterable[str]:
+def trivial_answer_warnings(metrics: Mapping[str, Any]) -> Iterable[str]:
     """Yield a sentence for each model in `metrics` that does not beat the trivial answer."""
     for name, own in (metrics.get("models") or {"The model": metrics}).items():
         if (trivial := own.get("trivial")) and trivial["not_beaten_in"]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from earmark import __version__
-from earmark.cluster import workers_at
+from earmark.cluster import connect_to_cluster
 from earmark.datasets.load import Data
 from earmark.datasets.options import DataOptions
 from earmark.datasets.splits import Partition, SplitPlan, Splitter
@@ -81,7 +81,7 @@ def crossval(
             "data_options": asdict(train.options or DataOptions()),
             "models": [first.settings(plan.partitions[0]) for first, *_ in estimators.values()],
         }
-        with workers_at(scheduler) as workers:
+        with connect_to_cluster(scheduler) as workers:
             folder.begin(corpus, resolved)
             held = _hold_out(estimators, plan, folder.unfinished, workers)
         results = {

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from earmark.audio.clock import start_time
 from earmark.audio.decode import Recording
-from earmark.cluster import workers_at
+from earmark.cluster import connect_to_cluster
 from earmark.errors import EarmarkError, UsageError
 from earmark.files import TEXT, PathLike
 from earmark.inference.classifier import Classifier, as_classifier
@@ -96,7 +96,7 @@ def detect(
     tables = [thresholds] if isinstance(thresholds, str | os.PathLike) else []
     with (
         OutputOwner([classifier.name, *tables, *files], overwrite) as owner,
-        workers_at(scheduler) as workers,
+        connect_to_cluster(scheduler) as workers,
     ):
         targets = EventPaths(out, scores, clips, summary)
         outputs = EventOutputs(owner, targets, format, classifier, options, inputs)

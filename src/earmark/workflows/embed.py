@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from earmark.cluster import workers_at
+from earmark.cluster import connect_to_cluster
 from earmark.errors import EarmarkError, UsageError, needs_extra
 from earmark.files import PathLike
 from earmark.inference.classifier import Classifier, as_classifier
@@ -71,7 +71,7 @@ def embed(
                 yield str(file), result
 
     inputs = [Path(classifier.name), *(file for file in files if isinstance(file, Path))]
-    with OutputOwner(inputs, overwrite) as owner, workers_at(scheduler) as workers:
+    with OutputOwner(inputs, overwrite) as owner, connect_to_cluster(scheduler) as workers:
         for path in (out, _index_of(out))[: 1 + (write is _write_npy)]:
             owner.claim_file(path)
         results = readable(classifier.runner.run_files(task, files, workers))

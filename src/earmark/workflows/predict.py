@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
-from earmark.cluster import workers_at
+from earmark.cluster import connect_to_cluster
 from earmark.errors import EarmarkError
 from earmark.inference.classifier import Classifier
 from earmark.inference.inputs import Paths, list_files
@@ -56,7 +56,7 @@ def write_predictions(
                 yield result
 
     inputs = [Path(classifier.name), *(file for file in files if isinstance(file, Path))]
-    with OutputOwner(inputs, overwrite) as owner, workers_at(scheduler) as workers:
+    with OutputOwner(inputs, overwrite) as owner, connect_to_cluster(scheduler) as workers:
         answers = predictions()
         if isinstance(out, Path):
             owner.claim_file(out)
