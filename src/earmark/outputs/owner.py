@@ -119,7 +119,7 @@ class OutputOwner:
         scratch = folder / f"{MARK}.partial"
         with writing_to(folder):
             scratch.mkdir(exist_ok=True)
-        self._cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
+        self._cleanup.callback(_remove_scratch, scratch)
 
     def adopt(self, path: Path, content: bytes) -> None:
         """Allow a claimed file to be replaced for as long as it holds `content`."""
@@ -271,3 +271,11 @@ def _job_id(job: object) -> str:
 def _remove_quietly(remove: Any) -> None:
     with suppress(OSError):
         remove()
+
+
+def _remove_scratch(folder: Path) -> None:
+    """After a failure, other threads may still add files, until the folder itself is gone."""
+    for _ in range(100):
+        shutil.rmtree(folder, ignore_errors=True)
+        if not folder.exists():
+            return
