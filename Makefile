@@ -10,7 +10,7 @@ demo: .venv/.train
 	$(BIN)/earmark demo
 
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
 
 lint: setup
 	$(BIN)/ruff check .
