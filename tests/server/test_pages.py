@@ -7,7 +7,6 @@ from playwright.sync_api import expect
 from sounds import TINY, recording, write
 
 import earmark
-from earmark.datasets.load import load_data
 
 MARKUP = "<img src=x onerror=alert(1)>"
 DROP = """async ([name, content]) => {
@@ -48,8 +47,10 @@ def test_drop_a_file_hear_an_event_and_record(run, tmp_path):
 
 
 def test_review_by_keyboard_and_retrain(run, clips, tmp_path):
-    placed = [(1 + 3 * n, 2 + 3 * n, label) for n, label in enumerate(["low", "high"] * 3)]
-    folder = write(tmp_path / "site/night.wav", recording(20, placed)).parent
+    # In pairs that lie far apart, each event has one clear stretch to itself, on its outer side.
+    # So the counts below do not depend on which events the model ranks first.
+    placed = [one for s in (5, 45, 85) for one in ((s, s + 1, "low"), (s + 3, s + 4, "high"))]
+    folder = write(tmp_path / "site/night.wav", recording(94, placed)).parent
     with page_in_chromium() as page, served(folder, "-m", run.folder) as url:
         page.goto(url)
         expect(page.locator("#progress")).to_have_text("0 decided, 6 to go")
@@ -68,15 +69,10 @@ def test_review_by_keyboard_and_retrain(run, clips, tmp_path):
         assert fits_a_phone(page)
     with (folder / "reviews.csv").open() as table:  # The server was killed.
         assert [row["label"] for row in csv.DictReader(table)] == ["'-high", "low", "rural"]
-    again = earmark.train(
-        [clips, folder / "reviews.csv"], tmp_path / "run", epochs=1, folds=2, settings=TINY
-    )
+    data, options = [clips, folder / "reviews.csv"], earmark.DataOptions(window_s=2.5)
+    again = earmark.train(data, tmp_path / "run", epochs=1, folds=2, settings=TINY, options=options)
     assert (again.metrics["multi_label"], again.metrics["test_clips"]) == (True, 32)
-    # How many clear stretches there are depends on which detections the model ranked first.
-    read = load_data([clips, folder / "reviews.csv"], earmark.DataOptions(), for_training=True)
-    stretches = sum(clip.is_assumed for clip in read.dataset.clips)
-    assert stretches > 0
-    assert again.metrics["model_saw"]["of_clips"] == 33 + stretches
+    assert again.metrics["model_saw"]["of_clips"] == 36  # With three clear stretches.
     assert "rural" in earmark.load(again).labels
 
 
