@@ -33,7 +33,7 @@ def calls(monkeypatch):
         return SimpleNamespace(get_providers=lambda: [CUDA, "CPUExecutionProvider"])
 
     monkeypatch.setattr(onnxruntime, "get_available_providers", session().get_providers)
-    monkeypatch.setattr(onnxruntime, "preload_dlls", preload, raising=False)
+    monkeypatch.setattr(onnxruntime, "preload_dlls", preload)
     monkeypatch.setattr(onnxruntime, "InferenceSession", session)
     noted.clear()
     return noted

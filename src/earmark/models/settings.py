@@ -26,7 +26,7 @@ def names(settings: DataclassInstance) -> list[str]:
     return [entry.name for entry in fields(settings)]
 
 
-def changed[Settings: "DataclassInstance"](
+def changed[Settings: DataclassInstance](
     settings: Settings, changes: Mapping[str, object]
 ) -> Settings:
     """Return a copy of `settings` with the `parsed` `changes` applied."""

@@ -16,6 +16,7 @@ from earmark.outputs.manifest import Manifest
 
 MARK = ".earmark"
 """Part of the name of every file that earmark names itself."""
+_REMOVAL_ATTEMPTS = 100  # Bounded, as Windows cannot delete a file that is open.
 
 
 class OutputConflict(UsageError):
@@ -274,8 +275,8 @@ def _remove_quietly(remove: Any) -> None:
 
 
 def _remove_scratch(folder: Path) -> None:
-    """After a failure, other threads may still add files, until the folder itself is gone."""
-    for _ in range(100):
+    """Delete `folder`, again if a thread that outlives a failed job adds a file meanwhile."""
+    for _ in range(_REMOVAL_ATTEMPTS):
         shutil.rmtree(folder, ignore_errors=True)
         if not folder.exists():
             return

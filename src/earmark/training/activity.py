@@ -43,7 +43,7 @@ def activity_of(frames: Samples, nats_per_db: float, boxes: Stretches) -> Activi
     """
     levels = frames.max(axis=(1, 2))
     under_db = (levels.max() - levels) / nats_per_db
-    weights = (10 ** (-under_db / 40) * (under_db < _QUIET_DB)).astype(np.float32)
+    weights = (10 ** (-under_db / 40) * (under_db < _QUIET_DB)).astype(np.float32, copy=False)
     crest_db = float(np.median(under_db))
     sounding = np.full(len(frames), ABSENT, np.int8)
     if boxes:
