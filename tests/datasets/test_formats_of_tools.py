@@ -125,6 +125,14 @@ RAVEN = "Selection\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh F
         ("a.csv", lines("{s:.9f},{e:.9f},500,4000,{c}")),
         ("a.csv", lines("{s},3,{d},{c}", "TIME,VALUE,DURATION,LABEL")),
         ("a.csv", "FRAME,VALUE,DURATION,LABEL\n16000,3,16000,owl\n64000,3,16000,frog"),
+        ("a.csv", lines("{s:.9f},440,{d:.9f},0.8,{c}")),
+        ("a.csv", lines("{s},440,{d},0.8,{c}", "TIME,VALUE,DURATION,LEVEL,LABEL")),
+        ("a.txt", lines("{s}\t{e}\t{c}", "Begin Time - ss.msec\tEnd Time - ss.msec\tcalls")),
+        (
+            "a.csv",
+            lines("0:0:{s},0:0:{e},{c}", "Begin Time - hh:mm:ss.ms,End Time - hh:mm:ss.ms,x"),
+        ),
+        ("export.csv", as_csv([studio_flat(json.dumps(REGIONS * 1500))])),
         ("t.txt", lines("a.wav {s} {e} {c}")),
         ("t.json", lines('{{"audio": "a.wav", "offset": {s}, "duration": {d}, "label": "{c}"}}')),
         ("a.csv", lines("a.csv,{s},{e},{c}", "Audiofilename,Starttime,Endtime,label")),
@@ -330,6 +338,58 @@ def test_whombat_recordings_may_be_tagged_as_a_whole(tmp_path):
     tags = [{"id": 0, "key": "species", "value": "owl"}]
     data = {"collection_type": "dataset", "tags": tags, "recordings": recordings}
     assert events(load(tmp_path, {"p.json": {"data": data}})) == [(0, None, "owl")]
+
+
+def test_whombat_events_take_the_tags_of_their_sequences(tmp_path):
+    data = (project := whombat())["data"]
+    data["sound_event_annotations"][0]["tags"] = None
+    data["sequences"] = [{"uuid": "s", "sound_events": ["e0"]}]
+    data["sequence_annotations"] = [{"uuid": "b", "sequence": "s", "tags": [0]}]
+    data["clip_annotations"][0]["sequences"] = ["b"]
+    assert events(load(tmp_path, {"p.json": project})) == EVENTS
+
+
+def test_a_whombat_clip_with_a_class_that_has_no_box_gives_no_background(tmp_path):
+    data = (project := whombat())["data"]
+    data["clip_annotations"][0] |= {"sound_events": ["a0"], "tags": [1]}
+    dataset = load(tmp_path, {"p.json": project})
+    assert (events(dataset), background(dataset)) == (EVENTS[:1], [])
+
+
+def test_the_tags_of_whombat_recordings_give_sources_and_splits(tmp_path):
+    data = (project := whombat())["data"]
+    data["tags"] += [
+        {"id": 3, "key": "site", "value": "x"},
+        {"id": 4, "key": "split", "value": "test"},
+    ]
+    data["recordings"][0]["tags"] = [3, 4]
+    clips = load(tmp_path, {"p.json": project}).clips
+    assert {(clip.sources, clip.split) for clip in clips} == {((("site", "x"),), "test")}
+    assert {clip.group for clip in load(tmp_path, {}, group_by="site").clips} == {"x"}
+
+
+@pytest.mark.parametrize(("name", "is_background"), [("", False), ("Not Bat", True)])
+def test_batdetect2_s_blank_class_and_not_bat_are_no_classes(tmp_path, name, is_background):
+    document = batdetect2()
+    document["annotation"][1]["class"] = name
+    dataset = load(tmp_path, {"a.wav.json": document})
+    assert (dataset.labels, (4, 5) in background(dataset)) == (("owl",), is_background)
+
+
+def test_audioset_s_frames_count_only_without_its_events(tmp_path):
+    write(tmp_path / "Yx_y_30000.wav", noise(8))
+    header = "segment_id\tstart_time_seconds\tend_time_seconds\tlabel"
+    frames = f"{header}\tpresent\nx_y_30000\t0.96\t1.92\t/m/owl\tPRESENT\n"
+    frames += "x_y_30000\t2.88\t3.84\t/m/owl\tNOT_PRESENT\n"
+    frames += "x_y_30000\t4.80\t5.76\t/m/frog\tPRESENT\n"
+    files = {
+        "audioset_eval_strong_framed_posneg.tsv": frames,
+        "mid_to_display_name.tsv": "/m/owl\towl\n/m/frog\tfrog\n",
+    }
+    found = [(clip.labels, clip.negatives) for clip in load(tmp_path, files).clips]
+    assert found == [(("owl",), None), ((), ("owl",)), (("frog",), None)]
+    strong = lines("x_y_30000\t{s}\t{e}\t/m/{c}", header)
+    assert events(load(tmp_path, {"audioset_eval_strong.tsv": strong})) == EVENTS
 
 
 def test_folders_may_name_the_query_sounds_of_few_shot_tables(tmp_path):

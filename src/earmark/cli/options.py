@@ -47,15 +47,17 @@ def listed_classes(given: list[str] | None) -> list[str]:
 
 def _data_options(
     label_column: Annotated[
-        str | None, Option(help="A column, several as a+b, or a level such as folder2.")
+        str | None, Option(help="A column, several as a+b, folder2 or namepart3.")
     ] = None,
     path_column: Annotated[str | None, Option(help="The column of audio files.")] = None,
-    fold_column: Annotated[str | None, Option(help="The column or folder level of folds.")] = None,
+    fold_column: Annotated[
+        str | None, Option(help="The column, folderN or namepartN of folds.")
+    ] = None,
     start_column: Annotated[str | None, Option(help="The column of start times.")] = None,
     end_column: Annotated[str | None, Option(help="The column of end times.")] = None,
     group_by: Annotated[
         str | None,
-        Option(help="The column or folder level (folder1) that splits keep together, or 'file'."),
+        Option(help="What splits keep together: a column, folder1, namepart2 or 'file'."),
     ] = None,
     classes: Annotated[
         list[str] | None,

@@ -73,6 +73,7 @@ def take_inventory(paths: list[Path], options: DataOptions) -> list[Source]:
     Raises:
         EarmarkError: A path is missing, a label file is faulty, or a file that seems to hold
             labels cannot be read as any format.
+        UsageError: A pattern of files to ignore matches none.
     """
     for path in paths:
         if not path.exists():
@@ -86,6 +87,13 @@ def take_inventory(paths: list[Path], options: DataOptions) -> list[Source]:
     locator = functools.cache(
         lambda root: AudioLocator(list(dict.fromkeys([root, *folders])), audio)
     )
+    for pattern in options.ignore_files:
+        found = (p for root in folders for p in listing(root) if _is_match(p, root, pattern))
+        if all(map(is_audio, found)):
+            raise UsageError(
+                f"--ignore-file '{pattern}' matches no file in the data's folders that could hold "
+                "labels. Correct it, or leave it out. It does not leave out recordings."
+            )
     sources = []
     for path in paths:
         root = path if path in folders else _audio_root(path)
@@ -118,8 +126,8 @@ def refuse_unread_labels(source: Source, classes: set[str]) -> None:
             if not (classes and all(name.casefold() in text for name in classes)):
                 raise EarmarkError(
                     f"{path}: looks like a file of labels, but names no recording. Name it after "
-                    "its recording, or give the audio's whole file names in a column 'path' or "
-                    f"that of --path-column. {_to_ignore(source, path)}"
+                    "its recording, or name the column of the audio's names or ids with "
+                    f"--path-column. {_to_ignore(source, path)}"
                 )
 
 
@@ -250,6 +258,8 @@ def _to_ignore(source: Source, path: Path) -> str:
     pattern = path.relative_to(source.path).as_posix()
     if recording := source.locator.named_after(path):
         pattern = "*" + path.name[len(recording) :]
+    elif len(path.suffixes) > 1 and sum(p.suffixes == path.suffixes for p in source.unused) > 2:
+        pattern = "*" + "".join(path.suffixes)
     return f"If it holds no labels, add --ignore-file '{pattern}'."
 
 

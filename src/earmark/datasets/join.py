@@ -9,13 +9,16 @@ from typing import Any
 from earmark.datasets.clips import Clip, Split
 from earmark.datasets.formats import class_folders
 from earmark.datasets.formats.base import FileLabels
+from earmark.datasets.formats.class_folders import FolderLabels
 from earmark.datasets.inventory import MODEL_OUTPUT, Source, refuse_unread_labels
 from earmark.datasets.labels import is_background_name, is_positive
-from earmark.datasets.options import EACH_FILE, DataOptions, folder_level
+from earmark.datasets.options import EACH_FILE, DataOptions
+from earmark.datasets.path_fields import folders_between, is_path_field, path_fields
 from earmark.datasets.placement import InfoOf, PlacedLabels, place_labels
 from earmark.datasets.split_names import fold_named
 from earmark.errors import EarmarkError, UsageError
 from earmark.messages import count, log, some
+from earmark.tables.read import header_key
 
 _METADATA = ("group", "sources", "device", "fold", "split")
 _MetadataTable = tuple[Path, FileLabels, list[Clip]]
@@ -27,8 +30,8 @@ class JoinedLabels:
     """The labels of all the data, and where they came from."""
 
     placed: PlacedLabels = field(default_factory=PlacedLabels)
-    class_levels: dict[Path, int] = field(default_factory=dict)
-    """For each folder whose subfolders are the classes, their level from 0."""
+    class_folders: dict[Path, FolderLabels] = field(default_factory=dict)
+    """For each folder that no label file describes, what the paths in it say."""
     unlabelled: list[Path] = field(default_factory=list)
     """Recordings in the given folders that have no label."""
     repeated_boxes: int = 0
@@ -65,7 +68,7 @@ def attach_labels(sources: list[Source], options: DataOptions, info_of: InfoOf) 
                 continue
             if options.partial or labelling[path].is_partial:
                 placed.complete.clear()
-            placed.update_clips(partial(_with_folder_names, source.root, levels, options))
+            placed.update_clips(partial(_with_path_fields, source.root, levels, options))
             joined.placed.extend(placed)
     _refuse_unsettled(sources, without_labels, joined.placed)
     _add_class_folders(sources, joined, options)
@@ -140,24 +143,21 @@ def _add_class_folders(sources: list[Source], joined: JoinedLabels, options: Dat
         ):
             continue
         for name in (options.label_column, options.fold_column, options.group_by):
-            if (
-                name not in (None, EACH_FILE)
-                and folder_level(name) is None
-                and not source.label_files
-            ):
+            if name not in (None, EACH_FILE) and not is_path_field(name) and not source.label_files:
                 refuse_unread_labels(source, names)
                 raise UsageError(
                     f"{source.path} has no table that names its recordings, so no column '{name}'. "
-                    "Give a table their whole file names, or name a folder level: folder1, folder2."
+                    "Name a table's column of ids with --path-column, a folder level such as "
+                    "folder1, or a part of the file names such as namepart2."
                 )
         try:
-            clips, level = class_folders.read(source.path, files, options)
+            found = class_folders.read(source.path, files, options)
         except EarmarkError as error:
             raise _explained(source, error) from None
-        if folder_level(options.label_column) is None:
-            refuse_unread_labels(source, {clip.labels[0] for clip in clips})
-        joined.class_levels[source.path] = level
-        placed.clips += [_with_folder_names(source.path, {}, options, clip) for clip in clips]
+        if not is_path_field(options.label_column):
+            refuse_unread_labels(source, {clip.labels[0] for clip in found.clips})
+        joined.class_folders[source.path] = found
+        placed.clips += [_with_path_fields(source.path, {}, options, clip) for clip in found.clips]
 
 
 def _uncut_audio(source: Source, options: DataOptions) -> list[Path]:
@@ -183,33 +183,31 @@ def _explained(source: Source, error: EarmarkError) -> EarmarkError:
         )
     refuse_unread_labels(source, set())
     unread = [path.name for path in [*source.label_files, *source.unused]]
-    return EarmarkError(f"{error} No labels were found in {some(unread)}.") if unread else error
+    more = f"No labels were found in {some(unread)}; --path-column names a table's column of ids."
+    return EarmarkError(f"{error} {more}") if unread else error
 
 
-def _with_folder_names(
+def _with_path_fields(
     root: Path, part_levels: dict[str, int], options: DataOptions, clip: Clip
 ) -> Clip:
-    """Take a split or fold from a folder such as `test`, and what was asked of folder levels."""
+    """Take a split or fold from a folder such as `test`, and what was asked of the path."""
     asked = {"labels": options.label_column, "group": options.group_by, "fold": options.fold_column}
     if not part_levels and not any(asked.values()):
         return clip
-    folders = class_folders.folders_between(root, clip.path)
+    folders = folders_between(root, clip.path)
     changes: dict[str, Any] = {"group": str(clip.path)} if options.group_by == EACH_FILE else {}
     for role, part_level in part_levels.items():
         name = folders[part_level] if part_level < len(folders) else ""
         # A folder `train` may well hold the sound of trains.
         if getattr(clip, role) is None and name not in clip.labels:
             changes[role] = class_folders.PART_NAMED[role](name)
-    for name, option in asked.items():
-        if (level := folder_level(option)) is not None:
-            if level >= len(folders):
-                raise EarmarkError(
-                    f"{clip.path}: is not {count(level + 1, 'folder')} deep under {root}."
-                )
-            as_label = (folders[level],) if any(map(is_positive, clip.labels)) else clip.labels
-            changes[name] = {"labels": as_label, "fold": fold_named(folders[level])}.get(
-                name, folders[level]
-            )
+    fields = path_fields(root, clip.path)
+    for role, option in asked.items():
+        if option and is_path_field(option):
+            if (value := fields.get(option.casefold())) is None:
+                raise EarmarkError(f"{clip.path}: has no {option}, only {', '.join(fields)}.")
+            as_label = (value,) if any(map(is_positive, clip.labels)) else clip.labels
+            changes[role] = {"labels": as_label, "fold": fold_named(value), "group": value}[role]
     return replace(clip, **changes)
 
 
@@ -266,8 +264,16 @@ def _check_options(sources: list[Source], placed: PlacedLabels, options: DataOpt
     has_table = any(source.label_files for source in sources)
     if not has_table and (named := next(filter(None, columns), None)):
         raise UsageError(f"The data has no table, so no column '{named}'.")
+    unused = [n for s in sources for own in s.label_files.values() for n in own.unused_columns]
+    for name in options.ignore_columns:
+        if header_key(name) not in set(map(header_key, unused)):
+            others = f" Those not in use are {some(sorted(set(unused)), 20)}." * bool(unused)
+            raise UsageError(
+                f"No label file has a column '{name}' that can be left unread. Correct "
+                f"--ignore-column, or leave it out.{others}"
+            )
     has_choice = any("label" in own.columns for s in sources for own in s.label_files.values())
-    if options.label_column and folder_level(options.label_column) is None and not has_choice:
+    if options.label_column and not is_path_field(options.label_column) and not has_choice:
         raise UsageError(
             f"The annotations have no column '{options.label_column}', as their format fixes "
             "where the labels are. Leave out --label-column."

@@ -13,6 +13,8 @@ from earmark.errors import EarmarkError
 from earmark.messages import some
 from earmark.tables.header import has_audio_suffix
 
+# Each length of id takes an index of its own. A hexadecimal SHA-256 has at most this many words.
+_MAX_ID_WORDS = 64
 _Tail = tuple[str, ...]
 """The last parts of a path, innermost first, as `_key` spells them."""
 
@@ -33,6 +35,7 @@ class AudioLocator:
         self._roots, self._list_audio = roots, list_audio
         self._narrowed: dict[_Tail, dict[str, list[Path]]] = {}
         self._in_folder: dict[_Tail, dict[str, list[Path]]] = {}
+        self._by_words: dict[int, dict[str, list[Path]]] = {}
 
     @functools.cached_property
     def files(self) -> list[Path]:
@@ -54,6 +57,20 @@ class AudioLocator:
         if has_audio_suffix(name) and any(os.path.isfile(root / name) for root in self._roots):
             return True
         return _key(name.replace("\\", "/").rpartition("/")[2]) in self._by_name
+
+    def containing(self, part: str) -> list[Path]:
+        """Return the recordings whose names hold `part` as whole words and numbers."""
+        size = len(words := _words(part))
+        if not 0 < size <= _MAX_ID_WORDS:
+            return []
+
+        def runs(path: Path) -> set[str]:
+            own = _words(path.stem)
+            return {" ".join(own[at : at + size]) for at in range(len(own) - size + 1)}
+
+        if size not in self._by_words:
+            self._by_words[size] = _index(self.files, runs)
+        return self._by_words[size].get(" ".join(words), [])
 
     def has_namesakes(self, name: str) -> bool:
         """Return whether `locate` had to choose among several recordings with this bare `name`."""
@@ -150,6 +167,10 @@ def _index(paths: list[Path], keys: Callable[[Path], Iterable[str]]) -> dict[str
 def _folders(path: Path, part: slice = slice(None)) -> list[str]:
     """The folders above a file, innermost first."""
     return [_key(name) for name in os.path.abspath(path).split(os.sep)[-2::-1][part]]
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"\d+|[^\W\d_]+", _key(name))
 
 
 def _key(name: str) -> str:

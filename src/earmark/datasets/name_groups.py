@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from earmark.datasets.clips import Clip
+from earmark.datasets.path_fields import NAME_PART
 
 _TIME_STAMP = re.compile(
     r"(?<!\d)(?:19|20)\d\d([-_.]?)[01]\d\1[0-3]\d[t_ -]?\d\d([-_.:]?)\d\d\2\d\d"
@@ -16,7 +17,6 @@ _PIECE = re.compile(
 )
 # BirdNET puts a score and a rank before the name of the recording that it cuts.
 _SCORE_AND_RANK = re.compile(r"^[01]\.\d{3}_\d+_")
-_TOKEN = re.compile(r"[^-_ .]+")
 _LONG_ID = re.compile(r"\d{5}(?!\d*hz)")
 
 
@@ -24,7 +24,7 @@ def sources_by_name(clips: Sequence[Clip]) -> list[str | None]:
     """Return, for each of `clips`, the start of its name that other cuts share, or `None`."""
     stems = [_stem(clip) for clip in clips]
     # A token in every name, such as a project's year, tells no sources apart.
-    everywhere = set.intersection(*(set(_TOKEN.findall(stem)) for stem in stems or [""]))
+    everywhere = set.intersection(*(set(NAME_PART.findall(stem)) for stem in stems or [""]))
     keys = [_source(stem, clip, everywhere) for stem, clip in zip(stems, clips, strict=True)]
     members = defaultdict(list)
     for index, key in enumerate(keys):
@@ -53,10 +53,14 @@ def origin_in_name(clip: Clip) -> tuple[str, str] | None:
     if "_nohash_" in stem:
         return "speaker", stem.partition("_nohash_")[0]
     stamp = _TIME_STAMP.search(stem)
-    tokens = _TOKEN.findall(stem[: stamp.start()]) if stamp else []
-    own = {word for label in clip.labels for word in _TOKEN.findall(label.casefold())}
+    tokens = NAME_PART.findall(stem[: stamp.start()]) if stamp else []
+    own = _label_words(clip)
     name = "_".join(token for token in tokens if token not in own)
     return ("recorder", name) if name else None
+
+
+def _label_words(clip: Clip) -> set[str]:
+    return {word for label in clip.labels for word in NAME_PART.findall(label.casefold())}
 
 
 def _stem(clip: Clip) -> str:
@@ -68,8 +72,8 @@ def _source(stem: str, clip: Clip, everywhere: set[str]) -> str:
         return stem[: stamp.end()]
     if piece := _PIECE.search(stem):
         return stem[: piece.start()]
-    own = {word for label in clip.labels for word in _TOKEN.findall(label.casefold())}
-    tokens = list(_TOKEN.finditer(stem))
+    own = _label_words(clip)
+    tokens = list(NAME_PART.finditer(stem))
     telling = [t for t in tokens if t[0] not in everywhere and t[0] not in own]
     numbered = [token for token in telling if re.search(r"\d", token[0])]
     for token in numbered:

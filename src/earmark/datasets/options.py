@@ -1,6 +1,5 @@
 """How to read labelled data, where the layout alone does not tell."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -14,12 +13,6 @@ TimeUnit = Literal["s", "ms", "min", "samples"]
 UNITS_PER_SECOND = {"s": 1.0, "ms": 1000.0, "min": 1 / 60}
 
 
-def folder_level(name: str | None) -> int | None:
-    """Return 0 for the `name` `folder1`, 1 for `folder2` and so on, and otherwise `None`."""
-    numbered = re.fullmatch(r"folder([1-9]\d?)", (name or "").casefold())
-    return int(numbered[1]) - 1 if numbered else None
-
-
 @dataclass(frozen=True)
 class DataOptions:
     """The options of every command that reads labelled data. A faulty value is a `UsageError`."""
@@ -27,15 +20,18 @@ class DataOptions:
     path_column: str | None = None
     """The column that names the recordings."""
     label_column: str | None = None
-    """A column, several as `a+b`, or a folder level: `folder1` is the outermost."""
+    """A column, several as `a+b`, a folder level or a part of the file name.
+
+    `folder1` is the outermost level, and `namepart1` the first part.
+    """
     fold_column: str | None = None
-    """The column or folder level of the folds."""
+    """The column, folder level or name part of the folds."""
     start_column: str | None = None
     """The column of the events' start times."""
     end_column: str | None = None
     """The column of their end times. For points in time, it is the same column."""
     group_by: str | None = None
-    """A column, a folder level, or `file` when file names say nothing about their sources."""
+    """A column, a folder level, a name part, or `file` if names say nothing about sources."""
     classes: Sequence[str] = ()
     """Labels to keep. `bird=robin+wren` merges labels under a new name."""
     partial: bool = False

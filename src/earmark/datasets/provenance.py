@@ -54,10 +54,11 @@ class Provenance:
 def trace_provenance(sources: list[Source], joined: JoinedLabels) -> Provenance:
     """Return the account of the inventory `sources`, and of the labels `joined` from it."""
     read: dict[object, ReadFiles] = {
-        folder: ReadFiles(class_folders.NAME, [str(folder)], {"label": f"folder{level + 1}"}, [])
-        for folder, level in joined.class_levels.items()
+        folder: ReadFiles(class_folders.NAME, [str(folder)], {"label": found.label_field}, [])
+        for folder, found in joined.class_folders.items()
     }
-    unused, notes = defaultdict(list), []
+    unused = defaultdict(list)
+    notes = [note for found in joined.class_folders.values() for note in found.notes]
     for source in sources:
         for path, labels in source.label_files.items():
             columns = {role: name for role, name in labels.columns.items() if name}
@@ -83,13 +84,15 @@ def trace_provenance(sources: list[Source], joined: JoinedLabels) -> Provenance:
 
 
 def _doubts(sources: list[Source], joined: JoinedLabels) -> Iterator[str]:
+    for found in joined.class_folders.values():
+        yield from found.doubts
     for source in sources:
         outputs = [
             path
             for path, reason in source.unused.items()
             if reason == MODEL_OUTPUT and _is_foreign(path, source)
         ]
-        if outputs and source.path in joined.class_levels:
+        if outputs and source.path in joined.class_folders:
             yield (
                 f"The folders are taken as the classes, since a model wrote {some(outputs, 2)}. "
                 "To learn from its answers instead, check them and add --reviewed."

@@ -58,10 +58,11 @@ def without_thousands(rows: list[Row], *quantities: Sequence[int | None]) -> lis
             if (grouped := _GROUPED.fullmatch(cell)) and grouped[1] in separators
         }
         if digits:
-            rows = [_replaced(row, columns, digits) for row in rows]
+            rows = [with_cells_replaced(row, columns, digits) for row in rows]
     return rows
 
 
-def _replaced(row: Row, columns: Sequence[int | None], new: dict[str, str]) -> Row:
+def with_cells_replaced(row: Row, columns: Sequence[int | None], new: dict[str, str]) -> Row:
+    """Return `row` with each cell of `columns` that is a key of `new` replaced by its value."""
     cells = [new.get(cell, cell) if n in columns else cell for n, cell in enumerate(row.cells)]
     return replace(row, cells=cells)

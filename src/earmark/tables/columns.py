@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Protocol
 
+from earmark.errors import EarmarkError
 from earmark.tables.header import has_audio_suffix, split_header
 from earmark.tables.read import Row, find_column, header_key
 
 _SAMPLED_ROWS = 200
 _TIME_UNITS = ("", "s", "sec", "secs", "seconds", "ms", "msec", "milliseconds", "sample", "samples",
-    "min", "minutes")  # fmt: skip
+    "min", "minutes", "ssmsec", "hhmmssms")  # fmt: skip
 
 
 def _names(stems: str, units: Iterable[str] = ("",), infix: str = "") -> list[str]:
@@ -112,8 +113,13 @@ def named_column(header: Row, name: str) -> int:
     """Return the column of `header` with this `name`, or raise `EarmarkError` if it has none."""
     column = find_column(header, [name])
     if column is None:
-        raise header.error(f"has no column '{name}', only {', '.join(filter(None, header.cells))}.")
+        raise no_such_column(header, name)
     return column
+
+
+def no_such_column(header: Row, name: str) -> EarmarkError:
+    """Return the error for a `name` that `header` lacks."""
+    return header.error(f"has no column '{name}', only {', '.join(filter(None, header.cells))}.")
 
 
 def find_table(
@@ -181,9 +187,11 @@ def _audio_column(table: Table, recordings: Recordings | None) -> int | None:
 def _matches_by_chance(table: Table, column: int, recordings: Recordings) -> bool:
     """Where files are named by numbers, row numbers and counts name some of them too."""
     values = table.values(column)
-    if not all(value.isdecimal() and len(value) < 20 for value in values):
-        return False
-    is_counter = max(map(int, values)) <= len(values)
-    if is_counter and 2 * len(values) < recordings.count():
-        return True
-    return 2 * sum(map(recordings.has, values)) < len(values)
+    are_few = 2 * sum(map(recordings.has, values)) < len(values)
+    return is_short_counter(values, recordings) or (are_few and all(map(str.isdecimal, values)))
+
+
+def is_short_counter(values: Collection[str], recordings: Recordings) -> bool:
+    """Return whether the distinct `values` count rows, and fewer than half of the `recordings`."""
+    is_counter = all(v.isdecimal() and len(v) < 20 and int(v) <= len(values) for v in values)
+    return is_counter and 2 * len(values) < recordings.count()

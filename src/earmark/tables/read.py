@@ -259,6 +259,7 @@ def _delimited(text: str, path: Path) -> _Lines:
         return
     # Padding after a closing quote is harmless, but the strict reader would stop at it.
     trimmed = (re.sub(rf'" +(?=[{delimiter}\n]|\Z)', '"', line) for line in lines)
+    csv.field_size_limit(MAX_TABLE_BYTES)  # Label Studio puts all regions of a task in one cell.
     reader = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = 1
     try:

@@ -36,6 +36,8 @@ def read(file: LabelFile) -> FileLabels:
         path for name in _CLASS_LISTS if (path := file.path.with_name(name)).is_file()
     ]
     names = {mid: name for path in found.companions for mid, name in _class_names(path)}
+    # The download has the same events again, cut into frames of 960 ms.
+    found.companions.append(file.path.with_stem(f"{file.path.stem}_framed_posneg"))
     for row in file.table.body:
         if not row[label]:
             continue  # A footer or a remark.

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from earmark.datasets.locate import AudioLocator
-from earmark.datasets.options import EACH_FILE, DataOptions, TimeUnit, folder_level
+from earmark.datasets.options import EACH_FILE, DataOptions, TimeUnit
+from earmark.datasets.partial_ids import with_whole_names
+from earmark.datasets.path_fields import is_path_field
 from earmark.errors import EarmarkError
 from earmark.tables.columns import USUAL_NAMES, Table, find_table
 from earmark.tables.read import Row, header_key, read_json, read_sheets, read_text
@@ -142,7 +144,7 @@ class LabelFile:
             "end": options.end_column,
             "group": None if options.group_by == EACH_FILE else options.group_by,
         }
-        return {role: name for role, name in named.items() if name and folder_level(name) is None}
+        return {role: name for role, name in named.items() if name and not is_path_field(name)}
 
     @functools.cached_property
     def table(self) -> Table:
@@ -155,7 +157,7 @@ class LabelFile:
         is_of_one = "path" not in table.columns and "start" in table.columns and self.is_sidecar
         if is_of_one or not self.locator:
             return table
-        return find_table(self.rows, chosen, self.locator, ignored)
+        return with_whole_names(find_table(self.rows, chosen, self.locator, ignored), self.locator)
 
     def choose_label_fields(
         self, names: Iterable[str], kind: str, preferred: Sequence[str] = USUAL_NAMES["label"]

@@ -2,9 +2,12 @@
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
 from earmark.datasets.formats.common.fields import valid_times
+from earmark.datasets.labels import NO_CLASS
 
 NAME = "BatDetect2 annotation file"
 _BOUNDS = ("start_time", "end_time", "low_freq", "high_freq")
+# BatDetect2 learns from neither a call that has no class yet nor a sound that is no bat.
+_NOT_CLASSES: dict[str, tuple[str, ...]] = {"": (), "Not Bat": (NO_CLASS,)}
 
 
 def matches(file: LabelFile) -> bool:
@@ -33,7 +36,9 @@ def read(file: LabelFile) -> FileLabels:
             start_s, end_s, low_hz, high_hz = (float(call[name]) for name in _BOUNDS)
             times = valid_times(start_s * expansion, end_s * expansion)
             band = low_hz / expansion, high_hz / expansion
-            found.entries.append(Entry(recording["id"], (str(call[field]),), times, band))
+            label = str(call[field]).strip()
+            labels = _NOT_CLASSES.get(label, (label,))
+            found.entries.append(Entry(recording["id"], labels, times, band))
     found.is_foreign_output = found.is_model_output
     calls = [call for recording in file.records for call in recording["annotation"]]
     found.unused_columns = sorted({name for call in calls for name in call} - {field, *_BOUNDS})

@@ -3,7 +3,7 @@
 from earmark.datasets.formats.base import FileLabels, LabelFile
 from earmark.datasets.formats.table import read_table
 from earmark.datasets.labels import NO_CLASS
-from earmark.datasets.options import folder_level
+from earmark.datasets.path_fields import is_path_field
 from earmark.tables.read import find_column
 
 NAME = "DCASE few-shot table"
@@ -19,7 +19,7 @@ def matches(file: LabelFile) -> bool:
 def read(file: LabelFile) -> FileLabels:
     """Read the events of `file`. Where folders name the classes, `Q` still says which are sure."""
     query = find_column(file.table.header, [QUERY])
-    is_by_folder = query is not None and folder_level(file.options.label_column) is not None
+    is_by_folder = query is not None and is_path_field(file.options.label_column)
     found = read_table(file, file.table.with_roles(mark=query if is_by_folder else None))
     for entry in found.entries:
         if entry.file == file.path.name:

@@ -1,11 +1,17 @@
-"""Sonic Visualiser's region, box and point layers, as .svl files or as text."""
+"""Sonic Visualiser's region, note, box, point and text layers, as .svl files or as text."""
 
 import re
 from itertools import dropwhile
 from xml.etree import ElementTree
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import are_numbers, read_band, read_times, valid_times
+from earmark.datasets.formats.common.fields import (
+    are_numbers,
+    read_band,
+    read_span,
+    read_times,
+    valid_times,
+)
 from earmark.datasets.formats.common.writing import are_marked
 from earmark.tables.read import Row, header_key
 
@@ -14,16 +20,19 @@ NAME = "Sonic Visualiser layer"
 _TIME = re.compile(r"\d+[.,]\d{9}")
 _HEADERS = {
     ("time", "value", "duration", "label"): "regions",
+    ("time", "value", "duration", "level", "label"): "notes",
     ("start", "end", "extentstart", "extentend", "label"): "boxes",
     ("time", "value", "label"): "values",
+    ("time", "height", "label"): "values",
     ("time", "label"): "instants",
 }
+_LABEL_COLUMNS = {kind: len(header) - 1 for header, kind in _HEADERS.items()}
 _IN_SAMPLES = {"frame": "time", "startframe": "start", "endframe": "end"}
 
 
 def matches(file: LabelFile) -> bool:
     """Return whether `file` has this suffix, these headers or this way to write times."""
-    return file.suffix == ".svl" or (file.suffix != ".json" and _layer(file.rows)[0] is not None)
+    return file.suffix == ".svl" or (file.suffix != ".json" and bool(_layer(file.rows)[0]))
 
 
 def read(file: LabelFile) -> FileLabels:
@@ -36,8 +45,8 @@ def read(file: LabelFile) -> FileLabels:
     return found
 
 
-def _layer(rows: list[Row]) -> tuple[str | None, list[Row]]:
-    """The kind of layer, if it is one, and its rows."""
+def _layer(rows: list[Row]) -> tuple[str, list[Row]]:
+    """The kind of layer, or nothing if it is none, and its rows."""
     keys = [header_key(cell) for row in rows[:1] for cell in row.cells]
     if kind := _HEADERS.get(tuple(_IN_SAMPLES.get(key, key) for key in keys)):
         return kind, rows[1:]
@@ -47,22 +56,23 @@ def _layer(rows: list[Row]) -> tuple[str | None, list[Row]]:
         return all(_TIME.fullmatch(row[column]) for row in rows for column in columns)
 
     if not rows or not are_times(0) or are_marked(row[0] for row in rows):
-        return None, rows
+        return "", rows
     if not are_times(1) and all(are_numbers(row, 1) for row in rows):
-        return "regions" if are_times(2) else "values", rows
+        has_levels = all(are_numbers(row, 3) for row in rows) and any(row[4] for row in rows)
+        return ("notes" if has_levels else "regions") if are_times(2) else "values", rows
     if are_times(1) and all(are_numbers(row, 2, 3) for row in rows):
         return "boxes", rows
     has_words = not all(are_numbers(row, 1) or not row[1] for row in rows)
-    return "instants" if has_words and not any(row[2] for row in rows) else None, rows
+    return "instants" if has_words and not any(row[2] for row in rows) else "", rows
 
 
-def _from_row(row: Row, kind: str | None) -> Entry:
-    start_s = read_times(row, 0, 0)[0]
+def _from_row(row: Row, kind: str) -> Entry:
+    labels = _labels(row[_LABEL_COLUMNS[kind]])
     if kind == "boxes":
-        return Entry(None, _labels(row[4]), read_times(row, 0, 1), read_band(row, 2, 3), row=row)
-    if kind == "regions":
-        return Entry(None, _labels(row[3]), (start_s, start_s + read_times(row, 2, 2)[0]), row=row)
-    return Entry(None, _labels(row[2 if kind == "values" else 1]), (start_s, start_s), row=row)
+        return Entry(None, labels, read_times(row, 0, 1), read_band(row, 2, 3), row=row)
+    return Entry(
+        None, labels, read_span(row, 0, 2 if kind in ("regions", "notes") else None), row=row
+    )
 
 
 def _from_xml(text: str) -> list[Entry]:

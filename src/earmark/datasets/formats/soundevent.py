@@ -6,10 +6,46 @@ from typing import Any
 
 from earmark.datasets.formats.base import Band, Entry, FileLabels, LabelFile
 from earmark.datasets.formats.common.fields import valid_times
+from earmark.datasets.formats.common.metadata import (
+    read_metadata,
+    source_columns,
+    with_metadata_roles,
+)
+from earmark.tables.columns import Table
+from earmark.tables.read import rows_of_records
 
 NAME = "soundevent (Whombat) file"
 _LABEL_KEYS = ("species", "scientific name", "dwc:scientificName", "label", "class")
 _MODEL_COLLECTIONS = ("prediction_set", "model_run", "evaluation")
+_LISTS = ("recordings", "clips", "sound_events", "sound_event_annotations", "sequences",
+    "sequence_annotations")  # fmt: skip
+_Item = dict[str, Any]
+_Tags = list[tuple[str, str]]
+"""The key and the value of each tag."""
+
+
+class _Collection:
+    """The lists of a document, whose items refer to each other by their ids."""
+
+    def __init__(self, data: _Item) -> None:
+        self.items = {name: {one["uuid"]: one for one in data.get(name) or []} for name in _LISTS}
+        self._tags = {tag["id"]: (tag["key"], tag["value"]) for tag in data.get("tags") or []}
+
+    def tags(self, item: _Item) -> _Tags:
+        """Return the tags of a recording or an annotation."""
+        return [self._tags[number] for number in item.get("tags") or []]
+
+    def events(self, annotated_clip: _Item) -> dict[str, _Tags]:
+        """Return the tags of each event of a clip, with those of the sequences that it is in."""
+        events: dict[str, _Tags] = defaultdict(list)
+        for uuid in annotated_clip.get("sound_events") or []:
+            annotation = self.items["sound_event_annotations"][uuid]
+            events[annotation["sound_event"]] += self.tags(annotation)
+        for uuid in annotated_clip.get("sequences") or []:
+            annotation = self.items["sequence_annotations"][uuid]
+            for event in self.items["sequences"][annotation["sequence"]]["sound_events"]:
+                events[event] += self.tags(annotation)
+        return events
 
 
 def matches(file: LabelFile) -> bool:
@@ -23,56 +59,82 @@ def read(file: LabelFile) -> FileLabels:
     data = file.json["data"]
     if data["collection_type"] in _MODEL_COLLECTIONS:
         return FileLabels([], is_model_output=True, is_foreign_output=True)
-    recordings, clips, events, annotations = (
-        {item["uuid"]: item for item in data.get(name) or []}
-        for name in ("recordings", "clips", "sound_events", "sound_event_annotations")
+    collection = _Collection(data)
+    recordings = collection.items["recordings"]
+    clips = [(one, collection.events(one)) for one in data.get("clip_annotations") or []]
+    tagged = (
+        [tags for _, events in clips for tags in events.values()]
+        or [collection.tags(annotated) for annotated, _ in clips]
+        or map(collection.tags, recordings.values())
     )
-    tags = {tag["id"]: tag for tag in data.get("tags") or []}
-    annotated_clips = data.get("clip_annotations") or []
-    tagged = annotations.values() or annotated_clips or recordings.values()
-    keys = [tags[tag]["key"] for item in tagged for tag in item.get("tags") or []]
+    keys = (key for tags in tagged for key, _ in tags)
     chosen = file.choose_label_fields(keys, "tag", _LABEL_KEYS)
-    found = FileLabels([], columns={"label": "+".join(chosen)}, in_editor_time=True)
-    found.unused_columns = sorted({tag["key"] for tag in tags.values()} - set(chosen))
+    columns, metadata = _recording_tags(file, collection, chosen)
+    found = FileLabels([], in_editor_time=True, has_exact_labels=True)
+    found.columns = {"label": "+".join(chosen), **columns}
+    used = {*chosen, *columns.values()}
+    found.unused_columns = sorted({tag["key"] for tag in data.get("tags") or []} - used)
 
-    def labels_of(item: dict[str, Any]) -> tuple[str, ...]:
-        return tuple(tags[n]["value"] for n in item.get("tags") or [] if tags[n]["key"] in chosen)
+    def labels_of(tags: _Tags) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(value for key, value in tags if key in chosen))
 
-    def add(uuid: str, labels: tuple[str, ...], times: tuple[float, float], band: Band) -> None:
+    def add(
+        uuid: str,
+        labels: tuple[str, ...] = (),
+        times: tuple[float, float] | None = None,
+        band: Band = (None, None),
+    ) -> None:
         # The file holds real times, and the audio may be stored slowed down.
         expansion = recordings[uuid].get("time_expansion") or 1
         low, high = (hz and hz / expansion for hz in band)
-        start, end = (time * expansion for time in times)
-        found.entries.append(
-            Entry(recordings[uuid]["path"], labels, valid_times(start, end), (low, high))
-        )
+        times = times and valid_times(times[0] * expansion, times[1] * expansion)
+        path = recordings[uuid]["path"]
+        found.entries.append(Entry(path, labels, times, (low, high), metadata=metadata[uuid]))
 
-    if not annotated_clips:
-        listed = (Entry(one["path"], labels_of(one)) for one in recordings.values())
-        found.entries = [entry for entry in listed if entry.labels]
+    for uuid, recording in () if clips else recordings.items():
+        if labels := labels_of(collection.tags(recording)):
+            add(uuid, labels)
     unfinished = {task["clip"] for task in data.get("tasks") or [] if not _is_finished(task)}
     finished: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    for annotated in annotated_clips:
-        clip = clips[annotated["clip"]]
+    for annotated, events in clips:
+        clip = collection.items["clips"][annotated["clip"]]
         uuid, times = clip["recording"], (clip["start_time"], clip["end_time"])
-        own = [annotations[n] for n in annotated.get("sound_events") or []]
-        for annotation in own:
+        for event, tags in events.items():
             add(
-                uuid, labels_of(annotation), *_bounds(events[annotation["sound_event"]]["geometry"])
+                uuid, labels_of(tags), *_bounds(collection.items["sound_events"][event]["geometry"])
             )
-        if not own and (labels := labels_of(annotated)):
-            add(uuid, labels, times, (None, None))
-        if own or labels_of(annotated) or clip["uuid"] not in unfinished:
+        boxed = {label for tags in events.values() for label in labels_of(tags)}
+        labels = labels_of(collection.tags(annotated))
+        if labels and not events:
+            add(uuid, labels, times)
+        elif not boxed.issuperset(labels):
+            unfinished.add(clip["uuid"])  # A class that has no box may be anywhere in the clip.
+        if events or labels or clip["uuid"] not in unfinished:
             finished[uuid] += [] if clip["uuid"] in unfinished else [times]
     for uuid, covered in finished.items():
-        found.entries.append(Entry(recordings[uuid]["path"]))
+        add(uuid)
         for gap in _gaps(covered, recordings[uuid]["duration"]):
-            add(uuid, ("?",), gap, (None, None))
+            add(uuid, ("?",), gap)
     if unfinished:
         found.notes.append(
-            f"{file.path}: clips that are not marked as completed give no background."
+            f"{file.path}: clips that are not completed, or have a class without a box, give no "
+            "background."
         )
     return found
+
+
+def _recording_tags(
+    file: LabelFile, collection: _Collection, labels: list[str]
+) -> tuple[dict[str, str], dict[str, _Item]]:
+    """The keys, such as `site`, that count as a table's columns, and each recording's metadata."""
+    recordings = collection.items["recordings"]
+    records = [dict(collection.tags(recording)) for recording in recordings.values()]
+    header, *body = rows_of_records(records, file.path)
+    table = Table(header, body, {}).ignoring([*labels, *file.options.ignore_columns])
+    table = with_metadata_roles(file, table)
+    sources = {} if file.options.group_by else source_columns(table)
+    metadata = (read_metadata(row, table, sources) for row in body)
+    return table.names({**table.columns, **sources}), dict(zip(recordings, metadata, strict=True))
 
 
 def _is_finished(task: dict[str, Any]) -> bool:

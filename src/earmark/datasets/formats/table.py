@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import read_band, read_channel, read_times
+from earmark.datasets.formats.common.fields import read_band, read_channel, read_span, read_times
 from earmark.datasets.formats.common.label_columns import (
     RATER,
     LabelColumns,
@@ -23,12 +23,12 @@ from earmark.datasets.formats.common.table_roles import (
     with_checked_roles,
 )
 from earmark.datasets.formats.common.unused_columns import account_for_columns
-from earmark.datasets.options import folder_level
+from earmark.datasets.path_fields import is_path_field
 from earmark.datasets.split_names import fold_named, is_fold_name, split_in_name, split_named
 from earmark.errors import EarmarkError
 from earmark.messages import count, some
 from earmark.tables.cells import is_missing, without_thousands
-from earmark.tables.columns import Table
+from earmark.tables.columns import Table, no_such_column
 from earmark.tables.header import has_audio_suffix
 from earmark.tables.read import Row, find_column, parse_number
 
@@ -78,7 +78,7 @@ def read_table(file: LabelFile, table: Table) -> FileLabels:
         found.lacks["label"] = _no_label_error(file, table)
         found.may_hold_labels = bool(spare) or "label" in table.columns
     for role in {"group", "fold"} & file.chosen_columns.keys() - columns.keys():
-        found.lacks[role] = _no_column_error(table, file.chosen_columns[role])
+        found.lacks[role] = no_such_column(table.header, file.chosen_columns[role])
     sources = {} if file.options.group_by else source_columns(table, label_columns)
     device = find_column(table.header, ("source_label", "device", "recorder", "site"))
     used = {**columns, **sources, "rater": rater, "device": device}
@@ -144,10 +144,10 @@ def _read_rows(
 
 
 def _label_columns(file: LabelFile, table: Table) -> LabelColumns | None:
-    level = file.options.label_column
-    if folder_level(level) is not None and len(table.header.cells) > 1:
-        # The folder's name takes the place of this label once the recording is found.
-        return LabelColumns([], {None: lambda row: (level or "",)})
+    field = file.options.label_column
+    if is_path_field(field) and len(table.header.cells) > 1:
+        # That part of its path takes the place of this label once the recording is found.
+        return LabelColumns([], {None: lambda row: (field or "",)})
     if "start" in table.columns and not table.body:
         return LabelColumns([], {})
     return find_label_columns(file, table)
@@ -155,16 +155,16 @@ def _label_columns(file: LabelFile, table: Table) -> LabelColumns | None:
 
 def _times(row: Row, table: Table) -> tuple[float, float]:
     start, end = table.columns["start"], table.columns.get("end")
-    if end is not None:
-        return read_times(row, start, end)
-    duration = table.columns["duration"]
-    onset, length = read_times(row, start, start)[0], read_times(row, duration, duration)[0]
-    return onset, onset + length
+    return (
+        read_span(row, start, table.columns["duration"])
+        if end is None
+        else read_times(row, start, end)
+    )
 
 
 def _no_label_error(file: LabelFile, table: Table) -> EarmarkError:
     if chosen := file.chosen_columns.get("label"):
-        return _no_column_error(table, chosen)
+        return no_such_column(table.header, chosen)
     names = ", ".join(filter(None, table.header.cells))
     more = "" if table.has_header else " Name any times with --start-column and --end-column."
     for name, cell in stray_marks(table).items():
@@ -177,11 +177,6 @@ def _no_label_error(file: LabelFile, table: Table) -> EarmarkError:
         f"{file.path}: which of {names} is the label? Name it with --label-column (several as "
         f"a+b), or give that folder1 if the folders are the classes.{more}"
     )
-
-
-def _no_column_error(table: Table, name: str) -> EarmarkError:
-    names = ", ".join(filter(None, table.header.cells))
-    return table.header.error(f"has no column '{name}', only {names}.")
 
 
 def _is_recording(file: LabelFile, name: str) -> bool:

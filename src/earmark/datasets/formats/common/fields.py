@@ -37,6 +37,12 @@ def read_times(row: Row, start: int | None, end: int | None) -> tuple[float, flo
     return start_s, end_s
 
 
+def read_span(row: Row, start: int, duration: int | None) -> tuple[float, float]:
+    """Like `read_times`, from the columns of `row` that hold a `start` and perhaps a `duration`."""
+    onset = read_times(row, start, start)[0]
+    return onset, onset + (0 if duration is None else read_times(row, duration, duration)[0])
+
+
 def read_band(row: Row, low: int | None, high: int | None, hz_per_unit: float = 1) -> Band:
     """Read the band of an event.
 

@@ -21,7 +21,7 @@ _VERDICTS = ("present", "presence", "correct", "is_correct", "true_positive")
 RATER = r"(rater|annotator|labell?er|coder|judge|expert|listener|worker)"
 _PRESENCE = re.compile(r"(?i)[\s_-]presence$")
 _REMARKS = re.compile(
-    r"(note|comment|remark|embedding)s?|unnamed\d+|index|id|(duration|length)(s|secs?)?|"
+    r"(note|comment|remark|embedding)s?|unnamed\d+|index|id|(duration|length)(s|secs?|ssmsec)?|"
 )
 
 Labeller = Callable[[Row], tuple[str, ...]]

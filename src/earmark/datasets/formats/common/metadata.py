@@ -10,9 +10,9 @@ from earmark.tables.cells import is_missing, is_spreadsheet_error
 from earmark.tables.columns import USUAL_NAMES, Table
 from earmark.tables.read import Row, find_column
 
-_SOURCE_NAME = re.compile(
+SOURCE_NAME = re.compile(
     r"(site|location|station|recorder|sensor|deployment|speaker|individual|participant|patient"
-    r"|subject)(?:id|name|code)?|(animal|machine|client|video)id"
+    r"|subject|actor)(?:id|name|code)?|(animal|machine|client|video)id"
 )
 
 
@@ -29,7 +29,7 @@ def source_columns(table: Table, labels: Collection[int] = ()) -> dict[str, int]
     return {
         named[1] or named[2]: column
         for column in table.spare_columns()
-        if (named := _SOURCE_NAME.fullmatch(table.key(column)))
+        if (named := SOURCE_NAME.fullmatch(table.key(column)))
         and column not in labels
         and not all(is_missing(row[column]) for row in table.body)
     }

@@ -4,14 +4,15 @@ import re
 
 from earmark.datasets.formats.base import LabelFile
 from earmark.datasets.formats.common.metadata import with_split_role
-from earmark.datasets.options import TimeUnit, folder_level
+from earmark.datasets.options import TimeUnit
+from earmark.datasets.path_fields import is_path_field
 from earmark.tables.cells import is_missing
 from earmark.tables.columns import Table, named_column
 from earmark.tables.read import parse_number
 
 _UNIT_NAMES: dict[TimeUnit, str] = {
     "samples": r"sample",
-    "ms": r"ms$|msec|milli",
+    "ms": r"(?<!ss)(ms$|msec)|milli",  # ELAN's `ss.msec` and `hh:mm:ss.ms` are seconds.
     "min": r"minute|(start|begin|onset|end|stop|offset|duration)(time)?min$",
 }
 
@@ -34,7 +35,7 @@ def with_checked_roles(file: LabelFile, table: Table) -> Table:
     is_real = {
         "channel": any(map(str.isdigit, values.get("channel", ()))),
         "group": not all(map(is_missing, values.get("group", ()))),
-        "label": folder_level(file.options.label_column) is None,
+        "label": not is_path_field(file.options.label_column),
     }
     if file.options.group_by and "group" not in file.chosen_columns:
         is_real["group"] = False
