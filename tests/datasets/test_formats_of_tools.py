@@ -125,6 +125,7 @@ RAVEN = "Selection\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh F
         ("a.csv", lines("{s:.9f},{e:.9f},500,4000,{c}")),
         ("a.csv", lines("{s},3,{d},{c}", "TIME,VALUE,DURATION,LABEL")),
         ("a.csv", "FRAME,VALUE,DURATION,LABEL\n16000,3,16000,owl\n64000,3,16000,frog"),
+        ("a.csv", lines("{c},{s},3,{d},", "Owls\nLABEL,TIME,VALUE,DURATION,")),
         ("a.csv", lines("{s:.9f},440,{d:.9f},0.8,{c}")),
         ("a.csv", lines("{s},440,{d},0.8,{c}", "TIME,VALUE,DURATION,LEVEL,LABEL")),
         ("a.txt", lines("{s}\t{e}\t{c}", "Begin Time - ss.msec\tEnd Time - ss.msec\tcalls")),

@@ -140,7 +140,7 @@ def _audio_root(table: Path) -> Path:
 
 
 def _read_given(path: Path, locator: AudioLocator, options: DataOptions) -> FileLabels:
-    labels = _blank(path, locator, options) or read_label_file(path, options, locator)
+    labels = _read(path, locator, options)
     if labels is None:
         raise EarmarkError(
             f"{path}: no column names audio files, and it is no known format of annotations. "
@@ -202,7 +202,7 @@ def _looks_like_labels(path: Path) -> bool:
 
 
 def _read_found(source: Source, path: Path, options: DataOptions) -> None:
-    labels = _blank(path, source.locator, options) or read_label_file(path, options, source.locator)
+    labels = _read(path, source.locator, options)
     if labels is None:
         return
     if labels.is_model_output and not options.reviewed:
@@ -216,11 +216,11 @@ def _read_found(source: Source, path: Path, options: DataOptions) -> None:
         source.unused[path] = _NO_ROWS
 
 
-def _blank(path: Path, locator: AudioLocator, options: DataOptions) -> FileLabels | None:
+def _read(path: Path, locator: AudioLocator, options: DataOptions) -> FileLabels | None:
     """A failed copy or export leaves a blank file, so it is no evidence of a quiet recording."""
     is_text = path.suffix.lower() in (".txt", ".csv", ".tsv") and path.stat().st_size < 1024
     if not is_text or read_text(path, options.encoding).strip() or not locator.named_after(path):
-        return None
+        return read_label_file(path, options, locator)
     if is_named_as_model_output(path):
         return FileLabels([], is_model_output=True)
     problem = (

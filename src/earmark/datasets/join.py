@@ -77,10 +77,14 @@ def attach_labels(sources: list[Source], options: DataOptions, info_of: InfoOf) 
     placed = joined.placed
     distinct = list(dict.fromkeys(placed.boxes))
     joined.repeated_boxes, placed.boxes = len(placed.boxes) - len(distinct), distinct
-    listed = _paths(placed.clips + placed.boxes + placed.complete)
+    listed = _paths(placed.labelled + placed.complete)
     audio = {os.path.abspath(path): path for source in sources for path in source.audio}
     joined.unlabelled = [path for absolute, path in audio.items() if absolute not in listed]
     return joined
+
+
+def _label_files(sources: list[Source]) -> list[FileLabels]:
+    return [labels for source in sources for labels in source.label_files.values()]
 
 
 def _paths(clips: list[Clip]) -> set[str]:
@@ -104,12 +108,10 @@ def _refuse_rivals(source: Source, by_file: dict[Path, PlacedLabels]) -> None:
 
 
 def _refuse_unsettled(
-    sources: list[Source],
-    without_labels: list[_MetadataTable],
-    placed: PlacedLabels,
+    sources: list[Source], without_labels: list[_MetadataTable], placed: PlacedLabels
 ) -> None:
     """Stop at a table without labels unless it is clear what it adds."""
-    labelled = _paths(placed.clips + placed.boxes + placed.complete) if without_labels else set()
+    labelled = _paths(placed.labelled + placed.complete) if without_labels else set()
     has_folder = any(source.audio for source in sources)
     for path, labels, clips in without_labels:
         listed = _paths(clips)
@@ -132,7 +134,7 @@ def _add_class_folders(sources: list[Source], joined: JoinedLabels, options: Dat
         if source.path.is_dir() and all("label" in own.lacks for own in source.label_files.values())
     ]
     annotated = _paths(placed.clips + placed.complete) if folders else set()
-    labels = {name.casefold().lstrip("-") for c in placed.clips + placed.boxes for name in c.labels}
+    labels = {name.casefold().lstrip("-") for c in placed.labelled for name in c.labels}
     is_complete = bool(placed.complete)
     for source in folders:
         files = _uncut_audio(source, options)
@@ -212,9 +214,7 @@ def _with_path_fields(
 
 
 def _add_metadata(
-    placed: PlacedLabels,
-    without_labels: list[_MetadataTable],
-    sources: list[Source],
+    placed: PlacedLabels, without_labels: list[_MetadataTable], sources: list[Source]
 ) -> None:
     given: dict[str, dict[str, Any]] = {}
     for table, _, clips in without_labels:
@@ -244,15 +244,11 @@ def _add_metadata(
     if given:
         placed.update_clips(amended)
     for role in ("group", "fold"):
-        lacking = (
-            own.lacks[role] for s in sources for own in s.label_files.values() if role in own.lacks
-        )
-        if any(getattr(clip, role) is None for clip in placed.clips + placed.boxes) and (
-            error := next(lacking, None)
-        ):
-            raise error
+        errors = [own.lacks[role] for own in _label_files(sources) if role in own.lacks]
+        if errors and any(getattr(clip, role) is None for clip in placed.labelled):
+            raise errors[0]
     if any("group" in own for own in given.values()) and (
-        loose := [clip for clip in placed.clips + placed.boxes if not clip.group]
+        loose := [clip for clip in placed.labelled if not clip.group]
     ):
         raise EarmarkError(
             f"No table gives the group of {some(loose, 3)}. Add that, or use --group-by file."
@@ -261,10 +257,9 @@ def _add_metadata(
 
 def _check_options(sources: list[Source], placed: PlacedLabels, options: DataOptions) -> None:
     columns = options.path_column, options.start_column, options.end_column
-    has_table = any(source.label_files for source in sources)
-    if not has_table and (named := next(filter(None, columns), None)):
+    if not _label_files(sources) and (named := next(filter(None, columns), None)):
         raise UsageError(f"The data has no table, so no column '{named}'.")
-    unused = [n for s in sources for own in s.label_files.values() for n in own.unused_columns]
+    unused = [n for own in _label_files(sources) for n in own.unused_columns]
     for name in options.ignore_columns:
         if header_key(name) not in set(map(header_key, unused)):
             others = f" Those not in use are {some(sorted(set(unused)), 20)}." * bool(unused)
@@ -272,17 +267,17 @@ def _check_options(sources: list[Source], placed: PlacedLabels, options: DataOpt
                 f"No label file has a column '{name}' that can be left unread. Correct "
                 f"--ignore-column, or leave it out.{others}"
             )
-    has_choice = any("label" in own.columns for s in sources for own in s.label_files.values())
+    has_choice = any("label" in own.columns for own in _label_files(sources))
     if options.label_column and not is_path_field(options.label_column) and not has_choice:
         raise UsageError(
             f"The annotations have no column '{options.label_column}', as their format fixes "
             "where the labels are. Leave out --label-column."
         )
-    if options.group_by and not any(clip.group for clip in placed.clips + placed.boxes):
+    if options.group_by and not any(clip.group for clip in placed.labelled):
         raise UsageError(
             f"No table gives a '{options.group_by}'. Group by a level such as folder1."
         )
-    if options.fold_column and not any(clip.fold for clip in placed.clips + placed.boxes):
+    if options.fold_column and not any(clip.fold for clip in placed.labelled):
         raise UsageError(f"No table gives a '{options.fold_column}', so the data has no folds.")
     for name, is_given in (("--partial", options.partial), ("--time-unit", options.time_unit)):
         if is_given and not placed.boxes:

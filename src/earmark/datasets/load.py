@@ -69,10 +69,10 @@ def load_data(
     except OSError as error:
         raise EarmarkError(f"{error.filename}: {error.strerror}.") from error
     placed, label_files = joined.placed, {p: f for s in sources for p, f in s.label_files.items()}
-    for clip in placed.clips + placed.boxes:
+    for clip in placed.labelled:
         if wrong := next(filter(is_spreadsheet_error, clip.labels), None):
             raise EarmarkError(f"{clip}: its label is the spreadsheet error {wrong}. Correct it.")
-    written = [label for clip in placed.clips + placed.boxes for label in clip.labels]
+    written = [label for clip in placed.labelled for label in clip.labels]
     sought = {label for clip in placed.surroundings for label in clip.labels}
     exact = (e.labels for own in label_files.values() if own.has_exact_labels for e in own.entries)
     vocabulary = Vocabulary([*written, *sought], options.classes, known, chain.from_iterable(exact))

@@ -45,6 +45,11 @@ class PlacedLabels:
     failures: list[str] = field(default_factory=list)
     """A message for each entry whose recording is missing, or that does not fit it."""
 
+    @property
+    def labelled(self) -> list[Clip]:
+        """The whole files and the boxes."""
+        return self.clips + self.boxes
+
     def extend(self, other: PlacedLabels) -> None:
         """Append all that `other` holds."""
         for name, listed in vars(other).items():

@@ -100,7 +100,8 @@ def _around_boxes(
         length_s = min(max(window_s, _end(box) - box.start_s), duration_s)
         start_s = min(max((box.start_s + _end(box) - length_s) / 2, 0.0), duration_s - length_s)
         end_s = start_s + length_s
-        present, unsure = set(box.labels), set(labels) - set(_absent(box, labels))
+        present = set(box.labels)
+        unsure = set() if box.negatives is None else set(labels) - set(box.negatives)
         own = [box]
         first, last = reach.searchsorted(start_s), starts.searchsorted(end_s)
         for other in (boxes[first + n] for n in np.flatnonzero(ends[first:last] >= start_s)):
@@ -130,10 +131,6 @@ def _relative_times(boxes: list[Clip], start_s: float) -> tuple[tuple[float, flo
     """The boxes' times from `start_s`, or none if one is a point, whose length is unknown."""
     times = {(round(box.start_s - start_s, 6), round(_end(box) - start_s, 6)) for box in boxes}
     return tuple(sorted(times)) if all(start < end for start, end in times) else ()
-
-
-def _absent(box: Clip, labels: Sequence[str]) -> Sequence[str]:
-    return labels if box.negatives is None else box.negatives
 
 
 def _between_boxes(

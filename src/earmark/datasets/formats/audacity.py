@@ -8,6 +8,7 @@ from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
 from earmark.datasets.formats.common.fields import (
     are_numbers,
     are_scores,
+    as_labels,
     event_rows,
     read_band,
     read_times,
@@ -50,7 +51,7 @@ def read(file: LabelFile) -> FileLabels:
         if row[0] == _BAND_MARK and entries:
             entries[-1].band_hz = read_band(row, 1, 2)
         else:
-            entries.append(Entry(None, (row[2],) if row[2] else (), read_times(row, 0, 1), row=row))
+            entries.append(Entry(None, as_labels(row[2]), read_times(row, 0, 1), row=row))
     events = [row for row in rows if row[0] != _BAND_MARK]
     is_detected = are_marked(row[0] for row in events) or are_scores(events, 3)
     return FileLabels(entries, in_editor_time=True, is_model_output=is_detected)

@@ -6,19 +6,18 @@ from earmark.tables.cells import parse_list
 from earmark.tables.columns import named_column
 
 NAME = "BirdCLEF table"
+_LABELS = ("primary_label", "secondary_labels")
 
 
 def matches(file: LabelFile) -> bool:
     """Return whether `file` has BirdCLEF's label columns."""
-    return file.table.has("primary_label", "secondary_labels") and "path" in file.table.columns
+    return file.table.has(*_LABELS) and "path" in file.table.columns
 
 
 def read(file: LabelFile) -> FileLabels:
     """Read both kinds of bird as labels, since a secondary one is not absent."""
     table = file.table
-    primary, secondary = (
-        named_column(table.header, n) for n in ("primary_label", "secondary_labels")
-    )
+    primary, secondary = (named_column(table.header, name) for name in _LABELS)
     if secondary in table.ignored or "+" in file.chosen_columns.get("label", ""):
         return read_table(file, table)
     found = read_table(file, table.with_roles(secondary=secondary))

@@ -12,7 +12,13 @@ from pathlib import Path
 from typing import TextIO
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import are_numbers, are_scores, event_rows, read_times
+from earmark.datasets.formats.common.fields import (
+    are_numbers,
+    are_scores,
+    as_labels,
+    event_rows,
+    read_times,
+)
 from earmark.datasets.formats.common.writing import Box, are_marked, marked_onset, seconds
 from earmark.files import PathLike
 from earmark.tables.header import has_audio_suffix
@@ -40,12 +46,7 @@ def read(file: LabelFile) -> FileLabels:
     onset = _onset_column(file)
     rows = event_rows(file.rows, onset)
     entries = [
-        Entry(
-            row[0],
-            (row[onset + 2],) if row[onset + 2] else (),
-            read_times(row, onset, onset + 1),
-            row=row,
-        )
+        Entry(row[0], as_labels(row[onset + 2]), read_times(row, onset, onset + 1), row=row)
         if any(row.cells[onset:])
         else Entry(row[0], row=row)
         for row in rows

@@ -40,7 +40,7 @@ def matches(file: LabelFile) -> bool:
 def read(file: LabelFile) -> FileLabels:
     """Read regions and whole recordings' choices, but not cancelled work or predictions."""
     tasks, work = _nested(file) if _is_nested(file) else _flat(file)
-    tasks = with_metadata_roles(file, tasks.ignoring(file.options.ignore_columns))
+    tasks = with_metadata_roles(file, tasks)
     controls = list(dict.fromkeys(control for one in work for control, _ in one.values))
     chosen = _label_controls(file, work, {tasks.header[c] for c in tasks.columns.values()})
     labelling = [column for column, name in enumerate(tasks.header.cells) if name in chosen]

@@ -47,7 +47,7 @@ def read(file: LabelFile) -> FileLabels:
     header, *below = file.rows[_header_index(file.rows) :]
     roles = {role: find_column(header, names) for role, names in _NAMES.items()}
     table = Table(header, body_below(header, below), {}).with_roles(**roles)
-    table = with_metadata_roles(file, table.ignoring(file.options.ignore_columns))
+    table = with_metadata_roles(file, table)
     selection, view, channel, begin, end, low, high, offset, path, end_path = map(
         table.columns.get, _NAMES
     )
@@ -112,10 +112,8 @@ def _are_different(first: str, second: str) -> bool:
 def _label_columns(file: LabelFile, table: Table) -> list[int]:
     header, spare = table.header, table.spare_columns()
     if chosen := file.chosen_columns.get("label"):
-        whole = find_column(header, [chosen])
-        return (
-            [named_column(header, name) for name in chosen.split("+")] if whole is None else [whole]
-        )
+        names = [chosen] if table.has(chosen) else chosen.split("+")
+        return [named_column(header, name) for name in names]
     named = (find_column(header, [name]) for name in _LABELS)
     usual = [column for column in named if column is not None and column not in table.ignored]
     worded = [
@@ -128,8 +126,8 @@ def _label_columns(file: LabelFile, table: Table) -> list[int]:
     if usual:
         return ([column for column in usual if column in spare] or usual)[:1]
     if len(worded) > 1:
-        names = ", ".join(header[column] for column in worded)
-        raise header.error(f"the label could be any of {names}. Name it with --label-column.")
+        listed = ", ".join(header[column] for column in worded)
+        raise header.error(f"the label could be any of {listed}. Name it with --label-column.")
     return worded
 
 

@@ -130,8 +130,7 @@ def _recording_tags(
     recordings = collection.items["recordings"]
     records = [dict(collection.tags(recording)) for recording in recordings.values()]
     header, *body = rows_of_records(records, file.path)
-    table = Table(header, body, {}).ignoring([*labels, *file.options.ignore_columns])
-    table = with_metadata_roles(file, table)
+    table = with_metadata_roles(file, Table(header, body, {}).ignoring(labels))
     sources = {} if file.options.group_by else source_columns(table)
     metadata = (read_metadata(row, table, sources) for row in body)
     return table.names({**table.columns, **sources}), dict(zip(recordings, metadata, strict=True))

@@ -80,6 +80,11 @@ def read_channel(row: Row, column: int | None) -> int | None:
     return None if channel is None else int(channel)
 
 
+def as_labels(cell: str) -> tuple[str, ...]:
+    """Return the label in `cell`, or none if it is blank."""
+    return (cell,) if cell else ()
+
+
 def event_rows(rows: list[Row], onset: int) -> list[Row]:
     """Return the rows of a headerless list without its title, or none if no row has two times.
 

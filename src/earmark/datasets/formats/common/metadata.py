@@ -49,7 +49,8 @@ def with_split_role(table: Table) -> Table:
 
 
 def with_metadata_roles(file: LabelFile, table: Table) -> Table:
-    """Return `table` with the roles of its split, its fold and the group that `file` asks for."""
+    """Return `table` with the split, fold and group roles, less the columns that `file` ignores."""
+    table = table.ignoring(file.options.ignore_columns)
     names = {role: USUAL_NAMES[role] for role in ("split", "fold")}
     names |= {
         role: [name] for role, name in file.chosen_columns.items() if role in ("fold", "group")
