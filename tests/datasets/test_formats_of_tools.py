@@ -222,6 +222,13 @@ def test_unsure_events_are_neither_class_nor_background(tmp_path):
         assert [clip.labels for clip in load(tmp_path, {"t.csv": table}).clips] == [("owl",)]
 
 
+def test_a_mistyped_mark_never_drops_its_class(tmp_path):
+    table = "file,start,end,owl,frog\na.wav,1,2,{},NEG\na.wav,4,5,NEG,POS\na.wav,7,8,UNK,NEG\n"
+    with pytest.raises(EarmarkError, match="'owl' would be a class, but holds 'pso'"):
+        load(tmp_path, {"t.csv": table.format("PSO")})
+    assert events(load(tmp_path, {"t.csv": table.format("\uff30OS")})) == EVENTS
+
+
 def test_a_raven_selection_over_two_channels_is_one_event(tmp_path):
     write(tmp_path / "a.wav", np.stack([noise(8), noise(8, 1)], axis=1))
     rows = [f"1\t{channel}\t1\t2\t500\t4000\towl" for channel in (1, 2)]

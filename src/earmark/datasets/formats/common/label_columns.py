@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -125,7 +126,11 @@ def _mark(cell: str) -> str:
     """One spelling for `1`, `1.00` and `1E+00`, and for `POS`, `pos` and `Pos.`."""
     number = parse_number(cell)
     is_whole = number is not None and number.is_integer()
-    return f"{number:.0f}" if is_whole else cell.casefold().removesuffix(".")
+    return (
+        f"{number:.0f}"
+        if is_whole
+        else unicodedata.normalize("NFKC", cell).casefold().removesuffix(".")
+    )
 
 
 def _marks(table: Table, column: int) -> set[str]:
@@ -169,7 +174,10 @@ def _one_for_each_class(table: Table, spare: list[int]) -> list[int]:
         for cells in (_marks(table, column) for column in others)
         if len(cells) < len(table.body)
     )
-    return marked if table.has_header and not has_rival else []
+    # A class whose column has a mistyped mark must not be dropped, however short the table is.
+    words = {mark for column in marked for mark in _marks(table, column) if mark.isalpha()}
+    has_typo = any(words & _marks(table, column) - _UNSURE for column in others)
+    return marked if table.has_header and not has_rival and not has_typo else []
 
 
 def _only_spare(file: LabelFile, table: Table, spare: list[int]) -> list[int]:
