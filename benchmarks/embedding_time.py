@@ -13,15 +13,15 @@ import transformers
 from common import report, seconds
 
 import earmark
-from earmark.models.catalogue import BACKBONES
+from earmark.models.catalogue import HUB_BACKBONES
 
 CLIPS, BATCH = 40, 8
 
 
 def main(folder, name="whisper-base"):
     files = sorted(Path(folder).rglob("*.wav"))[::10][:CLIPS]
-    extractor = transformers.WhisperFeatureExtractor.from_pretrained(BACKBONES[name])
-    encoder = transformers.WhisperModel.from_pretrained(BACKBONES[name]).encoder
+    extractor = transformers.WhisperFeatureExtractor.from_pretrained(HUB_BACKBONES[name])
+    encoder = transformers.WhisperModel.from_pretrained(HUB_BACKBONES[name]).encoder
 
     @torch.inference_mode()
     def theirs():

@@ -190,4 +190,4 @@ def test_two_clips_a_class_give_a_model_a_wide_interval_and_advice(whisper, run,
     assert few.metrics["accuracy_interval"][0] < 0.65
     assert "A typical class has 2 sources" in str(few)
     assert "--backbone" not in str(few)
-    assert "With 10 clips a class, try a pretrained model" in str(run)
+    assert "With 10 clips a class, --backbone yamnet" in str(run)

@@ -16,7 +16,7 @@ from earmark.training.training_set import TrainingSet
 
 
 def test_the_catalogue_lists_the_registry():
-    assert list(SUMMARIES) == list(SPECS)
+    assert list(SUMMARIES) == ["base", "detector", *SPECS]
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def test_every_model_learns_exports_and_predicts(name, stereo, tmp_path):
 @pytest.mark.parametrize("name", ["compact", "capsule-gmm-lstm", "subspectral-gaussian"])
 def test_a_step_stays_on_its_device_and_reads_nothing_back(name, monkeypatch):
     """The meta device holds no values, so waiting for one fails, as does a stray CPU tensor."""
-    monkeypatch.setattr(trainer, "_seed_dropout", lambda *_: None)
+    monkeypatch.setattr(trainer, "seed_dropout", lambda *_: None)
     monkeypatch.setattr(trainer, "_optimizers", lambda *_: [])
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
     config = default_config(name, {"window_s": 0.1})

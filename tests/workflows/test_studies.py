@@ -22,7 +22,7 @@ def test_every_row_of_every_study_can_be_built():
         row for s in reproduce.STUDIES.values() for section in s.sections for row in section.rows
     ]
     configs = {default_config(row.model, row.changes) for row in rows}
-    assert len(configs) == 20
+    assert len(configs) == 29
     assert all(list(config.build(10).parameters()) for config in configs)
 
 

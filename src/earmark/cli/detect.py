@@ -10,6 +10,7 @@ import earmark
 from earmark.cli.options import (
     AllowNarrowBand,
     Channel,
+    KeptClasses,
     Model,
     Overwrite,
     Paths,
@@ -30,6 +31,7 @@ def detect(
     options: "earmark.DetectOptions",
     paths: Paths,
     model: Model = None,
+    classes: KeptClasses = None,
     form: Annotated[
         Form | None, Option("--format", help="Default: a table, or what the suffix of --out says.")
     ] = None,
@@ -51,7 +53,7 @@ def detect(
 ) -> None:
     """Find timed events in recordings of any length."""
     totals = earmark.detect(
-        load_model(model, threads, allow_narrow_band, device, scheduler),
+        load_model(model, threads, allow_narrow_band, device, scheduler, classes),
         paths,
         out or sys.stdout,
         format=form,

@@ -129,7 +129,7 @@ def export(
 
 def models(
     name: Annotated[
-        str | None, Argument(metavar="NAME", help="Show this model's settings.")
+        str | None, Argument(metavar="NAME", help="Show its settings, or the starter's classes.")
     ] = None,
 ) -> None:
     """List the models that can be trained, or one model's settings."""
@@ -139,16 +139,14 @@ def models(
         print(table([("Model", "What it is"), *SUMMARIES.items()], left=2))
         print(f"\nPretrained, for --backbone: {', '.join(BACKBONES)}.")
         return
+    if name.casefold() == "starter":
+        print("\n".join(earmark.load().labels))
+        return
     with needs_extra():
-        from earmark.models.registry import default_config
-    parts = default_config(name, {}).as_dict()
-    rows = [
-        (key, str(value).lower(), part.replace("_", " "))
-        for part in ("front_end", "architecture", "recipe")
-        for key, value in parts[part].items()
-    ]
+        from earmark.estimators.choose import default_settings
+    rows = [(key, str(value).lower(), part) for key, value, part in default_settings(name)]
     print(table([("Setting", "Default", "Part"), *rows], left=3))
-    log.info("The front end also adapts to the data. Change a setting with --set KEY=VALUE.")
+    log.info("Some settings also adapt to the data. Change one with --set KEY=VALUE.")
 
 
 def _finish(run: "earmark.Run", closing: str | None) -> None:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 import earmark
-from earmark.cli.options import AllowNarrowBand, Model, detects, load_model
+from earmark.cli.options import AllowNarrowBand, KeptClasses, Model, detects, load_model
 from earmark.errors import UsageError
 from earmark.messages import log, printable
 
@@ -32,6 +32,7 @@ _BARS, _BAR_WIDTH = 5, 30
 def listen(
     options: "earmark.DetectOptions",
     model: Model = None,
+    classes: KeptClasses = None,
     device: Annotated[
         str | None, Option(help="A microphone's name or number, or - for standard input.")
     ] = None,
@@ -59,7 +60,7 @@ def listen(
     if list_devices:
         print(table([("Number", "Name", "Channels", "Hz"), *input_devices()], left=2))
         return
-    classifier = load_model(model, 1, allow_narrow_band)
+    classifier = load_model(model, 1, allow_narrow_band, classes=classes)
     source: Pipe | Microphone
     if device == "-" or (device is None and _is_piped()):
         if sample_rate is None:

@@ -20,6 +20,10 @@ Model = Annotated[
     str | None,
     Option("--model", "-m", help="A run folder or its model.onnx. Default: the starter model."),
 ]
+KeptClasses = Annotated[
+    list[str] | None,
+    Option(metavar="LIST", help="Keep only these of the model's classes: dog,siren."),
+]
 Channel = Annotated[int | None, Option(min=1, help="Use one channel, counted from 1.")]
 Threads = Annotated[int | None, Option(min=1, max=1024, help="Default: all cores.")]
 RunsOn = Annotated[str, Option(help="cpu, mps, or cuda with onnxruntime-gpu.")]
@@ -168,16 +172,21 @@ def load_model(
     allow_narrow_band: bool,
     device: str = "cpu",
     scheduler: str | None = None,
+    classes: list[str] | None = None,
 ) -> "earmark.Classifier":
     """Open the model that `-m` names, or else the starter."""
     if threads and scheduler:
         raise UsageError("A cluster's workers set their own threads. Leave out --threads.")
     classifier = earmark.load(
-        model or "starter", threads=threads, device=device, allow_narrow_band=allow_narrow_band
+        model or "starter",
+        classes=listed_classes(classes),
+        threads=threads,
+        device=device,
+        allow_narrow_band=allow_narrow_band,
     )
-    if model is None:
+    if model is None and not classes:
         log.info(
-            f"Using the starter model, which knows only {', '.join(classifier.labels)}. "
-            "Give your own with -m."
+            f"Using the starter model, which knows {len(classifier.labels)} everyday sounds. "
+            "Keep some with --classes, or give your own model with -m."
         )
     return classifier

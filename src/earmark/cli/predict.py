@@ -9,6 +9,7 @@ from typer import Exit, Option
 from earmark.cli.options import (
     AllowNarrowBand,
     Channel,
+    KeptClasses,
     Model,
     Overwrite,
     Paths,
@@ -22,6 +23,7 @@ from earmark.cli.options import (
 def predict(
     paths: Paths,
     model: Model = None,
+    classes: KeptClasses = None,
     form: Annotated[
         Literal["table", "csv", "tsv", "jsonl", "json", "dcase"] | None,
         Option("--format", help="Default: a table, or what the suffix of --out says."),
@@ -38,7 +40,7 @@ def predict(
     from earmark.workflows.predict import write_predictions
 
     failures = write_predictions(
-        load_model(model, threads, allow_narrow_band, device, scheduler),
+        load_model(model, threads, allow_narrow_band, device, scheduler, classes),
         paths,
         out or sys.stdout,
         format=form,

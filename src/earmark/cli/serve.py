@@ -9,6 +9,7 @@ import earmark
 from earmark.cli.options import (
     AllowNarrowBand,
     Encoding,
+    KeptClasses,
     Model,
     RunsOn,
     Threads,
@@ -25,6 +26,7 @@ def serve(
         Path | None, Argument(metavar="FOLDER", help="Recordings whose detections to review.")
     ] = None,
     model: Model = None,
+    classes: KeptClasses = None,
     reviews: Annotated[
         Path | None, Option(metavar="CSV", help="For the decisions. Default: FOLDER/reviews.csv.")
     ] = None,
@@ -42,7 +44,7 @@ def serve(
     with needs_extra("serve"):
         from earmark.server.app import create_app, run
 
-    classifier = load_model(model, threads, allow_narrow_band, device)
+    classifier = load_model(model, threads, allow_narrow_band, device, classes=classes)
     app = create_app(
         classifier,
         folder,

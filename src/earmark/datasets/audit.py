@@ -101,9 +101,13 @@ def _examples(corpus: Corpus) -> list[dict[str, Any]]:
     return examples
 
 
-def require_two_classes(corpus: Corpus) -> None:
-    """Raise `EarmarkError` unless a clip of `corpus` lacks some class, which gives a choice."""
-    if not corpus.labels or not (corpus.targets == ABSENT).any():
+def require_two_classes(corpus: Corpus, by_steps: bool = True) -> None:
+    """Raise `EarmarkError` unless a clip of `corpus` lacks some class, which gives a choice.
+
+    For a model that learns `by_steps`, the gaps between annotated events do too.
+    """
+    has_gaps = by_steps and bool(corpus.dataset.annotated)
+    if not corpus.labels or not (has_gaps or (corpus.targets == ABSENT).any()):
         found = f"only '{corpus.labels[0]}'" if corpus.labels else "no class"
         raise EarmarkError(
             f"The data holds {found}. Add another class, or a folder 'background' of other sounds."

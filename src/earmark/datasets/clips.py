@@ -76,7 +76,8 @@ class Dataset:
     @property
     def multi_label(self) -> bool:
         """Whether classes are separate yes-or-no questions, and not one choice among them."""
-        return any(len(clip.labels) != 1 or clip.negatives is not None for clip in self.clips)
+        is_choice = (len(clip.labels) == 1 and clip.negatives is None for clip in self.clips)
+        return bool(self.annotated) or not all(is_choice)
 
 
 def targets_of(clips: Sequence[Clip], labels: Sequence[str]) -> Targets:

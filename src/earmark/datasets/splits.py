@@ -145,6 +145,14 @@ class Splitter:
             )
         return SplitPlan(partitions, how)
 
+    def one_fold(self, fold: str) -> SplitPlan:
+        """Return one `fold` of `for_crossval` as the last partition, after any to calibrate it."""
+        plan = self.for_crossval().only(fold)
+        (tested,) = plan.partitions
+        return (
+            plan if len(tested.calibration) else self._plan_with_test_set(tested, plan.description)
+        )
+
     def with_validation(self) -> SplitPlan:
         """Return the plan of `for_crossval`, with validation clips in every partition."""
         plan = self.for_crossval()
@@ -160,12 +168,16 @@ class Splitter:
         partition = self._partition("1", self._all, validation, test)
         return SplitPlan([partition], f"a {self._kind} tenth of the clips")
 
-    def for_training(self, test_fold: str | None, fit_all: bool) -> SplitPlan:
+    def for_training(
+        self, test_fold: str | None, fit_all: bool, two_fits: bool = False
+    ) -> SplitPlan:
         """Plan the fits that score, calibrate and make one saved model.
 
         Args:
             test_fold: The fold to hold out, or `None` for the data's test split or new folds.
             fit_all: Whether to fit the saved model on every clip, however many there are.
+            two_fits: Whether to fit only one model besides the saved one, which then gets all the
+                clips that are not reserved.
 
         Returns:
             The plan, whose last partition is that of the saved model.
@@ -181,14 +193,13 @@ class Splitter:
         if test_fold is not None:
             folds, how = self._folds(pool)
             name = _chosen_fold(test_fold, list(folds))
-            return self._plan_with_test_set(
-                self._partition(name, pool, test=folds[name]), f"fold {name} of {how}"
-            )
+            reserved = self._partition(name, pool, test=folds[name])
+            return self._plan_with_test_set(reserved, f"fold {name} of {how}", two_fits)
         if len(self._test):
             if self._asked_folds:
                 raise UsageError("The data has a test split. Add --split grouped to use --folds.")
             reserved = self._partition("test", self._all, test=self._test)
-            return self._plan_with_test_set(reserved, "the given test clips")
+            return self._plan_with_test_set(reserved, "the given test clips", two_fits)
         folds, how = self._folds(self._all)
         if not folds:
             return SplitPlan(
@@ -196,6 +207,9 @@ class Splitter:
             )
         name, held = next(iter(folds.items()))
         first = self._partition(name, self._all, test=held)
+        if two_fits:
+            partitions = [*self._cross_fitted(first), Partition("all", self._all)]
+            return SplitPlan(partitions, f"fold {name} of {how}")
         if not (fit_all or self._is_scarce(first.fit)):
             return self._plan_with_test_set(first, f"fold {name} of {how}")
         if len(held) >= _ENOUGH_CLIPS:
@@ -226,12 +240,18 @@ class Splitter:
             name, fit, calibration, test, np.setdiff1d(pool, np.union1d(allowed, test))
         )
 
-    def _plan_with_test_set(self, reserved: Partition, how: str) -> SplitPlan:
+    def _plan_with_test_set(
+        self, reserved: Partition, how: str, two_fits: bool = False
+    ) -> SplitPlan:
         """The saved model never sees the test clips of `reserved`."""
         pool = reserved.fit
         if 0 < len(validation := np.intersect1d(self._validation, pool)) < len(pool):
             fit = self._without(pool, validation)
             return SplitPlan([replace(reserved, fit=fit, calibration=validation)], how)
+        if two_fits:
+            first = list(self._make_folds(pool, FOLDS).values())[:1]
+            inner = [self._partition("calibration", pool, held) for held in first]
+            return SplitPlan([*inner, reserved], how)
         if not self._is_scarce(pool):
             return SplitPlan([self._with_calibration_set(reserved)], how)
         if len(pool) >= _ENOUGH_CLIPS:
@@ -242,6 +262,17 @@ class Splitter:
                 for number, held in self._make_folds(pool, _CALIBRATION_FOLDS).items()
             ]
         return SplitPlan([*inner, reserved], how)
+
+    def _cross_fitted(self, partition: Partition) -> list[Partition]:
+        """Let each half of the test clips calibrate the one model for the other half."""
+        halves = list(self._make_folds(partition.test, 2).values())
+        if len(halves) < 2:
+            return [partition]
+        halves[1] = np.setdiff1d(partition.test, halves[0])
+        return [
+            replace(partition, name=partition.name + half, calibration=other, test=own)
+            for half, own, other in zip("ab", halves, halves[::-1], strict=True)
+        ]
 
     def _with_calibration_set(self, partition: Partition) -> Partition:
         """Set a tenth of the fitted clips aside, if that leaves every class some."""

@@ -5,9 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from earmark.embeddings.base import base_encoder
+from earmark.embeddings.step_encoder import StepEncoder
+from earmark.embeddings.yamnet import yamnet_encoder
 from earmark.errors import UsageError
 from earmark.files import PathLike
-from earmark.models.catalogue import BACKBONES, Effort
+from earmark.inference.classifier import MODEL_FILE
+from earmark.models.catalogue import BACKBONES, BASE, HUB_BACKBONES, YAMNET, Effort
 from earmark.models.settings import changed, names, within
 
 
@@ -85,23 +89,93 @@ class BackboneSpec:
         return replace(self, defaults=defaults, with_network=effort == "high")
 
 
-def find_backbone(backbone: PathLike, fine_tune: bool) -> BackboneSpec:
+@dataclass(frozen=True)
+class HeadSettings:
+    """How the built-in encoder and YAMNet are used."""
+
+    ridge: float = within(0.3, 1e-3, 1000)
+    """The weight of the heads' L2 penalty."""
+    copies: int = within(-1, -1, 100)
+    """How many augmented copies each window gets. With -1, small sets get more than large ones."""
+
+
+@dataclass(frozen=True)
+class StepEncoderSpec:
+    """The built-in encoder or YAMNet, not yet opened. Its methods are those of `BackboneSpec`."""
+
+    name: str
+    source: Path | None = None
+    """YAMNet's file, if it is not to be downloaded."""
+    effort: Effort = "normal"
+    is_default: bool = False
+    """Whether nobody asked for it, so that the data may call for another model."""
+
+    @property
+    def defaults(self) -> HeadSettings:
+        """The settings at this effort."""
+        return HeadSettings(copies=0 if self.effort == "quick" else -1)
+
+    def open(self) -> StepEncoder:
+        """Load the encoder, or raise `EarmarkError`."""
+        return base_encoder() if self.name == BASE else yamnet_encoder(self.source)
+
+    def setting_names(self) -> list[str]:
+        """Return what `--set` can change."""
+        return names(HeadSettings())
+
+    def check_values(self, changes: Mapping[str, object]) -> None:
+        """Raise `UsageError` for a value that is out of range."""
+        self.settings(changes)
+
+    def settings(self, changes: Mapping[str, object]) -> HeadSettings:
+        """Return the settings with `changes` applied."""
+        return changed(self.defaults, changes)
+
+    def ignored_options(self, changes: Mapping[str, object]) -> dict[str, str]:
+        """Return the settings and options that cannot act beside `changes`, with the reasons."""
+        if self.effort == "high":
+            return {}
+        reasons = {
+            "--band": f"{self.name} hears the band that it was trained on",
+            "--device": f"{self.name} is frozen, and runs on the CPU",
+        }
+        if "copies" in changes:
+            reasons["--effort"] = "it only sets copies, which was given too"
+        return reasons
+
+    def at_effort(self, effort: Effort) -> "StepEncoderSpec":
+        """Return the encoder without copies for `quick`, and in an ensemble for `high`."""
+        return replace(self, effort=effort)
+
+
+def find_backbone(backbone: PathLike, fine_tune: bool) -> BackboneSpec | StepEncoderSpec:
     """Look up a name, a path or a repository, or raise `UsageError`."""
     given = os.fspath(backbone)
-    if (name := given.casefold()) in BACKBONES:
-        return BackboneSpec(name, BACKBONES[name], fine_tune=fine_tune)
+    if (name := given.casefold()) in HUB_BACKBONES:
+        return BackboneSpec(name, HUB_BACKBONES[name], fine_tune=fine_tune)
+    if name in (BASE, YAMNET) or name.endswith(".tflite"):
+        if fine_tune:
+            raise UsageError(f"{given} cannot be fine-tuned. Use --effort high instead.")
+        if name in (BASE, YAMNET):
+            return StepEncoderSpec(name)
+        if not Path(given).is_file():
+            raise UsageError(f"{given}: no such file. Use --backbone yamnet to download YAMNet.")
+        return StepEncoderSpec(YAMNET, Path(given).resolve())
     if (end := name.rfind(".onnx:")) >= 0:
         path, output = Path(given[: end + len(".onnx")]), given[end + len(".onnx:") :]
     else:
         path, output = Path(given), ""
+    if is_run := (path / MODEL_FILE).is_file():
+        path /= MODEL_FILE
     if path.is_file() and fine_tune:
         raise UsageError(f"{path}: an ONNX model cannot be fine-tuned. Leave out --fine-tune.")
     if path.exists():
-        return BackboneSpec(path.resolve().name, path.resolve(), output, fine_tune)
+        path = path.resolve()
+        return BackboneSpec((path.parent if is_run else path).name, path, output, fine_tune)
     # A mistyped path must not be sent to the hub.
     if given.count("/") != 1 or path.parent.exists() or path.suffix.lower() == ".onnx":
         raise UsageError(
             f"There is no backbone '{given}'. Choose from {', '.join(BACKBONES)}, or give "
-            "OWNER/NAME on Hugging Face, a folder, or an ONNX file."
+            "OWNER/NAME on Hugging Face, a folder, a run, or an ONNX file."
         )
     return BackboneSpec(given, given, fine_tune=fine_tune)

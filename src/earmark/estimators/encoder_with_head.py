@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 
 from earmark.audio.decode import Samples
@@ -13,7 +12,7 @@ from earmark.estimators.ridge_head import RidgeHead
 from earmark.inference.model_info import AUDIO, EMBEDDING, LOGITS, ModelInfo
 from earmark.inference.session import ModelSession
 from earmark.onnx_export.convert import check_outputs_match, export_by_tracing, with_metadata
-from earmark.onnx_export.graphs import at_opset, opset_of, prefix_names
+from earmark.onnx_export.graphs import join
 from earmark.parallel import usable_cores
 
 _OUTPUTS = [LOGITS, EMBEDDING]
@@ -35,16 +34,8 @@ class EncoderWithHead(ModelSession):
 
     def to_onnx(self, probe: Samples) -> bytes:
         """Return the merged model file, once it is checked on the windows of `probe`."""
-        first = onnx.load_from_string(self._encoder.content)
-        second = at_opset(onnx.load_from_string(self._head_graph), opset_of(first))
-        prefix_names(first.graph, "encoder/", kept=(AUDIO,))
-        prefix_names(second.graph, "head/", kept=tuple(_OUTPUTS))
-        link = onnx.helper.make_node("Identity", [f"encoder/{EMBEDDING}"], [f"head/{AUDIO}"])
-        first.graph.node.extend([link, *second.graph.node])
-        first.graph.initializer.extend(second.graph.initializer)
-        del first.graph.output[:]
-        first.graph.output.extend(second.graph.output)
-        content = with_metadata(first.SerializeToString(), self.info)
+        joined = join(self._encoder.content, self._head_graph, {AUDIO: EMBEDDING})
+        content = with_metadata(joined, self.info)
         expected = map(np.asarray, self._head(torch.from_numpy(self._encoder.embed(probe))))
         found = ModelSession(content, self._name, usable_cores()).run(probe, _OUTPUTS)
         check_outputs_match(self._name, dict(zip(_OUTPUTS, expected, strict=True)), found)

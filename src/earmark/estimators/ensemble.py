@@ -8,13 +8,20 @@ from typing import Any, Self
 import numpy as np
 
 from earmark.audio.decode import Samples
+from earmark.datasets.corpus import Corpus
 from earmark.datasets.splits import Partition
 from earmark.estimators.estimator import Estimator, FittedModel
+from earmark.estimators.from_scratch import FromScratch
+from earmark.estimators.options import TrainOptions
 from earmark.inference.model_info import LOGITS, ModelInfo
 from earmark.inference.session import ModelSession
-from earmark.models.catalogue import DEFAULT_MODEL
+from earmark.models.catalogue import COMPACT
+from earmark.models.spec import ModelSpec
 from earmark.onnx_export.convert import check_outputs_match
 from earmark.onnx_export.graphs import merge_ensemble
+
+# Far from the neighbouring seeds that a comparison repeats itself with.
+_MEMBER_SEED_STEP = 1_000_003
 
 
 @dataclass
@@ -35,7 +42,7 @@ class Ensemble(Estimator):
     def settings(self, partition: Partition) -> dict[str, Any]:
         """Return the first member's, with those of the others under `averaged_with`."""
         lead, *others = (member.settings(partition) for member in self._independent_members)
-        return {**lead, "averaged_with": others or [{"name": DEFAULT_MODEL}]}
+        return {**lead, "averaged_with": others or [{"name": COMPACT}]}
 
     def dry_run(self, partition: Partition) -> None:
         """Try each member whose input is known."""
@@ -79,6 +86,22 @@ class Ensemble(Estimator):
         return self.members[:1] if self.shares_input else self.members
 
 
+def member_options(train: TrainOptions, number: int) -> TrainOptions:
+    """Return `train` with the seed of the ensemble's member that has this `number`."""
+    return replace(train, seed=(train.seed + number * _MEMBER_SEED_STEP) % 2**32)
+
+
+def networks_for(spec: ModelSpec, corpus: Corpus, train: TrainOptions) -> Estimator:
+    """Return the estimator that trains the network of `spec`, or its members, on `corpus`."""
+    members = [
+        FromScratch(corpus, member_options(train, number), spec, variant)
+        for number, variant in enumerate(spec.members)
+    ]
+    if not members:
+        return FromScratch(corpus, train, spec)
+    return Ensemble(corpus, train, members, votes=(1,) * len(members))
+
+
 def _input_settings_of(info: ModelInfo) -> dict[str, float]:
     rate = info.sample_rate
     return {"sample_rate": rate, "window_s": info.window / rate, "channels": info.channels}
@@ -91,8 +114,10 @@ class _AveragedSession(ModelSession):
         (self._lead, *self._followers), self._voters = members, list(voters)
         has_context = self._lead.window_spec.context > 0
         context = max(member.window_spec.context for member in members) * has_context
-        self.info, self.outputs = replace(self._lead.info, context=context), self._lead.outputs
-        self.window_spec = replace(self._lead.window_spec, context=context)
+        after = max(member.window_spec.after for member in members) * has_context
+        self.info = replace(self._lead.info, context=context, lookahead=after)
+        self.window_spec = replace(self._lead.window_spec, context=context, lookahead=after)
+        self.outputs = self._lead.outputs
         self.averaged = [name for name in self.outputs if name.endswith(LOGITS)]
 
     def with_threads(self, threads: int) -> ModelSession:

@@ -9,7 +9,9 @@ from typing import Any
 import torch
 
 from earmark.datasets.splits import Partition
+from earmark.errors import UsageError
 from earmark.estimators.estimator import RANDOM_STATE_LOCK, Estimator, FittedModel
+from earmark.inference.classifier import MAX_MODEL_BYTES
 from earmark.inference.session import ModelSession
 from earmark.messages import count, log
 from earmark.models.spec import ModelConfig, ModelSpec, SoundModel, Variant
@@ -19,6 +21,9 @@ from earmark.training.hardware import choose_hardware
 from earmark.training.loop import fit_model
 from earmark.training.monitor import quick_accuracy
 from earmark.training.training_set import TrainingSet
+
+# What training and the export hold at their peak, with gradients and the optimiser's state.
+_COPIES_OF_WEIGHTS, _COPIES_OF_VOTES = 6, 10
 
 
 @dataclass
@@ -42,6 +47,7 @@ class FromScratch(Estimator):
         config = self.spec.config(requirements.audio_stats, self.train.changes)
         remedy = f"Use --set sample_rate={requirements.audio_stats.sample_rate}"
         self._check_band(config.name, config.front_end.top_hz, requirements, remedy)
+        self._check_memory(config)
         return self.variant(config) if self.variant else config
 
     def settings(self, partition: Partition) -> dict[str, Any]:
@@ -97,6 +103,21 @@ class FromScratch(Estimator):
         graph = self._export(trained.model, partition, trained.crest_db)
         weights, session = trained.model.state_dict(), ModelSession(graph, config.name, threads=1)
         return FittedModel(weights, lambda: graph, session, trained.losses, trained.curve)
+
+    def _check_memory(self, config: ModelConfig) -> None:
+        weights, votes = config.architecture.pair_sizes(config.input_shape(len(self.corpus.labels)))
+        if not weights:
+            return
+        batch = min(config.recipe.batch_size, len(self.corpus.clips))
+        needed = 4 * (_COPIES_OF_WEIGHTS * weights + _COPIES_OF_VOTES * batch * votes)
+        present = choose_hardware(self.train.device, config.recipe.precision).memory_bytes
+        if needed > present or 4 * weights > MAX_MODEL_BYTES:
+            raise UsageError(
+                f"With pair_inputs, {config.name} has {weights / 1e6:.0f} million weights. "
+                f"It needs about {needed / 1e9:.1f} GB of memory, of {present / 1e9:.1f} present, "
+                f"and a model file of {4 * weights / 1e9:.1f} GB, of {MAX_MODEL_BYTES / 1e9:.1f} "
+                "allowed. Lower capsule_width, window_s or batch_size, or leave it out."
+            )
 
     def _identity(self, partition: Partition) -> object:
         behaviour = self._behaviour(self.config(partition)) if self.spec.revision else ""

@@ -92,13 +92,14 @@ class OnEncoder(Estimator):
         self,
         encoder: Encoder,
         partition: Partition,
-        visitor: Callable[[int, Samples], Result],
+        visitor: Callable[[int, Samples, list[int]], Result],
         title: str,
     ) -> list[Result]:
         clips, stats = (
             [own[i] for i in partition.fit] for own in (self.corpus.clips, self.corpus.stats)
         )
-        return training_windows.visit_windows(encoder, clips, stats, visitor, title)
+        rate, window = encoder.sample_rate, encoder.window
+        return training_windows.visit_windows(rate, window, clips, stats, visitor, title)
 
     def _head(
         self, encoder: Encoder, partition: Partition, description: str
@@ -107,7 +108,7 @@ class OnEncoder(Estimator):
         targets, (transfer, _) = self.corpus.targets[partition.fit], self._settings
         copies = range(1 + training_windows.copies_for(targets, transfer.fill_to))
 
-        def embedded(_: int, windows: Samples) -> tuple[Samples, float]:
+        def embedded(_: int, windows: Samples, starts: list[int]) -> tuple[Samples, float]:
             rows = np.concatenate([encoder.embed(windows, copy) for copy in copies])
             return rows, training_windows.crest_db(windows, encoder.sample_rate)
 
@@ -141,7 +142,7 @@ class OnEncoder(Estimator):
         # The audio may be larger than memory.
         with tempfile.TemporaryFile(dir=cache_folder()) as file:
 
-            def stored(_: int, windows: Samples) -> range:
+            def stored(_: int, windows: Samples, starts: list[int]) -> range:
                 with lock:
                     first = file.tell() // windows[0].nbytes
                     file.write(windows.data)

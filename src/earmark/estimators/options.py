@@ -23,7 +23,7 @@ class TrainOptions:
     Attributes:
         model: A name from `earmark models`, or FILE.py:FUNCTION for a network of your own.
         backbone: A pretrained encoder: a name from `earmark models`, OWNER/NAME on Hugging Face,
-            a folder or an ONNX file.
+            a folder, a run of your own, or an ONNX file.
         fine_tune: Also train the backbone's last layers.
         effort: Trade training time for accuracy.
         epochs: The number of passes over the data. Default: from the model and the data.

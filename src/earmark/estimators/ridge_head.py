@@ -18,7 +18,7 @@ _LOGITS_A_SCORE = 12.0
 
 
 class RidgeHead(nn.Module):
-    """Embeddings `(batch, features)` to logits, and to the unit vectors that they come from."""
+    """Embeddings `(..., features)` to logits, and to the unit vectors that they come from."""
 
     mean: Tensor
     spread: Tensor
@@ -38,7 +38,7 @@ class RidgeHead(nn.Module):
     def directions(self, embeddings: Tensor) -> Tensor:
         """Return the embeddings standardised, weighted by group, and scaled to unit length."""
         scaled = ((embeddings - self.mean) / self.spread).clamp(-_MAX_SCORE, _MAX_SCORE)
-        return functional.normalize(scaled * self.emphasis, dim=1)
+        return functional.normalize(scaled * self.emphasis, dim=-1)
 
     def forward(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """Return the logits and the directions."""
@@ -89,24 +89,36 @@ def ridge_regression(
 ) -> tuple[Tensor, Tensor]:
     """Return the slopes `(features, classes)` and the offsets. Masked targets do not count.
 
-    The slopes are sought among sums of the rows. Past `_MAX_LANDMARKS`, only so many rows take part
-    in those sums (the Nystrom method), which keeps time and memory linear in the rows.
+    With few features, this solves the normal equations. Otherwise the slopes are sought among sums
+    of the rows. Past `_MAX_LANDMARKS`, only so many rows take part in those sums (the Nystrom
+    method), which keeps time and memory linear in the rows.
     """
+    if rows.shape[1] <= min(len(rows), _MAX_LANDMARKS):
+        return _solve(rows, targets, weights, ridge)
     order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))
     chosen = order[:_MAX_LANDMARKS].sort().values
     landmarks = rows if len(chosen) == len(rows) else rows[chosen]
-    products, shares = rows @ landmarks.T, (weights / weights.sum()).double()
-    identity = torch.eye(len(landmarks), dtype=torch.float64)
+    products = (rows @ landmarks.T).double()
     # The small ridge keeps equal rows from making it singular.
-    root = torch.linalg.cholesky(products[chosen].double() + 1e-4 * identity)
-    places = torch.linalg.solve_triangular(root.T, products.double(), upper=True, left=False)
-    centre = shares @ places
-    places -= centre
-    weighted = places * weights[:, None]
-    factor = torch.linalg.cholesky(weighted.T @ places + ridge * identity)
-    wanted, masked = (targets == PRESENT).double(), targets == MASKED
+    root = torch.linalg.cholesky(products[chosen] + 1e-4 * torch.eye(len(landmarks)))
+    places = torch.linalg.solve_triangular(root.T, products, upper=True, left=False)
+    slopes, offsets = _solve(places.float(), targets, weights, ridge)
+    mix = torch.linalg.solve_triangular(root.T, slopes.double(), upper=True)
+    return landmarks.T @ mix.float(), offsets
+
+
+def _solve(rows: Tensor, targets: Tensor, weights: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
+    """Solve the normal equations by Cholesky's method."""
+    shares = weights / weights.sum()
+    centre, gram = shares @ rows, ridge * torch.eye(rows.shape[1])
+    for block, own in zip(rows.split(_BLOCK_ROWS), weights.split(_BLOCK_ROWS), strict=True):
+        scaled = (block - centre) * own.sqrt()[:, None]
+        gram.addmm_(scaled.T, scaled)
+    factor = torch.linalg.cholesky(gram)
+    wanted, masked = (targets == PRESENT).float(), targets == MASKED
     for _ in range(_IMPUTATIONS if masked.any() else 1):
-        slopes, means = torch.cholesky_solve(weighted.T @ wanted, factor), shares @ wanted
-        wanted = torch.where(masked, places @ slopes + means, wanted)
-    mix = torch.linalg.solve_triangular(root.T, slopes, upper=True)
-    return landmarks.T @ mix.float(), (means - centre @ slopes).float()
+        means = shares @ wanted
+        slopes = torch.cholesky_solve(rows.T @ (weights[:, None] * (wanted - means)), factor)
+        offsets = means - centre @ slopes
+        wanted = torch.where(masked, rows @ slopes + offsets, wanted)
+    return slopes, offsets

@@ -1,5 +1,6 @@
 """The windows of labelled clips that a backbone learns from."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
@@ -10,7 +11,6 @@ from earmark.datasets.clip_stats import ClipStats
 from earmark.datasets.clips import Clip, Indices, Targets, strata_of
 from earmark.datasets.reading import visit_readable_clips
 from earmark.embeddings.augment import coloured
-from earmark.embeddings.encoder import Encoder
 from earmark.inference.chunks import WindowSpec, resampled_chunks
 
 _MOST_WINDOWS, _MOST_COPIES = 16, 8
@@ -18,30 +18,39 @@ _LEVEL_FRAME_S = 0.032
 
 
 def visit_windows[Result](
-    encoder: Encoder,
+    sample_rate: int,
+    window: int,
     clips: Sequence[Clip],
     stats: Sequence[ClipStats],
-    visitor: Callable[[int, Samples], Result],
+    visitor: Callable[[int, Samples, list[int]], Result],
     description: str,
 ) -> list[Result]:
-    """Call `visitor(index, windows)` for each clip, with windows `(number, 1, samples)`.
+    """Call `visitor(index, windows, starts)` for each of `clips`, whose lengths are in `stats`.
 
-    They are windows that prediction would use, so the two share the cache. A long clip gives the
-    loudest window of each of a few stretches.
+    The windows are `(number, 1, window)` at `sample_rate`, and their starts are in samples. They
+    are those that prediction would use, so the two share the cache. A long clip gives the loudest
+    window of each of a few stretches. `description` labels the progress bar.
     """
-    window_spec = WindowSpec.half_overlapping(encoder.window, channels=1)
+    spec = WindowSpec.half_overlapping(window, channels=1)
 
     def visit(index: int, recording: Recording, blocks: Iterator[Samples]) -> Result:
-        chunks = resampled_chunks(blocks, recording.sample_rate, encoder.sample_rate, window_spec)
-        windows = (one for chunk in chunks for one in chunk.model_input(window_spec))
-        number = stats[index].duration_s * encoder.sample_rate / window_spec.hop
-        stretches = groupby(
-            enumerate(windows), lambda pair: pair[0] // (number // _MOST_WINDOWS + 1)
+        windows = (
+            (chunk.start + number * spec.hop, audio)
+            for chunk in resampled_chunks(blocks, recording.sample_rate, sample_rate, spec)
+            for number, audio in enumerate(chunk.model_input(spec))
         )
-        loudest = [max((one for _, one in own), key=np.var).copy() for _, own in stretches]
-        return visitor(index, np.stack(loudest))
+        each = stats[index].duration_s * sample_rate / spec.hop // _MOST_WINDOWS + 1
+        stretches = groupby(enumerate(windows), lambda pair: pair[0] // each)
+        loudest = (max((w for _, w in own), key=lambda w: w[1].var()) for _, own in stretches)
+        starts, chosen = zip(*((start, audio.copy()) for start, audio in loudest), strict=True)
+        return visitor(index, np.stack(chosen), list(starts))
 
     return visit_readable_clips(clips, visit, description)
+
+
+def windows_in(stats: ClipStats, window_s: float) -> int:
+    """Return about how many windows of `window_s` `visit_windows` takes from a clip's `stats`."""
+    return int(np.clip(math.ceil(2 * stats.duration_s / window_s - 1), 1, _MOST_WINDOWS))
 
 
 def copies_for(targets: Targets, fill_to: int) -> int:

@@ -6,7 +6,9 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.metrics import precision_recall_curve
 
-from earmark.datasets.clips import MASKED, PRESENT, Targets
+from earmark.datasets.clips import ABSENT, MASKED, PRESENT, Targets
+from earmark.evaluation.event_metrics import FALSE_ALARMS, FOUND, KINDS, RECALLED, TRUE, Counts
+from earmark.evaluation.event_thresholds import THRESHOLDS, choose_thresholds
 from earmark.inference.model_info import Calibration, Floats
 
 _TEMPERATURES, _EXPONENTS = (0.1, 20.0), (0.2, 1.5)  # The ranges that are searched.
@@ -33,7 +35,10 @@ def calibrate(
         has_background: Whether the model was trained with clips of no class.
     """
     classes, columns = targets.shape[1], zip(peaks.T, targets.T, strict=True)
-    events = tuple(_event_threshold(*column, has_background) for column in columns)
+    if has_background:
+        events = choose_thresholds(_clip_counts(peaks, targets), (0.5,) * classes)
+    else:
+        events = tuple(_event_threshold(*column) for column in columns)
     scaling = (
         _temperature_scaling(logits, targets, multi_label)
         if len(logits) >= _ENOUGH_EXAMPLES
@@ -49,9 +54,19 @@ def calibrate(
     return replace(scaling, thresholds=tuple(thresholds), event_thresholds=events)
 
 
-def _event_threshold(peaks: Floats, truth: Targets, has_background: bool) -> float:
-    if has_background:
-        return _best_f1_threshold(peaks, truth)
+def _clip_counts(peaks: Floats, targets: Targets) -> Counts:
+    """Count each clip as one event of its classes, for `choose_thresholds`."""
+    counts = np.zeros((1, len(THRESHOLDS), targets.shape[1], KINDS), np.int64)
+    for row, threshold in zip(counts[0], THRESHOLDS, strict=True):
+        right, wrong = (
+            ((peaks >= threshold) & (targets == one)).sum(0) for one in (PRESENT, ABSENT)
+        )
+        row[:, TRUE], row[:, FOUND] = (targets == PRESENT).sum(0), right + wrong
+        row[:, RECALLED], row[:, FALSE_ALARMS] = right, wrong
+    return counts
+
+
+def _event_threshold(peaks: Floats, truth: Targets) -> float:
     # Other classes are easier negatives than an unseen background, so the fitted value is too low.
     own = peaks[truth == PRESENT]
     floor = min(_WITHOUT_BACKGROUND, float(np.median(own))) if len(own) else _WITHOUT_BACKGROUND

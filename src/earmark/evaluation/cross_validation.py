@@ -12,10 +12,10 @@ from earmark.datasets.splits import SplitPlan, leaking_groups
 from earmark.evaluation.calibration import calibrate
 from earmark.evaluation.clip_metrics import ClipPredictions, score_clips
 from earmark.evaluation.clip_scoring import prediction_rows
-from earmark.evaluation.event_metrics import score_events
+from earmark.evaluation.event_thresholds import AIMED_PRECISION, choose_thresholds
 from earmark.evaluation.held_out import HeldOutScores
-from earmark.evaluation.threshold_sweep import empty_sweep
-from earmark.inference.model_info import Calibration
+from earmark.evaluation.threshold_sweep import NO_EVENTS
+from earmark.inference.model_info import Calibration, Floats
 from earmark.messages import count
 
 _FEW_SOURCES, _FEW_CLIPS = 10, 15  # A median class with fewer than these prompts advice.
@@ -39,8 +39,9 @@ def calibration_for(
     if not len(held.partition.calibration):
         others = [other for other in partitions if other is not held]
         sources += [(other, part) for other in others for part in (other.calibration, other.test)]
-    columns, events = [], empty_sweep(len(corpus.labels))
-    for source, part in sources:
+    columns, events = [], NO_EVENTS
+    # Two partitions may hold out the same clips, in different roles.
+    for source, part in {part.clips.tobytes(): (one, part) for one, part in sources}.values():
         is_independent, answers = (
             ~np.isin(part.clips, np.union1d(held.partition.test, held.partition.purged)),
             part.answers,
@@ -56,9 +57,11 @@ def calibration_for(
     logits, peaks, targets = map(np.concatenate, zip(*columns, strict=True))
     has_background = corpus.has_background(held.partition.fit)
     fitted = calibrate(logits, peaks, targets, corpus.multi_label, has_background)
-    if not corpus.dataset.annotated:
+    if not events.hours.any():
         return fitted
-    return replace(fitted, event_thresholds=events.best_thresholds(fitted.event_thresholds))
+    return replace(
+        fitted, event_thresholds=choose_thresholds(events.counts, fitted.event_thresholds)
+    )
 
 
 def _learnable(corpus: Corpus, fit: Indices, clips: Indices) -> np.ndarray:
@@ -81,6 +84,8 @@ class Evaluation:
     """`None` if no clip could be tested."""
     clips: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
     """For each row, its clip's index in the corpus."""
+    false_alarms: Floats = field(default_factory=lambda: NO_EVENTS.false_alarms)
+    """The worst ones in annotated recordings, as `ThresholdSweep` has them."""
 
 
 def score_partitions(
@@ -95,15 +100,14 @@ def score_partitions(
     """
     parts: list[tuple[np.ndarray, ...]] = []
     folds: list[dict[str, Any]] = []
-    event_counts, hours = [], 0.0
+    events = NO_EVENTS
     for partitions in repeats:
         for held in partitions:
             kept = _learnable(corpus, held.partition.fit, held.partition.test)
             if kept.any():
                 calibration = calibration_for(held, partitions, corpus)
                 scores, answers = held.test.answers.decided(calibration, corpus.multi_label)
-                event_counts.append(held.test.events.at(calibration.event_thresholds))
-                hours += held.test.events.hours
+                events += held.test.events.with_row_at(calibration.event_thresholds)
                 number = np.full(kept.sum(), len(parts))
                 parts.append((held.partition.test[kept], scores[kept], answers[kept], number))
                 folds.append({"fold": held.partition.name, "fit_clips": len(held.partition.fit)})
@@ -118,19 +122,19 @@ def score_partitions(
         fold.update(test_clips=size, accuracy=right / size)
     metrics = score_clips(outcomes, corpus.labels, corpus.multi_label, by_fold)
     metrics |= {"test_clips": len(np.unique(clips)), "folds": folds}
-    if hours:
-        metrics["events"] = score_events(np.sum(event_counts, axis=0), hours, corpus.labels)
+    if events.hours.any():
+        metrics["events"] = {**events.metrics(corpus.labels), "aimed_precision": AIMED_PRECISION}
     if untrained := len(
         np.setdiff1d(np.concatenate([h.partition.test for h in repeats[0]]), clips)
     ):
         metrics["left_out"] = {"their class has no training clip": untrained}
     names = [folds[number]["fold"] for number in numbers]
     rows = prediction_rows([corpus.clips[i] for i in clips], names, outcomes, corpus.labels)
-    return Evaluation(metrics, rows, outcomes, clips)
+    return Evaluation(metrics, rows, outcomes, clips, events.false_alarms)
 
 
-def advice(corpus: Corpus, is_pretrained: bool) -> list[str]:
-    """Return tips for a small `corpus`, suggesting a backbone unless the model `is_pretrained`."""
+def advice(corpus: Corpus, has_backbone: bool) -> list[str]:
+    """Return tips for a small `corpus`, suggesting YAMNet unless the model `has_backbone`."""
     present = (corpus.targets == PRESENT).T
     clips = np.median(present.sum(1))
     sources = np.median([len(np.unique(corpus.groups.index[own])) for own in present])
@@ -140,10 +144,10 @@ def advice(corpus: Corpus, is_pretrained: bool) -> list[str]:
             f"A typical class has {count(int(sources), 'source')}, so the score is rough. "
             "New recordings help more than further cuts of these."
         )
-    if clips < _FEW_CLIPS and not is_pretrained:
+    if clips < _FEW_CLIPS and not has_backbone:
         found.append(
-            f"With {count(int(clips), 'clip')} a class, try a pretrained model: "
-            "--backbone whisper-small."
+            f"With {count(int(clips), 'clip')} a class, --backbone yamnet is usually more "
+            "accurate. It downloads 4 MB once."
         )
     return found
 

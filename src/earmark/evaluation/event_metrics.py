@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
+from earmark.evaluation.intervals import Interval, counted_share_interval, rate_interval
+
 Times = NDArray[np.float64]
 """`(events, 2)`: starts and ends in seconds, sorted by start."""
 Counts = NDArray[np.int64]
 """The last axis has `KINDS` counts, at the indices below. Segments are 1 s long."""
 TRUE, FOUND, MATCHED, ONSETS_MATCHED, FALSE_ALARMS = range(5)
 TRUE_SEGMENTS, FOUND_SEGMENTS, SHARED_SEGMENTS = range(5, 8)
-KINDS = 8
+RECALLED = 8  # True events that a detection touches.
+KINDS = 9
 
 COLLAR_S = 0.2  # The tolerance for onsets and offsets.
 _OFFSET_SHARE = 0.5  # An offset may also be wrong by this share of the true event's length.
@@ -26,9 +29,8 @@ def count_events(true: Times, found: Times) -> Counts:
     wanted, got = _segments(true), _segments(found)
     matched = _match_counts(true, found)
     false_alarms = (~overlaps_any(found, true)).sum()
-    return np.array(
-        [len(true), len(found), *matched, false_alarms, len(wanted), len(got), len(wanted & got)]
-    )
+    segments, recalled = (len(wanted), len(got), len(wanted & got)), overlaps_any(true, found).sum()
+    return np.array([len(true), len(found), *matched, false_alarms, *segments, recalled])
 
 
 def overlaps_any(events: Times, others: Times) -> NDArray[np.bool_]:
@@ -74,6 +76,24 @@ def precision(counts: Counts) -> Any:
     return (counts[..., FOUND] - counts[..., FALSE_ALARMS]) / np.maximum(counts[..., FOUND], 1)
 
 
+def recall(counts: Counts) -> Any:
+    """Return the share of true events in `counts` that a detection of their class overlaps."""
+    return counts[..., RECALLED] / np.maximum(counts[..., TRUE], 1)
+
+
+def event_intervals(counts: Counts, hours: NDArray[np.floating]) -> dict[str, Interval]:
+    """Return 95% intervals of the precision, the recall and the false alarms an hour.
+
+    `counts` is `(sets, KINDS)`, for sets of recordings that are independent and last `hours`.
+    """
+    right = counts[:, FOUND] - counts[:, FALSE_ALARMS]
+    return {
+        "precision_interval": counted_share_interval(right, counts[:, FOUND]),
+        "recall_interval": counted_share_interval(counts[:, RECALLED], counts[:, TRUE]),
+        "false_alarms_per_hour_interval": rate_interval(counts[:, FALSE_ALARMS], hours),
+    }
+
+
 def score_events(counts: Counts, hours: float, labels: Sequence[str]) -> dict[str, Any]:
     """Compute the event metrics of `metrics.json`, for each of `labels` and micro-averaged.
 
@@ -85,6 +105,7 @@ def score_events(counts: Counts, hours: float, labels: Sequence[str]) -> dict[st
             "segment_f1": segment_f1(own),
             "event_f1": f1(own, MATCHED),
             "onset_f1": f1(own, ONSETS_MATCHED),
+            "recall": recall(own),
             "segment_recall": own[SHARED_SEGMENTS] / max(own[TRUE_SEGMENTS], 1),
         }
         return {
@@ -92,6 +113,9 @@ def score_events(counts: Counts, hours: float, labels: Sequence[str]) -> dict[st
             "detections": int(own[FOUND]),
             **{name: float(share) if own[TRUE] else None for name, share in shares.items()},
             "precision": float(precision(own)) if own[FOUND] else None,
+            "segment_precision": float(own[SHARED_SEGMENTS] / own[FOUND_SEGMENTS])
+            if own[FOUND_SEGMENTS]
+            else None,
             "false_alarms_per_hour": float(own[FALSE_ALARMS] / hours),
         }
 

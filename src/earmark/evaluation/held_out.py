@@ -1,6 +1,6 @@
 """A model's outputs for the clips and recordings that it was not fitted on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -46,8 +46,8 @@ class HeldOutScores:
         """Return named arrays, from which an interrupted run can resume."""
         arrays = {"losses": self.losses, "curve": self.curve}
         for role, part in zip(_ROLES, (self.calibration, self.test), strict=True):
-            fields = vars(part.answers) | vars(part.events)
-            arrays |= {f"{role}/{name}": values for name, values in fields.items()}
+            named = vars(part.answers) | vars(part.events)
+            arrays |= {f"{role}/{name}": values for name, values in named.items()}
         return {name: np.array(values) for name, values in arrays.items()}
 
     @classmethod
@@ -55,14 +55,12 @@ class HeldOutScores:
         """Undo `as_arrays`."""
 
         def part(role: str) -> SubsetScores:
-            logits, audible, peaks, counts, hours = (
-                stored[f"{role}/{name}"]
-                for name in ("logits", "audible", "peaks", "counts", "hours")
+            answers, events = (
+                [stored[f"{role}/{entry.name}"] for entry in fields(kind)]
+                for kind in (ClipLogits, ThresholdSweep)
             )
-            answers = ClipLogits(logits, audible, peaks)
-            return SubsetScores(
-                getattr(partition, role), answers, ThresholdSweep(counts, hours.item())
-            )
+            clips = getattr(partition, role)
+            return SubsetScores(clips, ClipLogits(*answers), ThresholdSweep(*events))
 
         calibration, test = map(part, _ROLES)
         return cls(

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import gammaincinv, stdtrit
 
 from earmark.datasets.clips import Indices
 
@@ -44,6 +44,30 @@ def proportion_interval(hits: Floats, weights: Floats, groups: Indices) -> Inter
         np.array([centre - half, centre + half]) / (1 + z**2 / effective_size), 0, 1
     )
     return float(low), float(high)
+
+
+def counted_share_interval(hits: Indices, totals: Indices) -> Interval:
+    """Return `proportion_interval` for independent groups, each with `hits` out of `totals`.
+
+    Within a single group, the trials are taken to be independent.
+    """
+    groups = np.repeat(np.arange(len(totals)), totals)
+    outcomes = np.arange(len(groups)) - (totals.cumsum() - totals)[groups] < hits[groups]
+    if not len(groups):
+        return 0.0, 1.0
+    groups = groups if groups[0] != groups[-1] else np.arange(len(groups))
+    return proportion_interval(1.0 * outcomes, np.ones(len(groups)), groups)
+
+
+def rate_interval(counts: Indices, hours: Floats) -> Interval:
+    """Return a quasi-Poisson interval for a rate an hour, from groups with `counts` in `hours`."""
+    counts, hours = counts[hours > 0], hours[hours > 0]
+    total = counts.sum()
+    squares = ((counts - hours * total / hours.sum()) ** 2).sum()
+    dispersion = max(squares * len(counts) / max(len(counts) - 1, 1) / max(total, 1), 1)
+    low = gammaincinv(total / dispersion, 0.025) if total else 0.0
+    high = gammaincinv(total / dispersion + 1, 0.975)
+    return float(low * dispersion / hours.sum()), float(high * dispersion / hours.sum())
 
 
 def difference_interval(differences: Floats, weights: Floats, groups: Indices) -> Interval:

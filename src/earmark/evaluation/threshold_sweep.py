@@ -4,14 +4,26 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from earmark.audio.decode import Recording
 from earmark.datasets.clips import Clip, Dataset
 from earmark.errors import EarmarkError
-from earmark.evaluation import event_metrics
-from earmark.evaluation.event_metrics import KINDS, Counts, Times, count_events, overlaps_any
+from earmark.evaluation.event_metrics import (
+    FOUND,
+    KINDS,
+    Counts,
+    Times,
+    count_events,
+    event_intervals,
+    overlaps_any,
+    precision,
+    recall,
+    score_events,
+)
+from earmark.evaluation.event_thresholds import ENOUGH_EVENTS, THRESHOLDS
 from earmark.inference.detector import DetectOptions, Detector, closed
 from earmark.inference.model_info import Floats
 from earmark.inference.readouts import ChunkScores, ScoreReadout
@@ -19,50 +31,69 @@ from earmark.inference.runner import Runner
 from earmark.inference.session import ModelSession
 from earmark.messages import progress
 
-THRESHOLDS = (1 / (1 + np.exp(-np.arange(-2, 6.1, 0.25)))).round(4)
-_ENOUGH_EVENTS, _NEAR_BEST = 5, 0.01
+# Recordings are dealt into this many sets, whose differences give the intervals.
+_SETS = 20
+_KEPT_FALSE_ALARMS = 12
+_UNDETECTED_RECALL = 0.1
 
 
 @dataclass(frozen=True)
 class ThresholdSweep:
-    """Event `counts` of shape `(thresholds, classes, KINDS)`, over `hours` of audio."""
+    """Right and wrong detections at each threshold.
+
+    Attributes:
+        counts: `(sets, thresholds, classes, KINDS)`. There are no sets if there was no audio.
+        hours: `(sets,)`: the length of each set of recordings.
+        false_alarms: The most confident ones, as rows of the recording's index among the annotated
+            ones, the start and end in seconds, the class and the confidence.
+    """
 
     counts: Counts
-    hours: float
+    hours: Floats
+    false_alarms: Floats
 
     def __add__(self, other: ThresholdSweep) -> ThresholdSweep:
         """Return the counts of both."""
-        return ThresholdSweep(self.counts + other.counts, self.hours + other.hours)
+        if not (self.hours.any() and other.hours.any()):
+            return self if self.hours.any() else other
+        worst = _most_confident(np.vstack([self.false_alarms, other.false_alarms]))
+        return ThresholdSweep(self.counts + other.counts, self.hours + other.hours, worst)
 
-    def at(self, thresholds: Sequence[float]) -> Counts:
-        """Return `(classes, KINDS)`, each class at the nearest of `THRESHOLDS` to its own."""
+    def with_row_at(self, thresholds: Sequence[float]) -> "ThresholdSweep":
+        """Return a copy with a last row in which each class has its own of `thresholds`."""
+        if not self.hours.any():
+            return self
         rows = np.abs(THRESHOLDS[:, None] - np.array(thresholds)).argmin(0)
-        return self.counts[rows, np.arange(len(rows))]
+        own = self.counts[:, rows, np.arange(len(rows))]
+        *_, classes, confidences = self.false_alarms.T
+        raised = self.false_alarms[confidences >= np.array(thresholds)[classes.astype(int)]]
+        return ThresholdSweep(np.concatenate([self.counts, own[:, None]], 1), self.hours, raised)
 
-    def best_thresholds(self, defaults: Sequence[float]) -> tuple[float, ...]:
-        """Return each class's median near-best threshold by F1, or a rare class's default."""
-        counts, chosen = self.counts, []
-        merit = (
-            event_metrics.segment_f1(counts)
-            + event_metrics.f1(counts, event_metrics.ONSETS_MATCHED)
-        ) / 2
-        for own, true, default in zip(
-            merit.T, counts[0, :, event_metrics.TRUE], defaults, strict=True
-        ):
-            good = THRESHOLDS[own >= own.max() - _NEAR_BEST]
-            wanted = good[len(good) // 2] if true >= _ENOUGH_EVENTS and own.any() else default
-            chosen.append(float(THRESHOLDS[np.abs(THRESHOLDS - wanted).argmin()]))
-        return tuple(chosen)
-
-    def thresholds_for(self, precision: float) -> list[float | None]:
-        """Return each class's lowest threshold that reaches `precision`."""
-        enough = event_metrics.precision(self.counts[: len(THRESHOLDS)]) >= precision
-        return [float(THRESHOLDS[own.argmax()]) if own.any() else None for own in enough.T]
+    def metrics(self, labels: Sequence[str]) -> dict[str, Any]:
+        """Return the `events` of `metrics.json`, at the thresholds of the last row."""
+        own, pooled = self.counts[:, -1], self.counts[:, : len(THRESHOLDS)].sum((0, 2))
+        scores = score_events(own.sum(0), float(self.hours.sum()), labels)
+        curve = zip(THRESHOLDS, precision(pooled), recall(pooled), pooled[:, FOUND], strict=True)
+        return {
+            **scores,
+            **event_intervals(own.sum(1), self.hours),
+            "curve": [list(map(float, point)) for *point, found in curve if found],
+            "undetected": [
+                label
+                for label, one in scores["classes"].items()
+                if one["events"] >= ENOUGH_EVENTS and one["recall"] < _UNDETECTED_RECALL
+            ],
+        }
 
 
-def empty_sweep(classes: int, rows: int = len(THRESHOLDS)) -> ThresholdSweep:
-    """Return the counts of no audio."""
-    return ThresholdSweep(np.zeros((rows, classes, KINDS), np.int64), 0.0)
+NO_EVENTS = ThresholdSweep(np.zeros((0, 0, 0, KINDS), np.int64), np.zeros(0), np.zeros((0, 5)))
+
+
+def _most_confident(false_alarms: Floats) -> Floats:
+    """Keep one for each recording and class, so that one song does not fill the list."""
+    ranked = false_alarms[np.argsort(-false_alarms[:, 4], kind="stable")]
+    firsts = np.unique(ranked[:, [0, 3]], axis=0, return_index=True)[1]
+    return ranked[np.sort(firsts)[:_KEPT_FALSE_ALARMS]]
 
 
 def annotated_files(dataset: Dataset, clips: Iterable[int]) -> list[Path]:
@@ -89,22 +120,34 @@ def sweep_thresholds(
     rows = np.repeat(THRESHOLDS[:, None], len(info.labels), axis=1)
     if with_own:
         rows = np.vstack([rows, DetectOptions().thresholds(info)])
-    total = empty_sweep(len(info.labels), len(rows))
-    channels = {path: set[int | None]() for path in files}
+    if not files:
+        return NO_EVENTS
+    numbers = {path: number for number, path in enumerate(dataset.annotated)}
+    counts, hours = np.zeros((_SETS, *rows.shape, KINDS), np.int64), np.zeros(_SETS)
+    channels, worst = {path: set[int | None]() for path in files}, NO_EVENTS.false_alarms
     for clip in dataset.clips:
         channels.get(clip.path, set()).add(clip.channel)
     for channel in {channel for own in channels.values() for channel in own}:
         chosen = [path for path in files if channel in channels[path]]
         results = runner.run_files(_SweepTask(dataset.annotated, rows, channel), chosen)
-        for result in progress(results, "Finding events", len(chosen)):
+        for path, result in zip(
+            chosen, progress(results, "Finding events", len(chosen)), strict=True
+        ):
             if isinstance(result, EarmarkError):
                 raise result
-            total += result
-    return total
+            own_counts, duration_s, false_alarms = result
+            counts[numbers[path] % _SETS] += own_counts
+            hours[numbers[path] % _SETS] += duration_s / 3600
+            worst = _most_confident(
+                np.vstack([worst, np.insert(false_alarms, 0, numbers[path], 1)])
+            )
+    return ThresholdSweep(counts, hours, worst)
 
 
 @dataclass(frozen=True)
 class _SweepTask:
+    """Gives a recording's counts, its duration, and its false alarms at the lowest threshold."""
+
     annotated: Mapping[Path, Sequence[Clip]]
     rows: Floats
     channel: int | None
@@ -112,40 +155,46 @@ class _SweepTask:
 
     def __call__(
         self, session: ModelSession, recording: Recording, parts: Iterator[ChunkScores]
-    ) -> ThresholdSweep:
-        boxes = self.annotated[Path(recording.name)]
+    ) -> tuple[Counts, float, Floats]:
         boxes = [
-            box for box in boxes if self.channel is None or box.channel in (None, self.channel)
+            box
+            for box in self.annotated[Path(recording.name)]
+            if self.channel is None or box.channel in (None, self.channel)
         ]
-        return _sweep_one(session, recording, parts, boxes, self.rows)
+        found = self._detections(session, recording, parts)
+        unsure = _times((b.start_s, b.end_s) for b in boxes if not b.labels and b.negatives == ())
+        counts, false_alarms = np.zeros((*self.rows.shape, KINDS), np.int64), [np.zeros((0, 4))]
+        for column, label in enumerate(session.info.labels):
+            true = _times((box.start_s, box.end_s) for box in boxes if label in box.labels)
+            counts[:, column] = count_events(true, true[:0])
+            for row, own in enumerate(found):
+                if label not in own:
+                    continue
+                events = np.array(own[label])
+                is_true, is_unsure = (overlaps_any(events[:, :2], one) for one in (true, unsure))
+                # A box that is marked as unsure makes a detection neither right nor wrong.
+                counts[row, column] = count_events(true, events[is_true | ~is_unsure, :2])
+                if row == 0:
+                    false_alarms.append(np.insert(events[~is_true & ~is_unsure], 2, column, 1))
+        return counts, recording.duration_s, np.vstack(false_alarms)
 
-
-def _sweep_one(
-    session: ModelSession,
-    recording: Recording,
-    parts: Iterator[ChunkScores],
-    boxes: Sequence[Clip],
-    rows: Floats,
-) -> ThresholdSweep:
-    labels = session.info.labels
-    each = (dict(zip(labels, row, strict=True)) for row in rows.tolist())
-    detectors = [Detector(session, DetectOptions(class_thresholds=own)) for own in each]
-    found: list[dict[str, list[tuple[float, float]]]] = [{} for _ in rows]
-    for part in chain(parts, [None]):
-        for own, detector in zip(found, detectors, strict=True):
-            changes = detector.push(part) if part else detector.finish(recording.duration_s)
-            for event in closed(changes):
-                own.setdefault(event.label, []).append((event.start, event.end))
-    unsure = _times((b.start_s, b.end_s) for b in boxes if not b.labels and b.negatives == ())
-    counts = np.zeros((*rows.shape, KINDS), np.int64)
-    for column, label in enumerate(labels):
-        true = _times((box.start_s, box.end_s) for box in boxes if label in box.labels)
-        for row, own in enumerate(found):
-            times = _times(own.get(label, []))
-            # A box that is marked as unsure makes a detection neither right nor wrong.
-            judged = overlaps_any(times, true) | ~overlaps_any(times, unsure)
-            counts[row, column] = count_events(true, times[judged])
-    return ThresholdSweep(counts, recording.duration_s / 3600)
+    def _detections(
+        self, session: ModelSession, recording: Recording, parts: Iterator[ChunkScores]
+    ) -> list[dict[str, list[tuple[float, float, float]]]]:
+        """For each row of thresholds and each class, the starts, ends and confidences."""
+        each = (dict(zip(session.info.labels, row, strict=True)) for row in self.rows.tolist())
+        detectors = [Detector(session, DetectOptions(class_thresholds=own)) for own in each]
+        found: list[dict[str, list[tuple[float, float, float]]]] = [{} for _ in detectors]
+        track = detectors[0].track
+        for part in chain(parts, [None]):
+            steps = track.push(part) if part else track.finish()
+            for own, one in zip(found, detectors, strict=True):
+                changes = one.push(part, steps) if part else one.finish(recording.duration_s, steps)
+                for event in closed(changes):
+                    own.setdefault(event.label, []).append(
+                        (event.start, event.end, event.confidence)
+                    )
+        return found
 
 
 def _times(pairs: Iterable[tuple[float, float | None]]) -> Times:

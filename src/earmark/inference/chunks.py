@@ -19,15 +19,22 @@ class WindowSpec:
     Attributes:
         window: A window's length.
         hop: The step between windows.
-        context: How much audio the model needs on each side of a run of windows, which it then
-            scores in one pass. 0 for a model that takes each window by itself.
+        context: How much audio the model needs before a run of windows, which it then scores in
+            one pass. 0 for a model that takes each window by itself.
         channels: How many the model takes.
+        lookahead: How much it needs after the run. 0 means as much as `context`.
     """
 
     window: int
     hop: int
     context: int
     channels: int
+    lookahead: int = 0
+
+    @property
+    def after(self) -> int:
+        """How much audio the model needs after a run of windows."""
+        return self.lookahead or self.context
 
     @classmethod
     def half_overlapping(cls, window: int, channels: int) -> WindowSpec:
@@ -86,7 +93,7 @@ class Chunker:
         """Take the next block, and yield the chunks that it completes."""
         self._blocks.append(block)
         self._received += len(block)
-        while (ready := self._waiting(self._received - self._spec.context)) >= self._min_windows:
+        while (ready := self._waiting(self._received - self._spec.after)) >= self._min_windows:
             yield self._cut(min(ready, self._max_windows), is_last=False)
 
     def finish(self) -> Iterator[Chunk]:
@@ -118,7 +125,7 @@ class Chunker:
         spec, origin = self._spec, self._held_from
         held = self._blocks[0] if len(self._blocks) == 1 else np.concatenate(self._blocks)
         start = self._done * spec.hop
-        samples = held[: start + (windows - 1) * spec.hop + spec.window + spec.context - origin]
+        samples = held[: start + (windows - 1) * spec.hop + spec.window + spec.after - origin]
         self._done += windows
         self._held_from = max(0, self._done * spec.hop - max(spec.context, spec.hop))
         self._blocks = [held[self._held_from - origin :]]

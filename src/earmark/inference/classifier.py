@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from earmark.parallel import Workers, usable_cores
 
 MODEL_FILE = "model.onnx"
 STARTER = "starter"
+STARTER_FILE = Path(__file__).with_name("starter.onnx")
 MAX_MODEL_BYTES = 2 << 30
 
 
@@ -41,16 +42,23 @@ class Classifier:
     """
 
     def __init__(
-        self, model: bytes, name: str, threads: int, allow_narrow_band: bool, device: str = "cpu"
+        self,
+        model: bytes,
+        name: str,
+        threads: int,
+        allow_narrow_band: bool,
+        device: str = "cpu",
+        classes: Sequence[str] = (),
     ) -> None:
         self.content, self.name, self.threads = model, name, threads
-        self.session = ModelSession(model, name, 1, device)
+        self.session = ModelSession(model, name, 1, device, classes)
+        self._kept = repr(self.labels) if classes else ""
         self.runner = Runner(self.session, threads, allow_narrow_band)
 
     @functools.cached_property
     def digest(self) -> str:
-        """The SHA-256 of the model file."""
-        return hashlib.sha256(self.content).hexdigest()
+        """The SHA-256 of the model file, and of the classes that were kept."""
+        return hashlib.sha256(self.content + self._kept.encode()).hexdigest()
 
     @property
     def info(self) -> ModelInfo:
@@ -211,6 +219,7 @@ def as_classifier(model: PathLike | Classifier) -> Classifier:
 def load(
     model: PathLike = STARTER,
     *,
+    classes: Sequence[str] = (),
     threads: int | None = None,
     device: str = "cpu",
     allow_narrow_band: bool = False,
@@ -219,6 +228,7 @@ def load(
 
     Args:
         model: A run folder, its `model.onnx`, or `starter`, the built-in model.
+        classes: Keep only these classes of a model that judges each on its own, as `starter` does.
         threads: How many may work at once. By default, one for each core.
         device: `cpu`, `mps`, `cuda` or `cuda:N`.
         allow_narrow_band: Whether to accept audio whose band ends below the sound of some class.
@@ -228,16 +238,18 @@ def load(
 
     Raises:
         EarmarkError: The file is missing, damaged, or from a newer earmark.
-        UsageError: The device or the number of threads cannot be used.
+        UsageError: A class, the device or the number of threads cannot be used.
 
     Examples:
         >>> import earmark
         >>> earmark.load("runs/birds").labels
         ('high', 'low', 'mid')
+        >>> earmark.load("starter", classes=["siren", "gunshot"]).labels
+        ('Siren', 'Gunshot, gunfire')
     """
     if threads is not None and threads < 1:
         raise UsageError("The number of threads must be at least 1.")
-    path = Path(__file__).with_name(f"{STARTER}.onnx") if model == STARTER else Path(model)
+    path = STARTER_FILE if model == STARTER else Path(model)
     if path.is_dir():
         path /= MODEL_FILE
     if not path.is_file():
@@ -248,5 +260,10 @@ def load(
     if path.stat().st_size > MAX_MODEL_BYTES:
         raise EarmarkError(f"{path}: larger than an ONNX model can be.")
     return Classifier(
-        path.read_bytes(), str(path), threads or usable_cores(), allow_narrow_band, device
+        path.read_bytes(),
+        str(path),
+        threads or usable_cores(),
+        allow_narrow_band,
+        device,
+        [classes] if isinstance(classes, str) else classes,
     )

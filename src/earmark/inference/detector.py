@@ -129,8 +129,9 @@ class Detector:
         """`(steps, classes)`: the scores that the last call brought."""
         self._audible = np.zeros(0, bool)
         gap = _GAP_STEPS * self.track.by_steps
-        if options.merge_gap_s is not None:
-            gap = round(options.merge_gap_s / self.track.step_s)
+        own_gap_s = None if self._timeline else info.merge_gap_s
+        if (gap_s := own_gap_s if options.merge_gap_s is None else options.merge_gap_s) is not None:
+            gap = round(gap_s / self.track.step_s)
         high = np.append(self._thresholds, 0.0)
         sustain = np.zeros_like(high)
         sustain[-1] = max(math.ceil((options.unknown_after_s or 0) / self.track.step_s) - 1, 0)
@@ -143,16 +144,19 @@ class Detector:
             yield closed(self.push(part))
         yield closed(self.finish(recording.duration_s))
 
-    def push(self, part: ChunkScores) -> list[EventChange]:
-        """Take the next chunk's scores, and return the events that began or ended in it."""
+    def push(self, part: ChunkScores, steps: StepScores | None = None) -> list[EventChange]:
+        """Take the next chunk's scores, and return the events that began or ended in it.
+
+        Detectors of one stream can share the `steps` from one track, in `finish` too.
+        """
         self._audible = part.audible
         if self.track.by_steps and part.step_audible is not None:
             self._audible = part.step_audible
-        return self._changes(self._find(self.track.push(part)))
+        return self._changes(self._find(steps or self.track.push(part)))
 
-    def finish(self, duration_s: float) -> list[EventChange]:
+    def finish(self, duration_s: float, steps: StepScores | None = None) -> list[EventChange]:
         """End the stream at `duration_s` seconds, and close the open events."""
-        steps = self.track.finish()
+        steps = steps or self.track.finish()
         self._audible = np.full(len(steps.scores), self._audible[-1:].any())
         return self._changes(self._find(steps) + self._finder.finish(), duration_s)
 

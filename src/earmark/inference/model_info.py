@@ -19,6 +19,11 @@ UNKNOWN = "unknown"
 Floats = NDArray[np.floating]
 
 
+def sigmoid(logits: Floats) -> Floats:
+    """Return the probabilities of `logits`, in float64."""
+    return 1 / (1 + np.exp(-logits.clip(-700), dtype=np.float64))
+
+
 @dataclass(frozen=True)
 class Calibration:
     """Temperature scaling of logits, and the thresholds that go with it.
@@ -40,11 +45,10 @@ class Calibration:
         """Return the sigmoid or softmax of scaled logits `(..., classes)`."""
         scaled = logits.astype(np.float64) / self.temperature
         if multi_label:
-            total = np.logaddexp(scaled, 0)
-        else:
-            margin = logits.max(-1, keepdims=True) - logits.mean(-1, keepdims=True)
-            scaled *= np.maximum(margin, 1e-6) ** (self.exponent - 1)
-            total = np.logaddexp.reduce(scaled, axis=-1, keepdims=True)
+            return sigmoid(scaled)
+        margin = logits.max(-1, keepdims=True) - logits.mean(-1, keepdims=True)
+        scaled *= np.maximum(margin, 1e-6) ** (self.exponent - 1)
+        total = np.logaddexp.reduce(scaled, axis=-1, keepdims=True)
         probabilities: Floats = np.exp(scaled - total)
         return probabilities
 
@@ -75,6 +79,12 @@ class ModelInfo:
     """Whether its classes are places or states, of which one holds at any time."""
     favours_prominent: bool = False
     """Whether it was shown no background, so that events should stand out from the recent past."""
+    lookahead: int = 0
+    """How far the `window_logits` reach after a window, if less than `context`. Otherwise 0."""
+    steps_a_hop: int = 1
+    """How many `step_logits` there are for each hop."""
+    merge_gap_s: float | None = None
+    """Events of a class that are closer than this are one. By default, three steps."""
     calibration: Calibration = Calibration()
     credit: str = ""
     format_version: int = FORMAT_VERSION
@@ -104,10 +114,14 @@ class ModelInfo:
                 info.channels,
                 info.window,
                 info.hop,
+                info.steps_a_hop,
                 calibration.temperature,
                 calibration.exponent,
             )
-            if not all(0 < size < math.inf for size in sizes) or info.context < 0:
+            if (
+                not all(0 < size < math.inf for size in sizes)
+                or min(info.context, info.lookahead) < 0
+            ):
                 raise ValueError("a size is not positive")
             if any(len(thresholds) not in (0, len(info.labels)) for thresholds in lists.values()):
                 raise ValueError("the thresholds do not match the labels")

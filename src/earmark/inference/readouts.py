@@ -68,7 +68,7 @@ class ChunkScores:
         logits: `(windows, classes)`.
         audible: Whether each window holds more than silence.
         step_logits: `(steps, classes)`, continuing those of the previous chunk. Step `i` is centred
-            on sample `i * hop`. `None` if they were not asked for, or the model has none.
+            on sample `i * hop / steps_a_hop`. `None` if they were not asked for, or there are none.
         step_audible: Whether there is sound near each step.
         step_levels_db: The level around each step, in dB relative to full scale.
     """
@@ -112,14 +112,17 @@ class ScoreReadout:
         if not by_step:
             return ChunkScores(chunk, logits, audible)
         # Each window brings the step at its end, and the first one also the steps before that.
-        reach = spec.window // spec.hop
-        end = chunk.unpadded // spec.hop + 1 if chunk.is_last else lead + chunk.windows + reach
-        steps = slice(lead + reach if chunk.start else 0, end)
-        step_audible = _any_within(has_sound, _AUDIBLE_STEPS, _AUDIBLE_STEPS - 1)[steps]
+        reach, each = spec.window // spec.hop, session.info.steps_a_hop
+        end = each * (lead + chunk.windows + reach)
+        if chunk.is_last:
+            end = each * chunk.unpadded // spec.hop + 1
+        steps = slice(each * (lead + reach) if chunk.start else 0, end)
+        near_sound = _any_within(has_sound, _AUDIBLE_STEPS, _AUDIBLE_STEPS - 1)
+        step_audible = near_sound.repeat(each)[steps]
         step_logits = np.where(
             step_audible[:, None], by_step[0][0, steps], np.float32(ABSENT_LOGIT)
         )
-        levels_db = _levels_db(chunk, spec.hop)[steps]
+        levels_db = _levels_db(chunk, spec.hop).repeat(each)[steps]
         return ChunkScores(chunk, logits, audible, step_logits, step_audible, levels_db)
 
 

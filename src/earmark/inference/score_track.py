@@ -1,10 +1,10 @@
-"""Each class's confidence along a stream, one value for each hop."""
+"""Each class's confidence along a stream, one value for each step."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from earmark.inference.model_info import STEP_LOGITS, Calibration, Floats
+from earmark.inference.model_info import STEP_LOGITS, Calibration, Floats, sigmoid
 from earmark.inference.readouts import ChunkScores
 from earmark.inference.session import ModelSession
 
@@ -37,7 +37,8 @@ class ScoreTrack:
     def __init__(self, session: ModelSession, timeline: bool = False) -> None:
         info = self._info = session.info
         self.by_steps = STEP_LOGITS in session.outputs and not timeline
-        self.step_s = info.hop / info.sample_rate
+        self._steps_a_hop = info.steps_a_hop if self.by_steps else 1
+        self.step_s = info.hop / (info.sample_rate * self._steps_a_hop)
         self._calibration = info.calibration if timeline else Calibration()
         self._span = max(1, round(info.window / info.hop))
         # One more column counts the windows, of which there are fewer at both ends.
@@ -46,7 +47,8 @@ class ScoreTrack:
 
     def edge_s(self, step: int) -> float:
         """Return the time in seconds at which a step begins."""
-        return max(0, 2 * step - self.by_steps) * self._info.hop / (2 * self._info.sample_rate)
+        halves, info = max(0, 2 * step - self.by_steps), self._info
+        return halves * info.hop / (2 * info.sample_rate * self._steps_a_hop)
 
     def push(self, part: ChunkScores) -> StepScores:
         """Take the next chunk, and return the scores of the steps that it completes."""
@@ -54,11 +56,10 @@ class ScoreTrack:
             scores = self._calibration.probabilities(part.logits, self._info.multi_label)
             counted = np.column_stack([scores * part.audible[:, None], np.ones(len(scores))])
             return self._overlap_average(counted)
-        logits, effect = part.step_logits, np.zeros((len(part.step_logits), 1))
-        if self._info.favours_prominent:
-            effect[:, 0] = self._level_prior.push(part.step_levels_db)
-        shifted = (logits + effect, logits + effect.clip(0))
-        return StepScores(*(Calibration().probabilities(one, multi_label=True) for one in shifted))
+        if not self._info.favours_prominent:
+            return StepScores(scores := sigmoid(part.step_logits), scores)
+        effect = self._level_prior.push(part.step_levels_db)[:, None]
+        return StepScores(*(sigmoid(part.step_logits + one) for one in (effect, effect.clip(0))))
 
     def finish(self) -> StepScores:
         """Return the scores of the steps under the last window."""

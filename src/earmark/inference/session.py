@@ -11,6 +11,7 @@ import onnxruntime
 from earmark.audio.decode import Samples
 from earmark.errors import EarmarkError, UsageError, first_line
 from earmark.inference.chunks import WindowSpec
+from earmark.inference.class_subset import class_columns, with_columns
 from earmark.inference.model_info import AUDIO, INFO_KEY, LOGITS, WINDOW_LOGITS, ModelInfo
 
 _LARGE_BLOCK_BYTES = 16 << 20
@@ -93,15 +94,24 @@ class OnnxSession:
 class ModelSession(OnnxSession):
     """The session of a model that earmark made, with its metadata.
 
+    With `classes`, its labels and logits are only those of the classes that are so named.
+
     Attributes:
         info: What the file says about itself.
         outputs: The names of its outputs.
         window_spec: How it lays windows over audio.
     """
 
-    def __init__(self, model: bytes, name: str, threads: int, device: str = "cpu") -> None:
+    def __init__(
+        self,
+        model: bytes,
+        name: str,
+        threads: int,
+        device: str = "cpu",
+        classes: Sequence[str] = (),
+    ) -> None:
         super().__init__(model, name, threads, device)
-        self._model, self._device = model, device
+        self._model, self._device, self._classes = model, device, classes
         self._threaded: dict[int, ModelSession] = {}
         self.metadata = self._session.get_modelmeta().custom_metadata_map
         shapes = {output.name: output.shape for output in self._session.get_outputs()}
@@ -110,18 +120,30 @@ class ModelSession(OnnxSession):
         info = self.info = ModelInfo.from_json(self.metadata[INFO_KEY], name)
         self.outputs = tuple(shapes)
         context = max(info.context, info.hop) * (WINDOW_LOGITS in shapes)
-        self.window_spec = WindowSpec(info.window, info.hop, context, info.channels)
+        self.window_spec = WindowSpec(info.window, info.hop, context, info.channels, info.lookahead)
         if isinstance(width := shapes[LOGITS][-1], int) and width != len(self.info.labels):
             raise EarmarkError(f"{name}: its labels do not match its outputs.")
+        self._columns = class_columns(info, classes) if classes else None
+        if self._columns:
+            self.info = with_columns(info, self._columns)
+
+    def run(self, audio: Samples, outputs: Sequence[str]) -> list[Any]:
+        """Return the named outputs for audio `(batch, channels, samples)`."""
+        return [
+            found[..., self._columns] if self._columns and name.endswith(LOGITS) else found
+            for name, found in zip(outputs, super().run(audio, outputs), strict=True)
+        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Travel to a cluster's worker as the model's bytes."""
-        return ModelSession, (self._model, self._name, 1, self._device)
+        return ModelSession, (self._model, self._name, 1, self._device, self._classes)
 
     def with_threads(self, threads: int) -> ModelSession:
         """Return the fastest session for a lone call that may use so many threads."""
         if self._device != "cpu" or len(self._model) <= _LARGE_MODEL_BYTES:
             return self
         if threads not in self._threaded:
-            self._threaded[threads] = ModelSession(self._model, self._name, threads)
+            self._threaded[threads] = ModelSession(
+                self._model, self._name, threads, "cpu", self._classes
+            )
         return self._threaded[threads]

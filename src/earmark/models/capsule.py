@@ -16,6 +16,7 @@ from earmark.models.spec import (
     ModelSpec,
     Network,
     Recipe,
+    plain_recipe,
 )
 from earmark.nn import DynamicRouting, GMMRouting
 from earmark.nn.dynamic_routing import Capsules
@@ -42,6 +43,8 @@ class _Recurrent(Architecture):
     """The number of hidden units in the LSTM."""
     dropout: float = within(0.3, 0, 0.9)
     """The dropout probability before the LSTM."""
+    as_printed: bool = False
+    """Whether to build and train the paper's own model. This changes other settings' defaults."""
 
 
 @dataclass(frozen=True)
@@ -65,14 +68,34 @@ class CapsuleLstm(_Recurrent):
     """What makes a frame's capsule: small convolutions around it, or its own mel bands."""
     shortcuts: bool = True
     """Whether the upper two routings add to their input, instead of replacing it."""
+    pair_inputs: bool = False
+    """Whether each pair of an input and an output capsule has its own weights."""
 
     def build(self, shape: InputShape) -> Network:
         """Make an untrained network for `shape`."""
         return _CapsuleClassifier(_CapsuleStack(self, shape), self, shape.classes)
 
-    def layer(self, in_width: int, capsules: int) -> nn.Module:
-        """Make a routing layer from poses of length `in_width` to `capsules` outputs."""
-        return DynamicRouting(in_width, capsules, self.capsule_width, iterations=self.iterations)
+    def pair_sizes(self, shape: InputShape) -> tuple[int, int]:
+        """Return the number of per-pair weights for `shape`, and of one clip's votes."""
+        layers = self.layer_sizes(shape) if self.pair_inputs else []
+        votes = [(inputs * capsules * self.capsule_width, w) for inputs, w, capsules in layers]
+        return sum(size * in_width for size, in_width in votes), sum(size for size, _ in votes)
+
+    def layer_sizes(self, shape: InputShape) -> list[tuple[int, int, int]]:
+        """Return each routing layer's number of inputs, their width, and its number of outputs."""
+        first = shape.channels * shape.bands if self.primary == "frames" else _PRIMARY_WIDTH
+        widths = (first, self.capsule_width, self.capsule_width)
+        return list(zip((shape.frames, *_CAPSULES), widths, _CAPSULES, strict=False))
+
+    def layer(self, inputs: int, in_width: int, capsules: int) -> nn.Module:
+        """Make a routing layer from `inputs` poses of length `in_width` to `capsules` outputs."""
+        return DynamicRouting(
+            in_width,
+            capsules,
+            self.capsule_width,
+            iterations=self.iterations,
+            pair_inputs=inputs if self.pair_inputs else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -82,14 +105,16 @@ class CapsuleGmmLstm(CapsuleLstm):
     activation: str = one_of("corrected", "printed")
     """The formula of a capsule's activation. See `GMMRouting`."""
 
-    def layer(self, in_width: int, capsules: int) -> nn.Module:
-        """Make a routing layer from poses of length `in_width` to `capsules` outputs."""
+    def layer(self, inputs: int, in_width: int, capsules: int) -> nn.Module:
+        """Make a routing layer from `inputs` poses of length `in_width` to `capsules` outputs."""
         return GMMRouting(
             in_width,
             capsules,
             self.capsule_width,
             iterations=self.iterations,
+            pair_inputs=inputs if self.pair_inputs else None,
             activation=cast(Activation, self.activation),
+            plain=self.as_printed,
         )
 
 
@@ -129,18 +154,19 @@ class _CapsuleStack(nn.Module):
         super().__init__()
         plain, width = settings.primary == "frames", settings.capsule_width
         self.primary = nn.Identity() if plain else _primary_capsules(shape)
-        widths = [shape.channels * shape.bands if plain else _PRIMARY_WIDTH, width, width]
-        self.layers = nn.ModuleList(map(settings.layer, widths, _CAPSULES, strict=True))
+        self.layers = nn.ModuleList(settings.layer(*size) for size in settings.layer_sizes(shape))
         # Each capsule is normalised separately, or its mean over all clips would dominate.
-        self.norms = nn.ModuleList(nn.BatchNorm1d(width * number) for number in _CAPSULES)
-        self.shortcuts, self.width = settings.shortcuts, _CAPSULES[-1] * width // _LSTM_STEPS
+        norm = nn.Identity if settings.as_printed else nn.BatchNorm1d
+        self.norms = nn.ModuleList(norm(width * number) for number in _CAPSULES)
+        self.steps = _CAPSULES[-1] if settings.as_printed else _LSTM_STEPS
+        self.shortcuts, self.width = settings.shortcuts, _CAPSULES[-1] * width // self.steps
 
     def forward(self, features: Tensor) -> Tensor:
         return self.sequence(self.route(features)[-1])
 
     def sequence(self, last: Capsules) -> Tensor:
         weighted = last.poses * last.activations[..., None] if self._is_mixture else last.poses
-        return weighted.reshape(-1, _LSTM_STEPS, self.width)
+        return weighted.reshape(-1, self.steps, self.width)
 
     def route(self, features: Tensor) -> list[Capsules]:
         poses = self.primary(features).flatten(1, 2).transpose(1, 2)
@@ -169,11 +195,12 @@ class _LstmClassifier(Network):
         super().__init__()
         self.encoder, self.dropout = encoder, nn.Dropout(settings.dropout)
         self.lstm = nn.LSTM(encoder.width, settings.lstm_size, batch_first=True)
-        self.norm = nn.BatchNorm1d(settings.lstm_size)
+        self.scaled = nn.Identity() if settings.as_printed else _peak_normalised
+        self.norm = nn.Identity() if settings.as_printed else nn.BatchNorm1d(settings.lstm_size)
         self.head = nn.Linear(settings.lstm_size, classes)
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
-        return self._classify(self.encoder(_peak_normalised(features)))
+        return self._classify(self.encoder(self.scaled(features)))
 
     def _classify(self, sequence: Tensor) -> dict[str, Tensor]:
         # Many processors have no bfloat16 LSTM.
@@ -187,7 +214,7 @@ class _CapsuleClassifier(_LstmClassifier):
     encoder: _CapsuleStack
 
     def all_outputs(self, features: Tensor) -> dict[str, Tensor]:
-        first, *_, last = self.encoder.route(_peak_normalised(features))
+        first, *_, last = self.encoder.route(self.scaled(features))
         outputs = self._classify(self.encoder.sequence(last))
         return {**outputs, "routing": first.routing, "activations": first.activations}
 
@@ -213,8 +240,17 @@ RECIPE = Recipe(
     ripple_db=6,
     mixup=0.3,
 )
+_AS_PRINTED = plain_recipe(epochs=50, batch_size=128, learning_rate=1e-4) | {
+    "unit_db": 0,
+    "primary": "frames",
+    "shortcuts": False,
+    "activation": "printed",
+}
 SPECS = [
-    ModelSpec("cnn-lstm", front_end, CnnLstm(), RECIPE),
-    ModelSpec("capsule-lstm", front_end, CapsuleLstm(), RECIPE),
-    ModelSpec("capsule-gmm-lstm", front_end, CapsuleGmmLstm(), RECIPE),
+    ModelSpec(name, front_end, architecture, RECIPE, as_printed=_AS_PRINTED)
+    for name, architecture in (
+        ("cnn-lstm", CnnLstm()),
+        ("capsule-lstm", CapsuleLstm()),
+        ("capsule-gmm-lstm", CapsuleGmmLstm()),
+    )
 ]

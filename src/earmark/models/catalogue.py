@@ -3,9 +3,11 @@
 from typing import Literal
 
 Effort = Literal["quick", "normal", "high"]
-DEFAULT_MODEL = "compact"
+BASE, COMPACT, DETECTOR, YAMNET = "base", "compact", "detector", "yamnet"
 SUMMARIES = {
-    "compact": "Small, fast convolutional network, set up from the data",
+    "base": "The built-in pretrained encoder under a linear head; the usual default",
+    "detector": "Finds each call in whole recordings; the default for annotated ones",
+    "compact": "Small convolutional network that learns from scratch, set up from the data",
     "cnn-lstm": "Huang's baseline: convolutions and an LSTM",
     "capsule-lstm": "Capsules with dynamic routing, and an LSTM",
     "capsule-gmm-lstm": "Capsules routed by a Gaussian mixture, and an LSTM",
@@ -16,9 +18,10 @@ SUMMARIES = {
     "subspectral-polynomial": "SubSpectralNet with polynomial kervolution",
     "subspectral-gaussian": "SubSpectralNet with Gaussian kervolution",
 }
-BACKBONES = {
+HUB_BACKBONES = {
     "whisper-tiny": "openai/whisper-tiny",
     "whisper-base": "openai/whisper-base",
     "whisper-small": "openai/whisper-small",
     "ast": "MIT/ast-finetuned-audioset-10-10-0.4593",
 }
+BACKBONES = (YAMNET, *HUB_BACKBONES)

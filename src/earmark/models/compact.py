@@ -1,5 +1,6 @@
-"""The default model: a small convolutional network whose overlapping windows share their work."""
+"""A small convolutional network, learned from scratch, whose windows share their work."""
 
+import math
 from dataclasses import dataclass, replace
 
 import torch
@@ -50,6 +51,22 @@ def front_end(stats: AudioStats) -> FrontEnd:
         # Ultrasound is treated as slowed-down sound, which leaves no band without a bin.
         knee_hz=1000 * max(1, rate / _ORDINARY_RATE),
     )
+
+
+def settings_for_steps(sample_rate: int, window_s: float, step_s: float) -> dict[str, float]:
+    """Return the settings that give a score every `step_s`, as another model in an ensemble does.
+
+    The frames are about as close as `front_end` would put them for `sample_rate` and `window_s`.
+    """
+    usual = front_end(AudioStats(sample_rate, window_s)).hop_length
+    frames = round(step_s * sample_rate) // _STRIDE_FRAMES
+    stride = 1 << max(round(math.log2(frames / usual)), 0)
+    return {
+        "sample_rate": sample_rate,
+        "window_s": round(window_s * sample_rate / 2) * 2 / sample_rate,
+        "hop_length": frames // stride,
+        "step_stride": stride,
+    }
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ They are the DCASE 2018 baseline and SubSpectralNet, each with convolution, a po
 a Gaussian kernel.
 """
 
+import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import cast, get_args
@@ -21,6 +22,7 @@ from earmark.models.spec import (
     ModelSpec,
     Network,
     Recipe,
+    plain_recipe,
 )
 from earmark.nn import Kerv2d, SubSpectral
 from earmark.nn.dropout import QuickDropout
@@ -73,6 +75,8 @@ class Dcase2018(Architecture):
     """Whether `balance` and `gamma` are trained."""
     dropout: float = within(0.3, 0, 0.9)
     """The dropout probability after each hidden layer."""
+    as_printed: bool = False
+    """Whether to build and train the paper's own model. This changes other settings' defaults."""
 
     def build(self, shape: InputShape) -> Network:
         """Make an untrained network for `shape`."""
@@ -83,6 +87,13 @@ class Dcase2018(Architecture):
         used = _KERNEL_SETTINGS[self.kernel]
         unused = {name for names in _KERNEL_SETTINGS.values() for name in names if name not in used}
         return dict.fromkeys(unused, f"the {self.kernel} kernel does not use it")
+
+    def block(self, inputs: int, outputs: int, pool: tuple[int, int]) -> nn.Module:
+        """Make a kervolution from `inputs` to `outputs` channels, batch norm, ReLU and `pool`."""
+        layer = self.kervolution(inputs, outputs)
+        if self.as_printed:
+            return nn.Sequential(layer, nn.BatchNorm2d(outputs), nn.ReLU(), nn.MaxPool2d(pool))
+        return NormReluPool(layer, pool)
 
     def kervolution(self, inputs: int, outputs: int) -> Kerv2d:
         """Make a 7 by 7 layer from `inputs` to `outputs` channels."""
@@ -129,9 +140,9 @@ class _Classifier(Network):
         bands = shape.bands // first[0]
         second = (min(4, bands), self.frames // first[1])
         self.layers = nn.Sequential(
-            NormReluPool(settings.kervolution(shape.channels, 32), first),
+            settings.block(shape.channels, 32, first),
             QuickDropout(settings.dropout),
-            NormReluPool(settings.kervolution(32, 64), second),
+            settings.block(32, 64, second),
             nn.Dropout(settings.dropout),
             nn.Flatten(),
             nn.Linear(64 * (bands // second[0]), hidden),
@@ -150,6 +161,8 @@ class _SubSpectralNetwork(Network):
         super().__init__()
         self.slicer = SubSpectral(settings.band_size, settings.band_hop)
         number, band = self.slicer.count(shape.bands), replace(shape, bands=settings.band_size)
+        if settings.as_printed:
+            number = max(math.ceil((shape.bands - settings.band_size) / settings.band_hop), 1)
         band_pool = max(settings.band_size // 10, 1)
         self.bands = nn.ModuleList(
             _Classifier(settings, band, band_pool, 32) for _ in range(number)
@@ -164,7 +177,7 @@ class _SubSpectralNetwork(Network):
         self.head = nn.Sequential(*hidden, nn.Linear(sizes[-1], shape.classes))
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
-        slices = self.slicer(features).unbind(1)
+        slices = self.slicer(features).unbind(1)[: len(self.bands)]
         band_outputs = [band(part) for band, part in zip(self.bands, slices, strict=True)]
         embedding = torch.cat([output["embedding"] for output in band_outputs], dim=1)
         return {
@@ -175,11 +188,22 @@ class _SubSpectralNetwork(Network):
 
 
 RECIPE = Recipe(epochs=200, batch_size=16, learning_rate=1e-3)
+_AS_PRINTED = plain_recipe(epochs=200, batch_size=16, learning_rate=1e-3) | {"head": "equation"}
 SPECS = [
-    ModelSpec(family + suffix, front_end, architecture(kernel=kernel), RECIPE)
+    ModelSpec(
+        family + suffix,
+        front_end,
+        architecture(kernel=kernel),
+        RECIPE,
+        as_printed=_AS_PRINTED | {"kernel": printed_kernel},
+    )
     for family, front_end, architecture in (
         ("dcase2018", mono_front_end, Dcase2018),
         ("subspectral", stereo_front_end, SubSpectralNet),
     )
-    for suffix, kernel in (("", "linear"), ("-polynomial", "polynomial"), ("-gaussian", "gaussian"))
+    for suffix, kernel, printed_kernel in (
+        ("", "linear", "linear"),
+        ("-polynomial", "polynomial", "polynomial"),
+        ("-gaussian", "gaussian", "gaussian-printed"),
+    )
 ]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from earmark.errors import UsageError
 from earmark.models import capsule, compact, kervolution
+from earmark.models.catalogue import BACKBONES, BASE, DETECTOR, SUMMARIES
 from earmark.models.custom import Factory, spec_from_factory, spec_from_file
 from earmark.models.spec import AudioStats, ModelConfig, ModelSpec, SoundModel
 
@@ -21,9 +22,12 @@ def find_spec(model: Model) -> ModelSpec:
         return spec_from_factory(model)
     if ".py:" in model:
         return spec_from_file(model)
+    if model.casefold() in (BASE, DETECTOR, *BACKBONES):
+        remedy = "earmark.train" if model.casefold() in SUMMARIES else "--backbone"
+        raise UsageError(f"{model} is pretrained. Use it with {remedy}.")
     if model.casefold() not in SPECS:
         raise UsageError(
-            f"There is no model '{model}'. Choose from {', '.join(SPECS)}, "
+            f"There is no model '{model}'. Choose from {', '.join(SUMMARIES)}, "
             "or give FILE.py:FUNCTION."
         )
     return SPECS[model.casefold()]

@@ -174,6 +174,16 @@ class Recipe:
     """The share of a batch that is replaced by synthetic noise, as negative examples."""
     chimeras: float = within(0.0, 0, 0.4)
     """The share replaced by negatives with one clip's modulation and another's mean spectrum."""
+    reestimate_batch_norm: bool = True
+    """Whether the batch norms' statistics are measured anew after the last step."""
+    open_set_gate: bool = True
+    """Whether to lower the logits of sounds that are unlike the training clips."""
+
+
+def plain_recipe(epochs: int, batch_size: int, learning_rate: float) -> dict[str, object]:
+    """Return every setting of Adam at a constant `learning_rate`, with nothing added to it."""
+    additions = {"reestimate_batch_norm": False, "open_set_gate": False}
+    return asdict(Recipe(epochs, 0, batch_size, learning_rate)) | additions
 
 
 @dataclass(frozen=True)
@@ -191,6 +201,8 @@ class Network(nn.Module):
 
     stride_frames = 0
     """Above 0, `all_outputs` takes any length and scores sliding windows this far apart."""
+    steps_a_hop = 1
+    """How many `step_logits` it gives for each such distance."""
     context_frames = 0
     """How far outside a window the input can still change that window's scores."""
     is_built_in = True
@@ -208,7 +220,8 @@ class Network(nn.Module):
     def all_outputs(self, features: Tensor) -> dict[str, Tensor]:
         """Return the model file's outputs for `features`.
 
-        With a `stride_frames`, they include `window_logits`, `window_embedding` and `step_logits`.
+        With a `stride_frames`, they include `window_logits` and `step_logits`, and for the open-set
+        gate `window_embedding`.
         """
         return self.forward(features)
 
@@ -224,6 +237,10 @@ class Architecture:
     def ignored_settings(self) -> dict[str, str]:
         """Return the settings that have no effect beside the others, each with the reason."""
         return {}
+
+    def pair_sizes(self, shape: InputShape) -> tuple[int, int]:
+        """Return the number of per-pair capsule weights for `shape`, and of one clip's votes."""
+        return 0, 0
 
 
 class SoundModel(nn.Module):
@@ -248,8 +265,8 @@ class SoundModel(nn.Module):
         """Return the model file's outputs for `audio` `(batch, channels, samples)`, by name."""
         outputs = self.network.all_outputs(self.standardize(self.log_mel(audio)))
         outputs["logits"] = self.familiarity(outputs["logits"], outputs["embedding"])
-        if "window_logits" in outputs:
-            embeddings = outputs.pop("window_embedding")
+        embeddings = outputs.pop("window_embedding", None)
+        if embeddings is not None:
             outputs["window_logits"] = self.familiarity(outputs["window_logits"], embeddings)
             # Each step gets the noise penalty of the window that is centred on it.
             before = self.front_end.window_frames // self.network.stride_frames // 2
@@ -271,9 +288,12 @@ class ModelConfig:
 
     def build(self, classes: int) -> SoundModel:
         """Make an untrained model with `classes` outputs."""
+        return SoundModel(self.front_end, self.architecture.build(self.input_shape(classes)))
+
+    def input_shape(self, classes: int) -> InputShape:
+        """Return the size of the network's input, and of its output of so many `classes`."""
         front = self.front_end
-        shape = InputShape(front.channels, front.bands, front.window_frames, classes)
-        return SoundModel(front, self.architecture.build(shape))
+        return InputShape(front.channels, front.bands, front.window_frames, classes)
 
     def as_dict(self) -> dict[str, Any]:
         """Return all settings as JSON values."""
@@ -307,6 +327,8 @@ class ModelSpec:
     """Changes whenever code outside earmark that the model depends on does."""
     high: EffortPreset = EffortPreset(3.0)
     """The preset for `--effort high`."""
+    as_printed: Mapping[str, object] = field(default_factory=dict)
+    """For a paper's model, the defaults under `as_printed=true`."""
     members: tuple[Variant, ...] = ()
     """The ensemble members at the chosen effort, if any."""
 
@@ -332,7 +354,9 @@ class ModelSpec:
 
     def ignored_options(self, changes: Mapping[str, object]) -> dict[str, str]:
         """Return the settings and options that cannot act beside `changes`, with the reasons."""
-        reasons = changed(self.architecture, changes).ignored_settings()
+        reasons = changed(self.architecture, self._with_printed(changes)).ignored_settings()
+        if parsed(self.architecture, changes).get("as_printed"):
+            reasons["--effort"] = "as_printed keeps the paper's number of epochs"
         if self.front_end(AudioStats(band_hz=(100, 1000))) == self.front_end(AudioStats()):
             reasons["--band"] = f"{self.name} keeps its paper's band; use --set low_hz and high_hz"
         if "epochs" in changes and not self.members:
@@ -351,6 +375,7 @@ class ModelSpec:
         stats = replace(stats, sample_rate=asked.sample_rate, window_s=asked.window_s)
         if stats.level_separates:
             changes = {**self.where_level_separates, **changes}
+        changes = self._with_printed(changes)
         fixed_length = {"min_steps": 0} if "epochs" in changes else {}
         return ModelConfig(
             self.name,
@@ -358,3 +383,7 @@ class ModelSpec:
             changed(self.architecture, changes),
             changed(self.recipe, {**fixed_length, **changes}),
         )
+
+    def _with_printed(self, changes: Mapping[str, object]) -> Mapping[str, object]:
+        is_printed = parsed(self.architecture, changes).get("as_printed")
+        return {**self.as_printed, **changes} if is_printed else changes

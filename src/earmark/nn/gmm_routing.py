@@ -11,6 +11,7 @@ from earmark.nn.dynamic_routing import Capsules, per_capsule
 
 Activation = Literal["corrected", "printed"]
 _UNIT_ENTROPY = (1 + math.log(2 * math.pi)) / 2  # Of a Gaussian of variance 1, in nats.
+_EMPTY_MASS = 1e-4  # A prior this light only keeps a component without votes from being 0 / 0.
 
 
 class GMMRouting(nn.Module):
@@ -31,6 +32,8 @@ class GMMRouting(nn.Module):
             votes agree. `printed` is the paper's `sigmoid(entropy)`, which saturates.
         variance_floor: Added to every variance.
         temperature: Divides the log densities in the E step. By default, `width ** 0.5`.
+        plain: Leave out what the paper lacks. The votes are not normalised, the seed is only a
+            starting point, the temperature is 1 by default, and the output pose is the mean.
 
     Raises:
         ValueError: `activation` is unknown, or `iterations` or `variance_floor` is not positive.
@@ -53,6 +56,7 @@ class GMMRouting(nn.Module):
         activation: Activation = "corrected",
         variance_floor: float = 0.01,
         temperature: float | None = None,
+        plain: bool = False,
     ) -> None:
         super().__init__()
         if activation not in get_args(Activation):
@@ -60,13 +64,16 @@ class GMMRouting(nn.Module):
         if iterations < 1 or variance_floor <= 0:
             raise ValueError("iterations and variance_floor must be positive")
         self.iterations, self.activation = iterations, activation
-        self.variance_floor, self.temperature = variance_floor, temperature or width**0.5
+        self.variance_floor, self.plain = variance_floor, plain
+        self.temperature = temperature or (1.0 if plain else width**0.5)
         pairs = () if pair_inputs is None else (pair_inputs, capsules)
         self.transform = nn.Parameter(torch.randn(*pairs, in_width, width) / in_width**0.5)
-        self.norm = nn.BatchNorm1d(width, affine=False)
+        self.norm = nn.Identity() if plain else nn.BatchNorm1d(width, affine=False)
         self.seeds = nn.Parameter(torch.randn(capsules, width) / 2)
         self.offsets = nn.Parameter(torch.full((capsules,), _UNIT_ENTROPY))
-        self.readout = nn.Parameter(torch.randn(capsules, 2 * width, width) / (2 * width) ** 0.5)
+        if not plain:
+            readout = torch.randn(capsules, 2 * width, width) / (2 * width) ** 0.5
+            self.readout = nn.Parameter(readout)
 
     def forward(self, poses: Tensor, activations: Tensor | None = None) -> Capsules:
         """Route `poses` `(batch, inputs, in_width)`, with weights `activations` if given."""
@@ -81,13 +88,16 @@ class GMMRouting(nn.Module):
             weights = None if activations is None else activations.to(dtype)
             fitted = self._fit(votes.to(dtype), weights, self.seeds.to(dtype))
         summary, fitted_activations, routing = (part.to(votes.dtype) for part in fitted)
-        return Capsules(per_capsule(summary, self.readout), fitted_activations, routing)
+        outputs = summary if self.plain else per_capsule(summary, self.readout)
+        return Capsules(outputs, fitted_activations, routing)
 
     def _fit(self, votes: Tensor, weights: Tensor | None, seeds: Tensor) -> tuple[Tensor, ...]:
         weighted = terms = vote_terms(votes)
         if weights is not None:
             weighted = terms * weights.reshape(*weights.shape, *[1] * (votes.ndim - 2))
         seed_vote = torch.cat([seeds, seeds.square() + 1, torch.ones_like(seeds[:, :1])], dim=1)
+        if self.plain:
+            seed_vote = _EMPTY_MASS * seed_vote
         means, variances = seeds[None], torch.ones_like(seeds)[None]
         log_mixing = torch.zeros_like(means[..., 0])
         for _ in range(self.iterations):
@@ -101,6 +111,8 @@ class GMMRouting(nn.Module):
             else:
                 logits = self.offsets - entropy
             log_mixing = functional.logsigmoid(logits)
+        if self.plain:
+            return means, log_mixing.exp(), routing
         # What the votes changed about the seed, weighted by how many there were.
         summary = torch.cat([means - seeds, log_variances], dim=2) * masses.log()[..., None]
         return summary, log_mixing.exp(), routing

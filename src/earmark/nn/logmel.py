@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 MIN_ENERGY = 1e-20  # The floor that keeps the log of silence finite.
+_HTK_BREAK_HZ = 700.0
 _TAPERS = {"hann": torch.hann_window, "hamming": torch.hamming_window}
 
 
@@ -27,6 +28,8 @@ class LogMel(nn.Module):
         knee_hz: The mel scale is linear below this frequency, and logarithmic above it.
         taper: The window function, `hann` or `hamming`.
         power: 2 for energy, or 1 for magnitude.
+        htk: Use TensorFlow's filters instead, as YAMNet does: triangles of height 1 on HTK's mel
+            scale, which has no knee.
 
     Examples:
         >>> layer = LogMel(16000, frame_length=512, hop_length=160, bands=64)
@@ -50,6 +53,7 @@ class LogMel(nn.Module):
         knee_hz: float = 1000.0,
         taper: str = "hann",
         power: float = 2.0,
+        htk: bool = False,
     ) -> None:
         super().__init__()
         self.fft_length = fft_length or frame_length
@@ -58,9 +62,16 @@ class LogMel(nn.Module):
         spare = self.fft_length - frame_length
         padded = functional.pad(_TAPERS[taper](frame_length), (spare // 2, spare - spare // 2))
         self.register_buffer("taper", padded)
-        edges = mel_edges(bands, low_hz, high_hz or sample_rate / 2, knee_hz)
         bins = torch.fft.rfftfreq(self.fft_length, 1 / sample_rate, dtype=torch.float64)
-        self.register_buffer("filters", _triangular_filters(edges, bins).float(), persistent=False)
+        high_hz = high_hz or sample_rate / 2
+        if htk:
+            low, high = (math.log1p(hz / _HTK_BREAK_HZ) for hz in (low_hz, high_hz))
+            edges = torch.linspace(low, high, bands + 2, dtype=torch.float64)
+            filters = _triangles(edges, (bins / _HTK_BREAK_HZ).log1p())
+        else:
+            edges = mel_edges(bands, low_hz, high_hz, knee_hz)
+            filters = _triangles(edges, bins) * 2 / (edges[2:] - edges[:-2])[:, None]
+        self.register_buffer("filters", filters.float(), persistent=False)
 
     def forward(self, audio: Tensor) -> Tensor:
         """Turn `audio` `(..., samples)` into `(..., bands, samples // hop_length + 1)`."""
@@ -77,7 +88,9 @@ class LogMel(nn.Module):
                     audio.unfold(-1, self.fft_length, self.hop_length) * self.taper
                 )
                 energy = (spectrum * spectrum.conj()).real.transpose(-1, -2)
-            if self.power != 2:
+            if self.power == 1:  # ONNX Runtime's root is much faster than its power.
+                energy = energy.clamp_min(MIN_ENERGY**2).sqrt()
+            elif self.power != 2:
                 energy = energy.clamp_min(MIN_ENERGY**2) ** (self.power / 2)
             return (self.filters @ energy).clamp_min(MIN_ENERGY).log()
 
@@ -141,7 +154,7 @@ def mel_edges(bands: int, low_hz: float, high_hz: float, knee_hz: float = 1000.0
     return knee_hz * torch.where(above < 0, mels / mels_below_knee, (above * log_step).exp())
 
 
-def _triangular_filters(edges: Tensor, bins: Tensor) -> Tensor:
+def _triangles(edges: Tensor, bins: Tensor) -> Tensor:
     low, peak, high = edges[:-2, None], edges[1:-1, None], edges[2:, None]
     slopes = torch.minimum((bins - low) / (peak - low), (high - bins) / (high - peak))
-    return slopes.clamp_min(0) * 2 / (high - low)
+    return slopes.clamp_min(0)

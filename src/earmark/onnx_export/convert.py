@@ -3,7 +3,7 @@
 import io
 import logging
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -25,6 +25,7 @@ from earmark.inference.session import ModelSession
 from earmark.models.spec import SoundModel
 
 OPSET = 17
+_TIME_AXES = {AUDIO: "samples", WINDOW_LOGITS: "windows"}
 _TOLERANCE = 0.01  # The largest error in an exported output, relative to 1 plus its peak value.
 
 
@@ -91,24 +92,39 @@ def _convert(model: SoundModel, info: ModelInfo) -> bytes:
             raise EarmarkError(f"{info.name} cannot be exported to ONNX: {cause}") from error
 
 
-@_quietly()
 def export_by_tracing(module: nn.Module, example: Tensor, outputs: list[str]) -> bytes:
     """Convert `module` to ONNX by tracing it on the audio `example`, and name its `outputs`.
 
     This is several times faster than `torch.export`, which counts as every fold is exported.
     """
-    axes = {name: {0: "batch"} for name in (AUDIO, *outputs)}
-    if WINDOW_LOGITS in outputs:
-        axes[AUDIO][2], axes[WINDOW_LOGITS][1] = "samples", "windows"
-        axes[STEP_LOGITS][1] = "steps"
+    timed = (AUDIO, WINDOW_LOGITS, STEP_LOGITS) if WINDOW_LOGITS in outputs else ()
+    return trace(module, {AUDIO: example}, outputs, timed)
+
+
+@_quietly()
+def trace(
+    module: nn.Module, inputs: Mapping[str, Tensor], outputs: list[str], timed: Collection[str]
+) -> bytes:
+    """Convert `module` to an ONNX file's content, for any size of batch.
+
+    Args:
+        module: It returns its outputs as a tuple.
+        inputs: An example of each argument, under its name in the graph.
+        outputs: The names of the results.
+        timed: The inputs and outputs that may have any length. Time is the last axis of the audio,
+            and the second axis of the others.
+    """
+    axes = {name: {0: "batch"} for name in (*inputs, *outputs)}
+    for name in timed:
+        axes[name][2 if name == AUDIO else 1] = _TIME_AXES.get(name, "steps")
     file = io.BytesIO()
     torch.onnx.export(
         module,
-        (example,),
+        tuple(inputs.values()),
         file,  # type: ignore[arg-type]
         dynamo=False,
         opset_version=OPSET,
-        input_names=[AUDIO],
+        input_names=list(inputs),
         output_names=outputs,
         dynamic_axes=axes,
         do_constant_folding=False,  # It would store the Fourier basis.

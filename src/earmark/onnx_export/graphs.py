@@ -1,6 +1,6 @@
 """Combining ONNX graphs: opsets, node order, name prefixes and ensembles."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 
 import onnx
@@ -64,6 +64,26 @@ def prefix_names(graph: onnx.GraphProto, prefix: str, kept: tuple[str, ...] = ()
         for attribute in node.attribute:
             if attribute.HasField("g"):
                 prefix_names(attribute.g, prefix, kept)
+
+
+def join(encoder: bytes, head: bytes, links: Mapping[str, str]) -> bytes:
+    """Join two ONNX files into one, from the `encoder`'s audio to the `head`'s outputs.
+
+    `links` gives, for each of the head's inputs, the encoder's output that feeds it.
+    """
+    first = onnx.load_from_string(encoder)
+    second = at_opset(onnx.load_from_string(head), opset_of(first)).graph
+    prefix_names(first.graph, "encoder/", kept=(AUDIO,))
+    prefix_names(second, "head/", kept=tuple(output.name for output in second.output))
+    first.graph.node.extend(
+        onnx.helper.make_node("Identity", [f"encoder/{source}"], [f"head/{target}"])
+        for target, source in links.items()
+    )
+    first.graph.node.extend(second.node)
+    first.graph.initializer.extend(second.initializer)
+    del first.graph.output[:]
+    first.graph.output.extend(second.output)
+    return bytes(first.SerializeToString())
 
 
 def merge_ensemble(

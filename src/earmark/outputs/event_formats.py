@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple, TextIO
 
 from earmark.annotations import Box, audacity, dcase, raven
@@ -42,10 +43,11 @@ def _rows(results: Results) -> Iterator[dict[str, object]]:
 def _editor_boxes(table: EventTable, result: RecordingEvents, name: str) -> Iterator[Box]:
     """The events at the times and frequencies at which an audio editor shows them."""
     editor = result.editor_time
-    top_hz = min(result.sample_rate, table.info.sample_rate) / 2 / editor.time_expansion
-    for event in result.events:
+    top_hz = min(result.sample_rate, table.info.sample_rate) / 2
+    for event, band_hz in zip_longest(result.events, result.bands_hz):
         times = editor.to_shown(event.start), editor.to_shown(event.end)
-        yield Box(*times, event.label, None, top_hz, table.channel, name, event.confidence)
+        low_hz, high_hz = (hz and hz / editor.time_expansion for hz in band_hz or (None, top_hz))
+        yield Box(*times, event.label, low_hz, high_hz, table.channel, name, event.confidence)
 
 
 def _write_aligned(table: EventTable, results: Results) -> None:

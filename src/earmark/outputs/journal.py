@@ -90,6 +90,7 @@ class Journal:
             began and datetime.fromisoformat(began),
             [Event(*event) for event in events],
             EditorTime(*line.get("editor_time", ())),
+            line.get("bands_hz", ()),
         )
 
     def add(self, result: RecordingEvents, stamp: list[int]) -> None:
@@ -102,6 +103,8 @@ class Journal:
             "content": (content := _sampled_digest(file)),
         }
         line |= {"found": found, "editor_time": astuple(result.editor_time)}
+        if result.bands_hz:
+            line["bands_hz"] = result.bands_hz
         self._entries[file] = _Entry(self._append(line), stamp, content)
 
     def finish(self, present: Iterable[Path]) -> None:

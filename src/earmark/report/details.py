@@ -1,5 +1,6 @@
 """What `report.html` shows about a model's held-out answers."""
 
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PureWindowsPath
@@ -24,6 +25,7 @@ _NONE = "(none)"
 _EXAMPLES, _EXAMPLES_A_CONFUSION = 9, 2  # The most clips in a list, and for one pair of classes.
 _CONFIDENT = 0.9  # A mistake with this confidence suggests a wrong label.
 _LONGEST_S, _LONGEST_SLOWED_S = 10.0, 1.5  # An excerpt's length, for audible sound and ultrasound.
+_MARGIN_S = 0.5  # The most audio that is shown on either side of a false alarm.
 _COLUMNS = 320  # The width of a spectrogram, in pixels.
 _MAX_ROWS, _HARDEST_SOURCES = 500, 12  # The most rows in a breakdown, and in that by source.
 _SMALLEST_GROUP = 5  # A source with fewer clips gets no row.
@@ -51,18 +53,21 @@ def report(
         if held.losses
     }
     findings = audit(corpus, without_folders=True)
-    if (outcomes := scored.outcomes) is None:
-        return render(metrics, ReportDetails(losses=losses, findings=findings))
-    labels, clips = [*metrics["classes"], _NONE], [corpus.clips[index] for index in scored.clips]
-    band = class_band(np.stack([corpus.stats[index].spectrum for index in scored.clips]))
+    band = class_band(np.stack([stats.spectrum for stats in corpus.stats]))
     slowed = media.is_ultrasound(band.core_hz)
     top_hz = corpus.dataset.band_hz[1] if corpus.dataset.band_hz else max(band.top_hz, 4000)
-    examples = {
-        title: _examples(
-            [clips[n] for n in rows], rows, outcomes, labels, top_hz, slowed, with_audio
+    shown = functools.partial(_examples, top_hz=top_hz, slowed=slowed, with_audio=with_audio)
+    examples = {"Worst false alarms": shown(*_false_alarms(metrics, corpus, scored))}
+    if (outcomes := scored.outcomes) is None:
+        details = ReportDetails(
+            losses=losses, findings=findings, examples=examples, is_slowed=slowed
         )
-        for title, rows in _mistakes(outcomes, scored.clips).items()
-    }
+        return render(metrics, details)
+    labels, clips = [*metrics["classes"], _NONE], [corpus.clips[index] for index in scored.clips]
+    best, confidences = outcomes.best, _confidences(outcomes).tolist()
+    for title, rows in _mistakes(outcomes, scored.clips).items():
+        answers = [(labels[best[row]], confidences[row]) for row in rows]
+        examples[title] = shown([clips[row] for row in rows], answers)
     details = ReportDetails(
         # A clip with several labels or answers has no one cell.
         None if metrics["multi_label"] else _confusion_matrix(outcomes, labels),
@@ -152,27 +157,37 @@ def _confidences(outcomes: ClipPredictions) -> np.ndarray:
     return np.where(outcomes.best >= 0, outcomes.scores.max(1), 1 - outcomes.scores.max(1))
 
 
+def _false_alarms(
+    metrics: Mapping[str, Any], corpus: Corpus, scored: Evaluation
+) -> tuple[list[Clip], list[tuple[str, float]]]:
+    """Return each as a clip with the labels that are really there, and its class and confidence."""
+    recordings, clips, answers = list(corpus.dataset.annotated.items()), [], []
+    for number, start_s, end_s, column, confidence in scored.false_alarms[:_EXAMPLES].tolist():
+        path, boxes = recordings[int(number)]
+        there = (box for box in boxes if box.start_s < end_s and (box.end_s or 0) > start_s)
+        labels = tuple(sorted({label for box in there for label in box.labels}))
+        margin_s = min(4 * (end_s - start_s), _MARGIN_S)
+        clips.append(Clip(path, labels, None, max(start_s - margin_s, 0), end_s + margin_s))
+        answers.append((list(metrics["events"]["classes"])[int(column)], confidence))
+    return clips, answers
+
+
 def _examples(
     clips: Sequence[Clip],
-    rows: Sequence[int],
-    outcomes: ClipPredictions,
-    labels: Sequence[str],
+    answers: Sequence[tuple[str, float]],
     top_hz: float,
     slowed: bool,
     with_audio: bool,
 ) -> list[Example]:
-    best, confidence = outcomes.best, _confidences(outcomes)
-
     def example(index: int, recording: Recording, blocks: Iterator[Samples]) -> Example:
-        clip, row, rate = clips[index], rows[index], recording.sample_rate
+        clip, rate = clips[index], recording.sample_rate
         mono = _loudest_excerpt(blocks, round(rate * (_LONGEST_SLOWED_S if slowed else _LONGEST_S)))
         # Without its folders, which may say more about the user than a colleague should read.
         name = clip.path.name + ("" if clip.is_whole_file else f" at {clip.start_s:.1f} s")
         return Example(
             name,
             ", ".join(clip.labels) or _NONE,
-            labels[best[row]],
-            float(confidence[row]),
+            *answers[index],
             media.png(media.spectrogram_db(mono, rate, top_hz, _COLUMNS)),
             media.playable(mono, rate, slowed, "MP3") if with_audio else None,
         )

@@ -69,21 +69,13 @@ def trivial_answer_warnings(metrics: Mapping[str, Any]) -> Iterable[str]:
 
 
 def event_rows(events: Mapping[str, Any]) -> list[list[object]]:
-    """Return a header and a row for each class of `events`, which is `metrics["events"]`."""
-    names = {"precision": "Precision", "segment_recall": "Recall", "segment_f1": "Segment F1"}
-    names |= {"event_f1": "Event F1", "onset_f1": "Onset F1"}
+    """Return a header and a row for each class of `metrics["events"]`, counted in events."""
+    names = {"precision": "Precision", "recall": "Recall"}
+    names |= {"onset_f1": "Onset F1", "event_f1": "Event F1"}
     rows: list[list[object]] = [["Class", "Events", "Found", *names.values(), "False alarms/h"]]
     for label, own in [*events["classes"].items(), ("All", events)]:
-        shares = (percent(own[name]) for name in names)
-        rows.append(
-            [
-                label,
-                own["events"],
-                own["detections"],
-                *shares,
-                f"{own['false_alarms_per_hour']:.1f}",
-            ]
-        )
+        shares, rate = (percent(own.get(name)) for name in names), own["false_alarms_per_hour"]
+        rows.append([label, own["events"], own["detections"], *shares, f"{rate:.1f}"])
         if "wanted_precision" in events:
             threshold = own.get("threshold_for_precision")
             rows[-1].append("-" if threshold is None else f"{threshold:g}")
@@ -92,9 +84,42 @@ def event_rows(events: Mapping[str, Any]) -> list[list[object]]:
     return rows
 
 
+def segment_rows(events: Mapping[str, Any]) -> list[list[object]]:
+    """Return the like of `event_rows`, counted in segments of one second."""
+    names = {"segment_precision": "Precision", "segment_recall": "Recall", "segment_f1": "F1"}
+    return [["Class", *names.values()]] + [
+        [label, *(percent(own.get(name)) for name in names)]
+        for label, own in [*events["classes"].items(), ("All", events)]
+    ]
+
+
+def expectations(events: Mapping[str, Any]) -> Iterable[str]:
+    """Yield sentences on what `detect` will do on like recordings, from `metrics["events"]`."""
+    if "false_alarms_per_hour_interval" not in events:  # A run of format version 1.
+        return
+    for name in ("precision", "recall"):
+        if events[name] is not None:
+            yield f"Expect a {name} of {_with_interval(events, name)}."
+    low, high = events["false_alarms_per_hour_interval"]
+    yield (
+        f"Expect {events['false_alarms_per_hour']:.0f} false alarms an hour "
+        f"(95% interval {low:.0f} to {high:.0f})."
+    )
+    if aim := events.get("aimed_precision"):
+        yield f"The thresholds aim at a precision of {aim:.0%}, on other held-out recordings."
+    if lost := events["undetected"]:
+        yield f"These classes cannot be detected yet, and need more examples: {some(lost, 20)}."
+
+
 def _events(events: Mapping[str, Any]) -> Iterable[str]:
+    yield f"Events in {events['hours']:.2f} hours of held-out recordings:"
     yield table(event_rows(events))
-    yield f"Events in {events['hours']:.2f} hours of held-out recordings; segments of 1 s."
+    segments = (
+        f"{name} {percent(events.get(f'segment_{name.lower()}'))}%"
+        for name in ("precision", "recall", "F1")
+    )
+    yield f"In segments of 1 s: {', '.join(segments)}.\n"
+    yield from map(printable, expectations(events))
 
 
 def _classes(metrics: Mapping[str, Any]) -> str:

@@ -1,7 +1,7 @@
 """Huang, "Research on dynamic routing algorithm based on gaussian mixture model"."""
 
 from earmark.datasets.splits import Splitter
-from earmark.studies.study import PublishedScores, Row, Section, Study, first_fold
+from earmark.studies.study import PublishedScores, Row, Section, Study, as_printed, first_fold
 
 _CLASSES = (
     *("air_conditioner", "car_horn", "children_playing", "dog_bark", "drilling"),
@@ -47,6 +47,14 @@ STUDY = Study(
             _TEST,
             _VALIDATION,
             random_seeds=3,
+            headline=_HEADLINE,
+        ),
+        Section(
+            "as-printed",
+            "Table 2, with each model as printed",
+            as_printed(_ROWS),
+            first_fold,
+            _TEST,
             headline=_HEADLINE,
         ),
         Section(

@@ -1,7 +1,7 @@
 """Nandi et al., "Acoustic Scene Classification using Kervolution-Based SubSpectralNet"."""
 
 from earmark.datasets.splits import Splitter
-from earmark.studies.study import PublishedScores, Row, Section, Study, first_fold
+from earmark.studies.study import PublishedScores, Row, Section, Study, as_printed, first_fold
 
 _CLASSES = (
     *("airport", "bus", "metro", "metro_station", "park"),
@@ -29,6 +29,11 @@ def _table(family: str, title: str) -> Section:
     )
 
 
+def _as_printed(table: Section) -> Section:
+    title, rows = f"{table.title}, as printed", as_printed(table.rows)
+    return Section(f"{table.key}-as-printed", title, rows, first_fold, table.printed)
+
+
 def _ablation(
     key: str, title: str, model: str, setting: str, printed: dict[object, float | None]
 ) -> Section:
@@ -39,11 +44,15 @@ def _ablation(
     )
 
 
+_TABLES = (
+    _table("dcase2018", "Table 1: the DCASE 2018 baseline"),
+    _table("subspectral", "Table 1: SubSpectralNet"),
+)
 STUDY = Study(
     "Kervolution SubSpectralNet",
     (
-        _table("dcase2018", "Table 1: the DCASE 2018 baseline"),
-        _table("subspectral", "Table 1: SubSpectralNet"),
+        *_TABLES,
+        *map(_as_printed, _TABLES),
         _ablation(
             "degree", "the polynomial's degree", _POLYNOMIAL, "degree", {2: 73.52, 3: None, 4: None}
         ),

@@ -1,11 +1,12 @@
 """What a study consists of."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from earmark.datasets.splits import SplitPlan, Splitter
 
 Protocol = Callable[[Splitter], SplitPlan]
+ABLATION_EPOCHS = 100
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Section:
     random_seeds: int = 0
     """Above 0, the split is random, and drawn anew for each of this many seeds."""
     is_ablation: bool = False
-    """An ablation has a short schedule, and a plot of accuracy by epoch."""
+    """An ablation has a plot of accuracy by epoch, and by default `ABLATION_EPOCHS` epochs."""
     headline: str = "accuracy"
     """The metric that the paper's overall figure corresponds to."""
 
@@ -55,7 +56,12 @@ class Study:
     """Whether the report has a figure with a spectrogram of each class."""
 
 
+def as_printed(rows: Iterable[Row]) -> tuple[Row, ...]:
+    """Return the same `rows` with each model as its paper has it."""
+    return tuple(Row(row.name, row.model, {"as_printed": True}) for row in rows)
+
+
 def first_fold(splitter: Splitter) -> SplitPlan:
-    """Return only the first partition of `splitter`, with validation clips, for an ablation."""
+    """Return only the first partition of `splitter`, with validation clips."""
     plan = splitter.with_validation()
     return plan.only(plan.partitions[0].name)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import psutil
 import torch
 from torch import Tensor
 
@@ -20,6 +21,13 @@ class Hardware:
     def autocast(self) -> torch.autocast:
         """Return a context that enables mixed precision if `dtype` is bfloat16."""
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
+
+    @property
+    def memory_bytes(self) -> int:
+        """The size of the device's memory."""
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_properties(self.device).total_memory
+        return psutil.virtual_memory().total
 
     def __str__(self) -> str:
         return f"{self.device} in {str(self.dtype).removeprefix('torch.')}"

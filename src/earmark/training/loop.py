@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -58,7 +59,7 @@ def fit_model(
     monitor: Callable[[SoundModel], float] | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> TrainedNetwork:
-    """Train a network, re-estimate its batch norms and fit its open-set gate.
+    """Train a network, then re-estimate its batch norms and fit its open-set gate.
 
     Args:
         config: The model and its recipe.
@@ -71,20 +72,34 @@ def fit_model(
     Raises:
         EarmarkError: The loss or a weight is no longer finite.
     """
+    with seeded(training_set.seed, hardware):
+        trainer = Trainer(config, training_set, hardware)
+        losses, curve = run_steps(trainer, description, monitor, checkpoint)
+        if config.recipe.reestimate_batch_norm:
+            trainer.reestimate_batch_norm()
+        if config.recipe.open_set_gate:
+            trainer.fit_open_set_gate()
+    model = trainer.model.cpu().eval()
+    require_finite(model, config.name, len(losses))
+    return TrainedNetwork(model, losses, curve, trainer.sampler.typical_crest_db)
+
+
+@contextmanager
+def seeded(seed: int, hardware: Hardware) -> Iterator[None]:
+    """Make training on `hardware` depend on `seed` alone, and restore the caller's random state."""
     devices = [] if hardware.device.type == "cpu" else [hardware.device]
     with (
         torch.random.fork_rng(devices, device_type=hardware.device.type if devices else "cuda"),
         torch.backends.cudnn.flags(enabled=True, deterministic=True),
     ):
-        torch.manual_seed(training_set.seed)
-        trainer = Trainer(config, training_set, hardware)
-        losses, curve = run_steps(trainer, description, monitor, checkpoint)
-        trainer.reestimate_batch_norm()
-        trainer.fit_open_set_gate()
-    model = trainer.model.cpu().eval()
+        torch.manual_seed(seed)
+        yield
+
+
+def require_finite(model: nn.Module, name: str, epoch: int) -> None:
+    """Raise `EarmarkError` if a weight of `model`, called `name`, is not finite after `epoch`."""
     if not all(tensor.isfinite().all() for tensor in model.state_dict().values()):
-        raise _diverged(config.name, len(losses))
-    return TrainedNetwork(model, losses, curve, trainer.sampler.typical_crest_db)
+        raise _diverged(name, epoch)
 
 
 def run_steps[Model: nn.Module](

@@ -28,6 +28,8 @@ class DataRequirements:
     """The frequency that audio must reach to hold the core of every class."""
     silence_peak: float
     """Audio with a lower peak amplitude counts as silence."""
+    typical_top_hz: float
+    """The median over classes of the highest frequency that holds any of their sound."""
 
 
 def requirements_of(
@@ -56,7 +58,8 @@ def requirements_of(
     peaks = [all_peaks[members] for members in present.T if members.any()]
     given = dataset.window_s is not None
     sounds = AudioStats(rate, window_s, channels, dataset.band_hz, given, _level_separates(peaks))
-    return DataRequirements(sounds, min(needed_hz, rate / 2), _silence_peak(peaks))
+    typical_top_hz = float(np.median([band.top_hz for band in bands] or [top_hz]))
+    return DataRequirements(sounds, min(needed_hz, rate / 2), _silence_peak(peaks), typical_top_hz)
 
 
 def _level_separates(peaks: Sequence[np.ndarray]) -> bool:

@@ -65,7 +65,7 @@ class Trainer:
     def _batch(self, step: int, rank: int = 0, processes: int = 1) -> TrainingBatch:
         """Build one process's part of the batch of `step`."""
         rng, sampler = np.random.default_rng([self._training_set.seed, step, 0, rank]), self.sampler
-        _seed_dropout(int(rng.integers(1 << 62)), self._hardware.device)
+        seed_dropout(int(rng.integers(1 << 62)), self._hardware.device)
         finishing = step >= (1 - self.config.recipe.finish) * self.steps
         frames = sampler.finish_frames if finishing else sampler.crop_frames
         clips = sampler.clips_at(step)[rank::processes]
@@ -168,7 +168,8 @@ def linear_rate(step: int, steps: int) -> float:
     return min((step + 1) / steps / _WARM_UP, (1 - step / steps) / (1 - _WARM_UP), 1)
 
 
-def _seed_dropout(seed: int, device: torch.device) -> None:
+def seed_dropout(seed: int, device: torch.device) -> None:
+    """Give the random generator of `device` this `seed`."""
     # `torch.manual_seed` also records a stack trace for every kind of device that is absent.
     if device.type == "cpu":
         torch.default_generator.manual_seed(seed)

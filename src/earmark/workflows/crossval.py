@@ -11,7 +11,7 @@ from earmark.datasets.load import Data
 from earmark.datasets.options import DataOptions
 from earmark.datasets.splits import Partition, SplitPlan, Splitter
 from earmark.errors import UsageError
-from earmark.estimators.choose import chosen_specs, estimator_for, training_corpus
+from earmark.estimators.choose import chosen_specs, estimator_for, suited_to, training_corpus
 from earmark.estimators.estimator import Estimator
 from earmark.estimators.options import TrainOptions
 from earmark.evaluation.clip_metrics import paired_difference
@@ -61,10 +61,10 @@ def crossval(
         if not 1 <= seeds <= MAX_SEEDS:
             raise UsageError(f"The number of seeds must be from 1 to {MAX_SEEDS}.")
         corpus = training_corpus(data, train.options)
+        specs = suited_to(specs, corpus, train)
         splitter = Splitter(corpus.dataset, corpus.groups, train.split, train.folds, train.seed)
-        plan = splitter.for_crossval()
-        if train.test_fold is not None:
-            plan = plan.only(str(train.test_fold))
+        fold = train.test_fold
+        plan = splitter.for_crossval() if fold is None else splitter.one_fold(str(fold))
         repeats = [replace(train, seed=(train.seed + n) % 2**32) for n in range(seeds)]
         # A cluster's workers have a current folder of their own.
         portable = corpus.with_absolute_paths() if scheduler else corpus
@@ -74,7 +74,7 @@ def crossval(
         }
         for first, *_ in estimators.values():
             first.dry_run(plan.partitions[0])
-        resolved = {
+        resolved: dict[str, Any] = {
             "earmark": __version__,
             "seeds": [repeat.seed for repeat in repeats],
             "split": plan.description,
@@ -89,7 +89,7 @@ def crossval(
         }
         first_name = specs[0].name
         metrics = {
-            "model": first_name,
+            "model": resolved["models"][0]["name"],
             **results[first_name].metrics,
             **split_summary(corpus, plan, train.split),
         }

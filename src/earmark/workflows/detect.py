@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from earmark.audio.clock import start_time
 from earmark.audio.decode import Recording
+from earmark.audio.event_bands import event_bands
 from earmark.cluster import connect_to_cluster
 from earmark.errors import EarmarkError, UsageError
 from earmark.files import TEXT, PathLike
@@ -103,7 +104,9 @@ def detect(
         if outputs.format == "audacity" and outputs.is_one_table and len(files) > 1:
             raise UsageError("An Audacity label track is for one recording. Give a folder with -o.")
         is_lone, journal = len(files) == 1 and workers is None, outputs.journal
-        task = DetectionTask(options, outputs.tree, scores, clips, shows_progress=is_lone)
+        task = DetectionTask(
+            options, outputs.tree, scores, clips, is_lone, outputs.format == "raven"
+        )
         redo = overwrite and journal is not None and journal.is_finished
         results = detect_resumably(classifier, task, listed, journal, workers, outputs.save, redo)
         if len(files) > 1:
@@ -130,6 +133,7 @@ class DetectionTask:
         scores: A folder for the scores of every step.
         clips: A folder for the audio of every event.
         shows_progress: Whether to show a bar, for a lone recording.
+        with_bands: Whether to measure each event's frequency band.
     """
 
     options: DetectOptions
@@ -137,6 +141,7 @@ class DetectionTask:
     scores: Path | None = None
     clips: Path | None = None
     shows_progress: bool = False
+    with_bands: bool = False
     readout = ScoreReadout(with_steps=True)
 
     @property
@@ -165,9 +170,13 @@ class DetectionTask:
         if self.clips and self.tree and events:
             staged += stage_clips(recording.path, events, self.clips, self.tree)
         details = recording.name, recording.duration_s, recording.sample_rate
-        return RecordingEvents(
-            *details, start_time(recording.path), events, recording.editor_time
-        ), staged
+        bands_hz = []
+        if self.with_bands and events:
+            top_hz = min(recording.sample_rate, session.info.sample_rate) / 2
+            times_s = [(event.start, event.end) for event in events]
+            bands_hz = list(event_bands(recording.path, times_s, top_hz, self.channel))
+        began = start_time(recording.path)
+        return RecordingEvents(*details, began, events, recording.editor_time, bands_hz), staged
 
 
 def detect_resumably(

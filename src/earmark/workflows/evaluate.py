@@ -1,6 +1,7 @@
 """`evaluate`: score a saved model on labelled data."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ from earmark.datasets.load import Data
 from earmark.datasets.options import DataOptions
 from earmark.errors import EarmarkError, UsageError
 from earmark.evaluation.clip_scoring import PREDICTION_COLUMNS
-from earmark.evaluation.event_metrics import score_events
+from earmark.evaluation.event_thresholds import thresholds_for
 from earmark.evaluation.saved_model import corpus_for, has_model_class, score_model, seen_clips
 from earmark.evaluation.threshold_sweep import annotated_files, sweep_thresholds
 from earmark.files import PathLike
 from earmark.inference.classifier import Classifier, as_classifier
+from earmark.inference.detector import DetectOptions
 from earmark.messages import count, log
 from earmark.outputs import run_folder
 from earmark.outputs.run_folder import Run, RunFolder, csv_bytes
@@ -84,14 +86,13 @@ def evaluate(
         }
         if files:
             swept = sweep_thresholds(classifier.runner, corpus.dataset, files, with_own=True)
-            events = metrics["events"] = score_events(
-                swept.counts[-1], swept.hours, classifier.labels
-            )
+            events = metrics["events"] = swept.metrics(classifier.labels)
             events["wanted_precision"] = precision = precision or _PRECISION
-            for scores, threshold in zip(
-                events["classes"].values(), swept.thresholds_for(precision), strict=True
-            ):
+            offered = thresholds_for(swept.counts[:, :-1].sum(0), precision)
+            for scores, threshold in zip(events["classes"].values(), offered, strict=True):
                 scores["threshold_for_precision"] = threshold
+            raised = swept.with_row_at(DetectOptions().thresholds(classifier.info).tolist())
+            scored = replace(scored, false_alarms=raised.false_alarms)
         if folder is None:
             return Run(None, metrics)
         folder.protect(corpus)

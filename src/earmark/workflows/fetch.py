@@ -3,15 +3,13 @@
 import csv
 import hashlib
 import shutil
-import sys
 import tarfile
 import zipfile
 import zlib
 from pathlib import Path
 
-import pooch
-
 from earmark.datasets.catalogue import PUBLIC_SETS
+from earmark.download import download
 from earmark.errors import EarmarkError, UsageError
 from earmark.files import PathLike
 from earmark.messages import log
@@ -52,7 +50,7 @@ def fetch(name: str, folder: PathLike) -> Path:
 
 def _fill(target: Path, key: str, work: Path) -> None:
     public = PUBLIC_SETS[key]
-    archives = [_download(address, digest, work) for address, digest in public.archives.items()]
+    archives = [download(address, digest, work) for address, digest in public.archives.items()]
     unpacked = work / "unpacked"
     shutil.rmtree(unpacked, ignore_errors=True)
     try:
@@ -73,21 +71,6 @@ def _fill(target: Path, key: str, work: Path) -> None:
     for entry in top.iterdir():
         entry.rename(target / entry.name)
     shutil.rmtree(work, ignore_errors=True)
-
-
-def _download(address: str, digest: str | None, work: Path) -> Path:
-    name = address.rpartition("/")[2]
-    log.info(f"Downloading {address}")
-    pooch.get_logger().setLevel("WARNING")
-    try:
-        return Path(pooch.retrieve(address, digest, name, work, progressbar=sys.stderr.isatty()))
-    except ValueError as error:
-        raise EarmarkError(
-            f"{name} does not have its published checksum, and was discarded. "
-            "Try again; if it stays so, the publisher has changed the file."
-        ) from error
-    except OSError as error:
-        raise EarmarkError(f"{address} could not be downloaded ({error}). Try again.") from error
 
 
 def _unpack(archive: Path, folder: Path) -> None:

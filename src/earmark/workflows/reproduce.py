@@ -32,13 +32,12 @@ from earmark.outputs.run_folder import Run, RunFolder, csv_bytes, json_bytes
 from earmark.report import figures, study_text
 from earmark.report.page import ReportDetails, render
 from earmark.studies import capsule_gmm, kervolution
-from earmark.studies.study import PublishedScores, Section
+from earmark.studies.study import ABLATION_EPOCHS, PublishedScores, Section
 from earmark.training.hardware import choose_hardware
 from earmark.training.trainer import Trainer
 from earmark.workflows.crossval import compared
 
 STUDIES = {"capsule-gmm": capsule_gmm.STUDY, "kervolution": kervolution.STUDY}
-ABLATION_EPOCHS = 30
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ def reproduce(
         study: `capsule-gmm` or `kervolution`.
         data: Labelled clips, with one label each.
         out: The folder for `study.md`, the figures and `report.html`.
-        epochs: One schedule for all rows. Ablations otherwise take 30.
+        epochs: One schedule for all rows. Ablations otherwise take 100.
         settings: Changes to every model's settings.
         seed: The first seed.
         options: How to read the data.

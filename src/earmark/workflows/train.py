@@ -13,6 +13,7 @@ from earmark.estimators.choose import (
     backbone_files,
     chosen_specs,
     estimator_for,
+    suited_to,
     training_corpus,
 )
 from earmark.estimators.options import TrainOptions
@@ -25,6 +26,7 @@ from earmark.evaluation.cross_validation import (
 )
 from earmark.files import PathLike
 from earmark.inference.classifier import MODEL_FILE
+from earmark.models.catalogue import DETECTOR
 from earmark.onnx_export.convert import with_metadata
 from earmark.outputs import run_folder
 from earmark.outputs.run_folder import Run, RunFolder, csv_bytes, json_bytes
@@ -62,13 +64,13 @@ def train(
     """
     train = TrainOptions(**train_options)
     with RunFolder(out, train.overwrite, backbone_files(train), saves_model=True) as folder:
-        spec, *others = chosen_specs(train)
-        if others:
+        if len(specs := chosen_specs(train)) > 1:
             raise UsageError("`train` takes a model or a backbone. `crossval` compares several.")
         corpus = training_corpus(data, train.options)
+        (spec,) = suited_to(specs, corpus, train)
         splitter = Splitter(corpus.dataset, corpus.groups, train.split, train.folds, train.seed)
         test_fold = None if train.test_fold is None else str(train.test_fold)
-        plan = splitter.for_training(test_fold, fit_all)
+        plan = splitter.for_training(test_fold, fit_all, two_fits=spec.name == DETECTOR)
         *scoring, final = plan.partitions
         estimator = estimator_for(spec, corpus, train)
         estimator.dry_run(final)
@@ -95,7 +97,7 @@ def train(
         info = replace(fitted.session.info, calibration=calibration, credit=credit)
         seen = seen_metadata([corpus.stats[i] for i in (*final.fit, *final.calibration)])
         metrics = {
-            "model": spec.name,
+            "model": resolved["name"],
             **scored.metrics,
             **split_summary(corpus, plan, train.split),
             "model_saw": {
@@ -104,7 +106,7 @@ def train(
                 "of_clips": len(corpus.clips),
                 "scored_out_of_fold": any(len(partition.test) for partition in scoring),
             },
-            "advice": advice(corpus, is_pretrained=bool(train.backbone)),
+            "advice": advice(corpus, has_backbone=bool(train.backbone)),
             "losses": held.losses,
         }
         files = {

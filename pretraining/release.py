@@ -1,0 +1,143 @@
+"""Write a checkpoint as the package's starter.onnx, whose convolutions are the base encoder.
+
+The convolutions are quantised to 8-bit arithmetic, with ranges measured on training audio.
+"""
+
+import argparse
+import re
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from corpus import Corpus
+from distil import Settings, Student, load_student
+from mixing import Mixer
+from onnxruntime import quantization
+from teacher import WINDOW, WINDOW_STEPS, Teacher
+from torch import Tensor, nn
+from torch.nn import functional
+
+from earmark.embeddings.base import DEPTHS
+from earmark.embeddings.base_network import FRAME_LENGTH, HOP_LENGTH, REACH_STEPS, STEP_FRAMES
+from earmark.embeddings.level_normalized_mel import RATE, LevelNormalizedMel, step_levels
+from earmark.embeddings.step_encoder import LEVELS, STEP, window_spec_for
+from earmark.inference.classifier import STARTER_FILE
+from earmark.inference.model_info import (
+    AUDIO,
+    EMBEDDING,
+    LOGITS,
+    STEP_LOGITS,
+    WINDOW_LOGITS,
+    Calibration,
+    ModelInfo,
+)
+from earmark.onnx_export.convert import trace, with_metadata
+
+_OUTPUTS = [LOGITS, EMBEDDING, WINDOW_LOGITS, STEP_LOGITS]
+_CALIBRATION_EXAMPLES, _SMOOTHING_STEPS = 256, 5
+_SILENCE_PEAK = 10 ** (-70 / 20)
+_CREDIT = (
+    "Distilled from Google's YAMNet (Apache-2.0) on audio from Debian's packages. "
+    "The class names are AudioSet's (CC BY-SA 4.0)."
+)
+
+
+class Starter(nn.Module):
+    """From audio to the outputs of a model file, followed by the tensors that `base` takes."""
+
+    def __init__(self, student: Student) -> None:
+        super().__init__()
+        self.front_end = LevelNormalizedMel(FRAME_LENGTH, HOP_LENGTH)
+        self.network, linear = student.network, student.classifier
+        # The classifier is linear, so it can come before the mean over a window.
+        self.classifier = nn.Conv2d(linear.in_features, linear.out_features, 1)
+        self.classifier.load_state_dict(
+            {"weight": linear.weight[..., None, None], "bias": linear.bias}
+        )
+
+    def forward(self, audio: Tensor) -> tuple[Tensor, ...]:
+        features, levels = self.front_end(audio)
+        _, *depths = self.network(features)
+        steps = self.classifier(depths[-1])
+        windows = functional.avg_pool2d(steps[..., 1:], (1, WINDOW_STEPS), 1)
+        size, padding = (1, _SMOOTHING_STEPS), (0, _SMOOTHING_STEPS // 2)
+        smoothed = functional.avg_pool2d(steps, size, 1, padding, count_include_pad=False)
+        return (
+            windows.amax((2, 3)),
+            depths[-1].mean((2, 3)),
+            windows.squeeze(2).transpose(1, 2),
+            smoothed.squeeze(2).transpose(1, 2),
+            step_levels(levels, STEP_FRAMES),
+            *depths,
+        )
+
+
+class _Examples(quantization.CalibrationDataReader):
+    def __init__(self, mixer: Mixer) -> None:
+        rng = np.random.default_rng(0)
+        batches = range(_CALIBRATION_EXAMPLES // 16)
+        self._batches = (np.stack([mixer.example(rng) for _ in range(16)]) for _ in batches)
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        batch = next(self._batches, None)
+        return None if batch is None else {AUDIO: batch[:, None]}
+
+
+def quantised(starter: Starter, mixer: Mixer) -> bytes:
+    """Return the ONNX file of `starter`, with 8-bit convolutions."""
+    for block in starter.network.modules():
+        if isinstance(block, nn.Sequential) and isinstance(block[0], nn.Conv2d):
+            block[0], block[1] = nn.utils.fuse_conv_bn_eval(block[0], block[1]), nn.Identity()
+    example, names = {AUDIO: torch.zeros(2, 1, WINDOW)}, [*_OUTPUTS, LEVELS, *DEPTHS]
+    model = onnx.load_from_string(trace(starter, example, names, (AUDIO, *_OUTPUTS[2:])))
+    del model.graph.output[len(_OUTPUTS) :]
+    nodes = [
+        node.name
+        for node in model.graph.node
+        if node.op_type in ("Conv", "Relu", "Add")
+        # With its single input channel, the first convolution is faster in floats.
+        and re.match("/(network/[a-z]+/(?!early.0/)|classifier)", node.name)
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        quantization.quantize_static(
+            model,
+            path := Path(scratch, "quantised.onnx"),
+            _Examples(mixer),
+            per_channel=True,
+            reduce_range=True,  # With all 8 bits, the sums saturate on processors without VNNI.
+            activation_type=quantization.QuantType.QUInt8,
+            nodes_to_quantize=nodes,
+            extra_options={"CalibMovingAverage": True},
+        )
+        return path.read_bytes()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="the working folder of pretraining")
+    parser.add_argument("yamnet", type=Path, help="the teacher's .tflite file")
+    parser.add_argument("checkpoint", type=Path)
+    given, settings = parser.parse_args(), Settings()
+    labels = Teacher(given.yamnet).network.labels
+    mixer = Mixer(Corpus.open(given.folder), 3 * WINDOW, settings.balance, settings.synthetic)
+    content = quantised(Starter(load_student(given.checkpoint)).eval(), mixer)
+    # The pauses in a recording are not what it holds.
+    thresholds = tuple(1.0 if label == "Silence" else 0.5 for label in labels)
+    info = ModelInfo(
+        "starter",
+        labels,
+        multi_label=True,
+        sample_rate=RATE,
+        **vars(window_spec_for(WINDOW_STEPS * STEP, REACH_STEPS + _SMOOTHING_STEPS // 2)),
+        needed_hz=0.0,
+        silence_peak=_SILENCE_PEAK,
+        calibration=Calibration(thresholds=thresholds, event_thresholds=thresholds),
+        credit=_CREDIT,
+    )
+    STARTER_FILE.write_bytes(with_metadata(content, info))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Training a detector on whole recordings, with a target for each time step."""

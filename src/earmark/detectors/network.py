@@ -1,0 +1,194 @@
+"""The detector's network: which classes sound near each moment, and where each call ends."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from earmark.embeddings.base_network import STEP_FRAMES, BaseNetwork
+from earmark.models.settings import one_of, within
+from earmark.models.spec import Architecture, InputShape, Network
+
+UNIT_DB = 20.0
+"""One unit of the network's input."""
+_NATS_A_UNIT, _PEAK, _LOG_OFFSET = 2.3026, 20.0, 0.001  # As in the encoder's own front end.
+_LEVEL_RADIUS = 12  # The level is the peak within this many hops on either side.
+_TRUNK_REACH, _CONTEXT_WIDTH, _EDGE_WIDTH = 7, 256, 48
+_EDGE_SLOPE = 4.0  # How steeply a logit falls where no call sounds.
+
+
+@dataclass(frozen=True)
+class EventArchitecture(Architecture):
+    """The built-in encoder's convolutions, with dilated layers and a branch for the edges."""
+
+    steps_a_frame: int = within(1, 1, 8)
+    """How many of the spectrogram's columns are averaged into each frame of the encoder."""
+    reach: int = within(2, 0, 6)
+    """The number of dilated layers over time. Each about doubles the temporal context."""
+    dropout: float = within(0.1, 0, 0.9)
+    """The dropout probability before the dilated layers."""
+    pretrained: bool = True
+    """Whether the convolutions start from the built-in encoder's weights."""
+    finds_edges: bool = True
+    """Whether events have edges at the spectrogram's resolution, which takes annotated boxes."""
+    width: int = within(40, 2, 256)
+    blocks: int = within(3, 0, 3)
+    frozen: int = within(0, 0, 4)
+    level: str = one_of("peak", "mean", "band")
+    wide: int = within(0, 0, 100)
+    head_rate: float = within(1.0, 0, 100)
+    spread: float = within(1.0, 0, 100)
+    crop_loss: float = within(1.0, 0, 100)
+    positive: float = within(1.0, 0, 100)
+    paste: float = within(0.0, 0, 1)
+    balance: float = within(1.0, 0, 1)
+    anchored: float = within(0.75, 0, 1)
+    mixes: int = within(1, 0, 4)
+    mix_db: float = within(10.0, 0, 40)
+    mask_time: int = within(0, 0, 100)
+
+    def build(self, shape: InputShape) -> Network:
+        """Make an untrained network for `shape`."""
+        return EventNetwork(self, shape)
+
+
+class EventNetwork(Network):
+    """The network that the `settings` describe, for inputs of `shape`.
+
+    A step is one column of the spectrogram, and a hop is `stride_frames` steps.
+    """
+
+    def __init__(self, settings: EventArchitecture, shape: InputShape) -> None:
+        super().__init__()
+        self.settings, self.stride_frames = settings, STEP_FRAMES * settings.steps_a_frame
+        self.steps_a_hop = self.stride_frames if settings.finds_edges else 1
+        self.window_hops = (shape.frames - 1) // self.stride_frames + 1
+        base = BaseNetwork(settings.width)
+        self.trunk = nn.ModuleDict({n: getattr(base, n) for n in ("early", "middle", "late")})
+        self.trunk["temporal"] = base.temporal[: settings.blocks]
+        self.narrowed = nn.Sequential(nn.Dropout(settings.dropout), _block(512, _CONTEXT_WIDTH))
+        self.dilated = nn.ModuleList(
+            _block(_CONTEXT_WIDTH, _CONTEXT_WIDTH, (1, 3), dilation=2 << n)
+            for n in range(settings.reach)
+        )
+        self.classifier = nn.Linear(_CONTEXT_WIDTH * (1 + bool(settings.wide)), shape.classes)
+        nn.init.constant_(self.classifier.bias, -4)
+        if settings.finds_edges:
+            self.edges = _EdgeBranch(shape, self.stride_frames)
+        hops = _LEVEL_RADIUS + _TRUNK_REACH + (2 << settings.reach) + settings.wide + 1
+        self.context_frames = hops * self.stride_frames
+
+    def forward(self, features: Tensor) -> dict[str, Tensor]:
+        """Return `hop_logits` and `edge_logits`, each `(batch, time, classes)`, and `context`."""
+        levelled = self._levelled(features)
+        maps = levelled
+        if (size := self.settings.steps_a_frame) > 1:
+            maps = functional.avg_pool2d(
+                maps, (1, size + 1), (1, size), (0, size // 2), False, False
+            )
+        maps = maps.contiguous(memory_format=torch.channels_last)
+        for stage in self.trunk.values():
+            maps = stage(maps)
+        context = self.narrowed(maps)
+        for layer in self.dilated:
+            context = context + layer(context)
+        rows = context
+        if wide := self.settings.wide:
+            rows = torch.cat(
+                [rows, functional.max_pool2d(rows, (1, 2 * wide + 1), 1, (0, wide))], 1
+            )
+        outputs = {"context": context, "hop_logits": self.classifier(_rows(rows))}
+        if self.settings.finds_edges:
+            outputs["edge_logits"] = self.edges(levelled, context)
+        return outputs
+
+    def all_outputs(self, features: Tensor) -> dict[str, Tensor]:
+        """Score `features` of any length as a whole, in sliding windows and step by step."""
+        found = self.forward(features)
+        hops = steps = found["hop_logits"]
+        if self.settings.finds_edges:
+            edges = found["edge_logits"]
+            # Inside a call, the confidence is that of its class, whatever the edges' certainty.
+            steps = _at_each_step(hops, self.stride_frames, edges) + _EDGE_SLOPE * edges.clamp_max(
+                0
+            )
+        windows = functional.max_pool1d(hops.transpose(1, 2), self.window_hops, 1)
+        return {
+            "logits": hops.amax(1),
+            "embedding": found["context"].mean((2, 3)),
+            "window_logits": windows.transpose(1, 2),
+            "step_logits": steps,
+        }
+
+    def _levelled(self, features: Tensor) -> Tensor:
+        """Apply the encoder's automatic gain control and scaling."""
+        size, stride = 2 * _LEVEL_RADIUS + 1, self.stride_frames
+        if self.settings.level == "peak":
+            peaks = functional.max_pool1d(features.amax(2), stride + 1, stride, stride // 2)
+            level = functional.max_pool1d(peaks, size, 1, _LEVEL_RADIUS)
+        else:
+            peaks = functional.avg_pool1d(
+                features.mean(2), stride + 1, stride, stride // 2, False, False
+            )
+            level = functional.avg_pool1d(peaks, size, 1, _LEVEL_RADIUS, False, False) + 2
+        level = _at_each_step(level.transpose(1, 2), stride, features.transpose(1, 3))
+        magnitudes = _PEAK * (_NATS_A_UNIT * (features - level.transpose(1, 2)[:, None])).exp()
+        return (magnitudes + _LOG_OFFSET).log().flip(2) / 3 + 0.7
+
+
+class _EdgeBranch(nn.Module):
+    """Whether a class sounds in each single step, given that it does nearby."""
+
+    def __init__(self, shape: InputShape, stride: int) -> None:
+        super().__init__()
+        self.stride = stride
+        self.spectral = nn.Sequential(
+            _block(1, 8, (7, 3), stride=4),
+            _block(8, _EDGE_WIDTH, (-(-shape.bands // 4), 1), padded=False),
+        )
+        self.modulation = nn.Linear(_CONTEXT_WIDTH, 2 * _EDGE_WIDTH)
+        self.temporal = nn.ModuleList(
+            _block(_EDGE_WIDTH, _EDGE_WIDTH, (1, 3), dilation=dilation) for dilation in (1, 3)
+        )
+        # A class without boxes of its own still gets the edges that all classes share.
+        self.shared, self.own = nn.Linear(_EDGE_WIDTH, 1), nn.Linear(_EDGE_WIDTH, shape.classes)
+        nn.init.zeros_(self.own.weight)
+        nn.init.zeros_(self.own.bias)
+
+    def forward(self, features: Tensor, context: Tensor) -> Tensor:
+        rows = _rows(self.spectral(features.contiguous(memory_format=torch.channels_last)))
+        # Feature-wise linear modulation (FiLM) tells the branch which sound to follow.
+        gain, offset = _at_each_step(self.modulation(_rows(context)), self.stride, rows).chunk(2, 2)
+        maps = (rows * gain.sigmoid() + offset)[:, None].permute(0, 3, 1, 2)
+        for layer in self.temporal:
+            maps = maps + layer(maps)
+        return self.shared(_rows(maps)) + self.own(_rows(maps))
+
+
+def _at_each_step(hops: Tensor, stride: int, like: Tensor) -> Tensor:
+    """Interpolate `(batch, hops, width)` linearly, to as many steps as `like` has on that axis."""
+    following = torch.cat([hops[:, 1:], hops[:, -1:]], 1)
+    shares = torch.arange(stride, device=hops.device, dtype=hops.dtype)[:, None] / stride
+    steps = hops[:, :, None] + (following - hops)[:, :, None] * shares
+    return steps.flatten(1, 2)[:, : like.shape[1]]
+
+
+def _rows(maps: Tensor) -> Tensor:
+    return maps.permute(0, 2, 3, 1).flatten(1, 2)
+
+
+def _block(
+    inputs: int,
+    outputs: int,
+    kernel: tuple[int, int] = (1, 1),
+    stride: int = 1,
+    dilation: int = 1,
+    padded: bool = True,
+) -> nn.Sequential:
+    padding = (kernel[0] // 2 * padded, kernel[1] // 2 * dilation)
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, (stride, 1), padding, (1, dilation), bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )

@@ -1,0 +1,102 @@
+"""The detector's settings, and how they follow from the data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from earmark.detectors.network import UNIT_DB, EventArchitecture
+from earmark.detectors.timing import Timing
+from earmark.embeddings.level_normalized_mel import BANDS
+from earmark.models.catalogue import DETECTOR
+from earmark.models.settings import names
+from earmark.models.spec import AudioStats, FrontEnd, ModelConfig, ModelSpec, Recipe
+
+_ENCODER_RATE, _MAX_FRAME = 16000, 4096
+_FRAME_IN_HOPS = 1.6  # As in the encoder's own spectrogram.
+_RESOLVED_BANDS = 16  # A frame is long enough to tell so many frequencies in the band apart.
+_WINDOW_S = 1.0  # The window only sets the length of `embed`'s rows and `explain`'s picture.
+_CROP_FRAMES, _LONGEST_CROP_FRAMES = 256, 640
+_RECIPE = Recipe(
+    epochs=14,
+    min_steps=200,
+    batch_size=16,
+    learning_rate=3e-3,
+    muon_rate=0.01,
+    weight_decay=0.03,
+    schedule="linear",
+    stretch=0.15,
+    shift_bands=1.5,
+    tilt_db=6,
+    ripple_db=4,
+    backdrop=0.5,
+    reestimate_batch_norm=False,
+    open_set_gate=False,
+)
+_FIXED = ("channels", "power", "unit_db", "bands")
+_RECIPE_SETTINGS = (
+    *("epochs", "min_steps", "batch_size", "learning_rate", "muon_rate", "weight_decay"),
+    *("precision", "crop_frames", "spared", "stretch", "shift_bands", "tilt_db", "ripple_db"),
+    *("contrast", "mask_bands", "backdrop"),
+)
+
+
+def _front_end(stats: AudioStats, timing: Timing | None = None) -> FrontEnd:
+    """Return the encoder's spectrogram, sped up or slowed down to suit the sounds."""
+    rate, timing = stats.sample_rate, timing or Timing()
+    scale = rate / _ENCODER_RATE
+    low_hz, high_hz = stats.band_hz or (min(125 * scale, 250), 7500 * scale)
+    high_hz = min(high_hz, rate / 2)
+    width_hz = max(high_hz - low_hz, 1)
+    frame_s = max(_FRAME_IN_HOPS * timing.frame_s, _RESOLVED_BANDS / width_hz)
+    # Padding the transform leaves no mel band without a frequency bin.
+    frame, padded = (
+        min(16 * max(round(seconds * rate / 16), 1), _MAX_FRAME)
+        for seconds in (frame_s, max(frame_s, BANDS / width_hz))
+    )
+    hop_s = max(timing.frame_s, frame / rate / 4)
+    return FrontEnd(
+        rate,
+        stats.window_s if stats.window_is_given else _WINDOW_S,
+        frame_length=frame,
+        hop_length=int(np.clip(round(hop_s * rate / timing.steps_a_frame), 4, frame)),
+        fft_length=padded,
+        bands=BANDS,
+        low_hz=low_hz,
+        high_hz=high_hz,
+        knee_hz=high_hz / 7.5,
+        power=1,
+        unit_db=UNIT_DB,
+    )
+
+
+@dataclass(frozen=True)
+class DetectorSpec(ModelSpec):
+    """The model `detector`."""
+
+    def setting_names(self) -> list[str]:
+        """List the names that `--set` takes."""
+        front = [name for name in names(FrontEnd()) if name not in _FIXED]
+        return [*front, *names(self.architecture), *_RECIPE_SETTINGS]
+
+    def timed_config(
+        self, stats: AudioStats, timing: Timing, weak_s: float, changes: Mapping[str, object]
+    ) -> ModelConfig:
+        """Resolve every setting.
+
+        Args:
+            stats: The data's sample rate and band.
+            timing: That of its annotated events.
+            weak_s: The usual length of its weakly labelled clips, which a crop should cover, or 0.
+            changes: The user's settings.
+        """
+        spec = replace(self, front_end=lambda own: _front_end(own, timing))
+        has_boxes = timing.merge_gap_s is not None
+        derived = {"steps_a_frame": timing.steps_a_frame, "finds_edges": has_boxes}
+        frames = int(np.clip(weak_s / timing.frame_s, _CROP_FRAMES, _LONGEST_CROP_FRAMES))
+        derived["crop_frames"] = frames * timing.steps_a_frame
+        derived["batch_size"] = round(self.recipe.batch_size * _CROP_FRAMES / frames)
+        return spec.config(stats, {**derived, **changes})
+
+
+SPEC = DetectorSpec(DETECTOR, _front_end, EventArchitecture(), _RECIPE)

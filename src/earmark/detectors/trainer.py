@@ -1,0 +1,142 @@
+"""What a step of a detector's training does."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from earmark.detectors.batches import EventBatch, EventBatches
+from earmark.detectors.network import EventNetwork
+from earmark.embeddings.base import base_convolution
+from earmark.models.spec import ModelConfig
+from earmark.training.hardware import Hardware
+from earmark.training.muon import Muon
+from earmark.training.trainer import linear_rate, optimizer_step, seed_dropout
+
+
+class EventTrainer:
+    """Builds the model of `config` for so many `classes`, and trains it on `batches`.
+
+    Its draws depend on `seed` and the step alone. It runs on `hardware`.
+    """
+
+    def __init__(
+        self,
+        config: ModelConfig,
+        classes: int,
+        batches: EventBatches,
+        seed: int,
+        hardware: Hardware,
+    ) -> None:
+        self.name, self._batches, self._seed, self._hardware = config.name, batches, seed, hardware
+        recipe = self._recipe = config.recipe
+        self.steps_per_epoch = max(1, round(batches.crops_an_epoch / recipe.batch_size))
+        epochs = max(recipe.epochs, math.ceil(recipe.min_steps / self.steps_per_epoch))
+        self.steps = epochs * self.steps_per_epoch
+        self.model = config.build(classes)
+        self.model.standardize.fit(torch.zeros(0), batches.typical_peak)
+        self.model.to(hardware.device)
+        network = self.model.network
+        assert isinstance(network, EventNetwork)
+        self._network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if network.settings.pretrained:
+            _start_from_base(network, self._batch(self.steps).features)
+        for stage in list(network.trunk.values())[: network.settings.frozen]:
+            stage.requires_grad_(False)
+        trunk = [weight for weight in network.trunk.parameters() if weight.ndim == 4]
+        known = set(trunk)
+        filters = [w for w in network.parameters() if w.ndim == 4 and w not in known]
+        others = [weight for weight in network.parameters() if weight.ndim < 4]
+        decay, dtype = recipe.weight_decay, hardware.dtype
+        self.optimizers: list[torch.optim.Optimizer] = [
+            Muon(trunk, recipe.muon_rate, decay, dtype),
+            Muon(filters, 0.02 * network.settings.head_rate, decay, dtype),
+            torch.optim.AdamW(others, recipe.learning_rate, weight_decay=decay, fused=True),
+        ]
+
+    def step(self, step: int) -> Tensor:
+        """Do update number `step` and return its loss."""
+        batch = self._batch(step)
+        with self._hardware.autocast():
+            outputs = self._network(batch.features)
+        loss = event_loss(outputs, batch, self._network.stride_frames, self._network.settings)
+        return optimizer_step(loss, self.optimizers, linear_rate(step, self.steps))
+
+    def _batch(self, step: int) -> EventBatch:
+        rng = np.random.default_rng([self._seed, step])
+        seed_dropout(int(rng.integers(1 << 62)), self._hardware.device)
+        return self._batches.make(self._recipe.batch_size, self.model.standardize, rng)
+
+
+def event_loss(outputs: dict[str, Tensor], batch: EventBatch, stride: int, knobs) -> Tensor:
+    """Return the sum of binary cross-entropies on hops, on whole crops, and on the edges of calls.
+
+    `outputs` are those of `EventNetwork` for `batch`, and a hop is `stride` steps.
+    """
+    hops = outputs["hop_logits"].float()
+    radius = round(knobs.spread * stride)
+    near, uncertain = (
+        functional.max_pool1d(
+            one.transpose(1, 2).float(), 2 * radius + 1, stride, radius
+        ).transpose(1, 2)
+        > 0
+        for one in (batch.sounding, batch.uncertain)
+    )
+    loss = _cross_entropy(hops, near, near | ~uncertain, knobs.positive).mean()
+    # Multiple-instance learning: a crop holds a class if its log-mean-exp over time says so.
+    present = near.any(1) | batch.weak
+    crops = (
+        hops.masked_fill(uncertain & ~present[:, None], -30).logsumexp(1)
+        - math.log(hops.shape[1]) / 2
+    )
+    by_crop = _cross_entropy(crops, present, present | ~uncertain.all(1), 1.0)
+    loss = loss + knobs.crop_loss * by_crop.mean()
+    if "edge_logits" not in outputs:
+        return loss
+    edges = outputs["edge_logits"].float()
+    around = functional.max_pool1d(near.transpose(1, 2).float(), 3, 1, 1).transpose(1, 2) > 0
+    judged = around.repeat_interleave(stride, 1)[:, : edges.shape[1]] & (
+        batch.sounding | ~batch.uncertain
+    )
+    return loss + 0.5 * _cross_entropy(edges, batch.sounding, judged, 1.0).sum() / (
+        judged.sum() + 1
+    )
+
+
+def _cross_entropy(logits: Tensor, present: Tensor, known: Tensor, positive: float) -> Tensor:
+    """Sum over the classes."""
+    losses = functional.softplus(torch.where(present, -logits, logits))
+    return (losses * known * (1 + (positive - 1) * present)).sum(-1)
+
+
+@torch.no_grad()
+def _start_from_base(network: EventNetwork, features: Tensor) -> None:
+    """Give the trunk the built-in encoder's function, with batch norms fitted to `features`."""
+    hooks = []
+    for name, block in network.trunk.named_modules():
+        if not (
+            isinstance(block, nn.Sequential) and len(block) and isinstance(block[0], nn.Conv2d)
+        ):
+            continue
+        weights, biases = (features.new_tensor(one) for one in base_convolution(f"{name}.0"))
+        # Filters of unit length make the learning rate mean the same in each layer.
+        lengths = weights.flatten(1).norm(dim=1) + 1e-8
+        block[0].weight.copy_(weights / lengths[:, None, None, None])
+
+        def undo_normalisation(
+            norm: nn.Module,
+            given: tuple[Tensor],
+            lengths: Tensor = lengths,
+            biases: Tensor = biases,
+        ) -> None:
+            assert isinstance(norm, nn.BatchNorm2d)
+            variance, mean = torch.var_mean(given[0], (0, 2, 3))
+            norm.weight.copy_(lengths * (variance + norm.eps).sqrt())
+            norm.bias.copy_(lengths * mean + biases)
+
+        hooks.append(block[1].register_forward_pre_hook(undo_normalisation))
+    network(features)
+    for hook in hooks:
+        hook.remove()
