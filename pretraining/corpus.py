@@ -22,9 +22,9 @@ from teacher import WINDOW, Teacher
 from earmark.audio.decode import open_recording
 from earmark.audio.find import audio_files
 from earmark.datasets.fingerprint import Fingerprinter, shared_audio
-from earmark.embeddings.level_normalized_mel import RATE
 from earmark.errors import EarmarkError
 from earmark.files import whole_file
+from earmark.models.base_network import RATE
 
 SYNTHETIC = "synthetic"
 _LONGEST_S, _SHORTEST_S, _SEGMENT = 40, 0.05, 4 * RATE

@@ -13,8 +13,8 @@ from teacher import WINDOW, WINDOW_STEPS, Targets, Teacher
 from torch import Tensor, nn
 from torch.nn import functional
 
-from earmark.embeddings.base_network import FRAME_LENGTH, HOP_LENGTH, BaseNetwork
 from earmark.embeddings.level_normalized_mel import LevelNormalizedMel
+from earmark.models.base_network import FRAME_LENGTH, HOP_LENGTH, BaseNetwork
 from earmark.training.checkpoint import Checkpoint, restore, state_of
 from earmark.training.muon import Muon
 from earmark.training.trainer import optimizer_step

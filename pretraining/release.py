@@ -20,10 +20,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from earmark.embeddings.base import DEPTHS
-from earmark.embeddings.base_network import FRAME_LENGTH, HOP_LENGTH, REACH_STEPS, STEP_FRAMES
-from earmark.embeddings.level_normalized_mel import RATE, LevelNormalizedMel, step_levels
+from earmark.embeddings.level_normalized_mel import LevelNormalizedMel, step_levels
 from earmark.embeddings.step_encoder import LEVELS, STEP, window_spec_for
-from earmark.inference.classifier import STARTER_FILE
+from earmark.files import STARTER_FILE
 from earmark.inference.model_info import (
     AUDIO,
     EMBEDDING,
@@ -32,6 +31,14 @@ from earmark.inference.model_info import (
     WINDOW_LOGITS,
     Calibration,
     ModelInfo,
+)
+from earmark.models.base_network import (
+    FRAME_LENGTH,
+    HOP_LENGTH,
+    RATE,
+    REACH_STEPS,
+    STEP_FRAMES,
+    blocks_of,
 )
 from earmark.onnx_export.convert import trace, with_metadata
 
@@ -87,9 +94,8 @@ class _Examples(quantization.CalibrationDataReader):
 
 def quantised(starter: Starter, mixer: Mixer) -> bytes:
     """Return the ONNX file of `starter`, with 8-bit convolutions."""
-    for block in starter.network.modules():
-        if isinstance(block, nn.Sequential) and isinstance(block[0], nn.Conv2d):
-            block[0], block[1] = nn.utils.fuse_conv_bn_eval(block[0], block[1]), nn.Identity()
+    for block in blocks_of(starter.network).values():
+        block[0], block[1] = nn.utils.fuse_conv_bn_eval(block[0], block[1]), nn.Identity()
     example, names = {AUDIO: torch.zeros(2, 1, WINDOW)}, [*_OUTPUTS, LEVELS, *DEPTHS]
     model = onnx.load_from_string(trace(starter, example, names, (AUDIO, *_OUTPUTS[2:])))
     del model.graph.output[len(_OUTPUTS) :]

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from earmark.embeddings.level_normalized_mel import BANDS, LevelNormalizedMel
+from earmark.embeddings.level_normalized_mel import LevelNormalizedMel
 from earmark.embeddings.yamnet_network import FRAME_LENGTH, HOP_LENGTH, WINDOW_FRAMES, YamnetNetwork
+from earmark.models.base_network import BANDS
 from earmark.training.hardware import choose_hardware
 
 WINDOW = WINDOW_FRAMES * HOP_LENGTH

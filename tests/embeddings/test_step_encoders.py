@@ -19,7 +19,7 @@ from earmark.embeddings.step_encoder import STEP, with_decimator
 from earmark.embeddings.yamnet_network import YamnetNetwork
 from earmark.estimators.choose import chosen_specs, estimator_for, suited_to, training_corpus
 from earmark.estimators.ridge_head import ridge_regression
-from earmark.inference.classifier import STARTER_FILE
+from earmark.files import STARTER_FILE
 
 
 @pytest.fixture(scope="module")

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from earmark.embeddings.base_network import STEP_FRAMES, BaseNetwork
+from earmark.models.base_network import STEP_FRAMES, BaseNetwork, levelled, scaled_input
 from earmark.models.settings import one_of, within
 from earmark.models.spec import Architecture, InputShape, Network
+from earmark.nn.standardize import NATS_PER_DB
 
 UNIT_DB = 20.0
 """One unit of the network's input."""
-_NATS_A_UNIT, _PEAK, _LOG_OFFSET = 2.3026, 20.0, 0.001  # As in the encoder's own front end.
+_NATS_A_UNIT = UNIT_DB * NATS_PER_DB / 2  # Of magnitudes.
 _LEVEL_RADIUS = 12  # The level is the peak within this many hops on either side.
 _TRUNK_REACH, _CONTEXT_WIDTH, _EDGE_WIDTH = 7, 256, 48
 _EDGE_SLOPE = 4.0  # How steeply a logit falls where no call sounds.
@@ -81,8 +82,7 @@ class EventNetwork(Network):
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
         """Return `hop_logits` and `edge_logits`, each `(batch, time, classes)`, and `context`."""
-        levelled = self._levelled(features)
-        maps = levelled
+        maps = fine = self._levelled(features)
         if (size := self.settings.steps_a_frame) > 1:
             maps = functional.avg_pool2d(
                 maps, (1, size + 1), (1, size), (0, size // 2), False, False
@@ -100,7 +100,7 @@ class EventNetwork(Network):
             )
         outputs = {"context": context, "hop_logits": self.classifier(_rows(rows))}
         if self.settings.finds_edges:
-            outputs["edge_logits"] = self.edges(levelled, context)
+            outputs["edge_logits"] = self.edges(fine, context)
         return outputs
 
     def all_outputs(self, features: Tensor) -> dict[str, Tensor]:
@@ -133,8 +133,8 @@ class EventNetwork(Network):
             )
             level = functional.avg_pool1d(peaks, size, 1, _LEVEL_RADIUS, False, False) + 2
         level = _at_each_step(level.transpose(1, 2), stride, features.transpose(1, 3))
-        magnitudes = _PEAK * (_NATS_A_UNIT * (features - level.transpose(1, 2)[:, None])).exp()
-        return (magnitudes + _LOG_OFFSET).log().flip(2) / 3 + 0.7
+        peaks = level.transpose(1, 2)[:, None]
+        return scaled_input(levelled(_NATS_A_UNIT * features, _NATS_A_UNIT * peaks))
 
 
 class _EdgeBranch(nn.Module):

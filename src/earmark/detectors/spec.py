@@ -7,12 +7,12 @@ import numpy as np
 
 from earmark.detectors.network import UNIT_DB, EventArchitecture
 from earmark.detectors.timing import Timing
-from earmark.embeddings.level_normalized_mel import BANDS
+from earmark.models.base_network import BANDS, KNEE_HZ, LOW_HZ, RATE, TOP_HZ
 from earmark.models.catalogue import DETECTOR
 from earmark.models.settings import names
 from earmark.models.spec import AudioStats, FrontEnd, ModelConfig, ModelSpec, Recipe
 
-_ENCODER_RATE, _MAX_FRAME = 16000, 4096
+_MAX_FRAME = 4096
 _FRAME_IN_HOPS = 1.6  # As in the encoder's own spectrogram.
 _RESOLVED_BANDS = 16  # A frame is long enough to tell so many frequencies in the band apart.
 _WINDOW_S = 1.0  # The window only sets the length of `embed`'s rows and `explain`'s picture.
@@ -44,8 +44,8 @@ _RECIPE_SETTINGS = (
 def _front_end(stats: AudioStats, timing: Timing | None = None) -> FrontEnd:
     """Return the encoder's spectrogram, sped up or slowed down to suit the sounds."""
     rate, timing = stats.sample_rate, timing or Timing()
-    scale = rate / _ENCODER_RATE
-    low_hz, high_hz = stats.band_hz or (min(125 * scale, 250), 7500 * scale)
+    scale = rate / RATE
+    low_hz, high_hz = stats.band_hz or (min(LOW_HZ * scale, 250), TOP_HZ * scale)
     high_hz = min(high_hz, rate / 2)
     width_hz = max(high_hz - low_hz, 1)
     frame_s = max(_FRAME_IN_HOPS * timing.frame_s, _RESOLVED_BANDS / width_hz)
@@ -64,7 +64,8 @@ def _front_end(stats: AudioStats, timing: Timing | None = None) -> FrontEnd:
         bands=BANDS,
         low_hz=low_hz,
         high_hz=high_hz,
-        knee_hz=high_hz / 7.5,
+        knee_hz=high_hz * KNEE_HZ / TOP_HZ,
+        htk=True,
         power=1,
         unit_db=UNIT_DB,
     )

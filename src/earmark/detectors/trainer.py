@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from earmark.detectors.batches import EventBatch, EventBatches
 from earmark.detectors.network import EventNetwork
-from earmark.embeddings.base import base_convolution
+from earmark.models.base_network import blocks_of, released_convolution
 from earmark.models.spec import ModelConfig
 from earmark.training.hardware import Hardware
 from earmark.training.muon import Muon
@@ -40,7 +40,7 @@ class EventTrainer:
         self.model.to(hardware.device)
         network = self.model.network
         assert isinstance(network, EventNetwork)
-        self._network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network = network.to(memory_format=torch.channels_last)
         if network.settings.pretrained:
             _start_from_base(network, self._batch(self.steps).features)
         for stage in list(network.trunk.values())[: network.settings.frozen]:
@@ -115,15 +115,11 @@ def _cross_entropy(logits: Tensor, present: Tensor, known: Tensor, positive: flo
 def _start_from_base(network: EventNetwork, features: Tensor) -> None:
     """Give the trunk the built-in encoder's function, with batch norms fitted to `features`."""
     hooks = []
-    for name, block in network.trunk.named_modules():
-        if not (
-            isinstance(block, nn.Sequential) and len(block) and isinstance(block[0], nn.Conv2d)
-        ):
-            continue
-        weights, biases = (features.new_tensor(one) for one in base_convolution(f"{name}.0"))
+    for name, block in blocks_of(network.trunk).items():
+        weights, biases = (one.to(features.device) for one in released_convolution(name))
         # Filters of unit length make the learning rate mean the same in each layer.
         lengths = weights.flatten(1).norm(dim=1) + 1e-8
-        block[0].weight.copy_(weights / lengths[:, None, None, None])
+        block[0].load_state_dict({"weight": weights / lengths[:, None, None, None]})
 
         def undo_normalisation(
             norm: nn.Module,

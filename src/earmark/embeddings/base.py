@@ -6,32 +6,13 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from earmark.embeddings.base_network import REACH_STEPS
 from earmark.embeddings.step_encoder import FEATURES, LEVELS, StepEncoder
-from earmark.inference.classifier import STARTER_FILE
+from earmark.files import STARTER_FILE
 from earmark.inference.model_info import AUDIO
+from earmark.models.base_network import REACH_STEPS
 
 DEPTHS = ("depth2", "depth3", "depth4", "depth5")
 """The names in the starter's graph of the maps of `BaseNetwork`, but for the first."""
-
-
-def base_convolution(name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return the weights and biases of the layer of `BaseNetwork` that has this `name`.
-
-    They include the batch norm that follows it.
-    """
-    stored = _stored_tensors()
-    if (weights := stored.get(f"network.{name}.weight")) is not None:
-        return weights, stored[f"network.{name}.bias"]
-    weights, biases = (stored[f"network.{name}.{part}_quantized"] for part in ("weight", "bias"))
-    scales = (stored[f"network.{name}.{part}_scale"] for part in ("weight", "bias_quantized"))
-    return weights * next(scales)[:, None, None, None], (biases * next(scales)).astype(np.float32)
-
-
-@functools.cache
-def _stored_tensors() -> dict[str, np.ndarray]:
-    tensors = onnx.load(STARTER_FILE).graph.initializer
-    return {tensor.name: numpy_helper.to_array(tensor) for tensor in tensors}
 
 
 @functools.cache

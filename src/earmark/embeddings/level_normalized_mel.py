@@ -5,17 +5,12 @@ import math
 from torch import Tensor, nn
 from torch.nn import functional
 
+from earmark.models.base_network import BANDS, KNEE_HZ, LOW_HZ, RATE, TARGET_PEAK, TOP_HZ, levelled
 from earmark.nn.logmel import LogMel
 
-RATE = 16000
-"""The sample rate that both encoders were trained at, in Hz."""
-BANDS, LOW_HZ, TOP_HZ = 64, 125, 7500
 PAST_S, FUTURE_S = 4.0, 0.64
 """The gain follows the peak from so long before a frame until so long after it."""
-# The rest are mel magnitudes.
-_TARGET_PEAK = 20.0  # That of audio near full scale.
-_LOWEST_PEAK = 1e-4 * _TARGET_PEAK  # The gain is at most 80 dB.
-_LOG_OFFSET = 0.001
+_LOWEST_PEAK = 1e-4 * TARGET_PEAK  # The gain is at most 80 dB.
 
 
 class LevelNormalizedMel(nn.Module):
@@ -36,6 +31,7 @@ class LevelNormalizedMel(nn.Module):
             fft_length=512,
             low_hz=LOW_HZ,
             high_hz=TOP_HZ,
+            knee_hz=KNEE_HZ,
             power=1,
             htk=True,
         )
@@ -53,8 +49,7 @@ class LevelNormalizedMel(nn.Module):
         levels = bands.amax(2)
         padded = functional.pad(levels.clamp_min(lowest), (self._past, self._future), value=lowest)
         peaks = functional.max_pool1d(padded, self._past + self._future + 1, 1)
-        gains = math.log(_TARGET_PEAK) - peaks[:, :, None]
-        return ((bands + gains).exp() + _LOG_OFFSET).log(), levels
+        return levelled(bands, peaks[:, :, None]), levels
 
 
 def step_levels(levels: Tensor, step_frames: int) -> Tensor:

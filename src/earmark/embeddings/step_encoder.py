@@ -10,10 +10,11 @@ from scipy.signal import firwin, kaiserord
 from torch import nn
 
 from earmark.audio.decode import Samples
-from earmark.embeddings.level_normalized_mel import FUTURE_S, PAST_S, RATE, TOP_HZ
+from earmark.embeddings.level_normalized_mel import FUTURE_S, PAST_S
 from earmark.inference.chunks import WindowSpec
 from earmark.inference.model_info import AUDIO
 from earmark.inference.session import OnnxSession
+from earmark.models.base_network import RATE, TOP_HZ
 from earmark.onnx_export.convert import trace
 from earmark.onnx_export.graphs import join
 

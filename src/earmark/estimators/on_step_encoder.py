@@ -11,7 +11,6 @@ import torch
 from earmark.audio.decode import Samples
 from earmark.datasets.clips import PRESENT, Indices, Targets
 from earmark.datasets.splits import Partition
-from earmark.embeddings.level_normalized_mel import RATE, TOP_HZ
 from earmark.embeddings.spec import StepEncoderSpec
 from earmark.embeddings.step_encoder import (
     FEATURES,
@@ -28,6 +27,7 @@ from earmark.estimators.step_examples import ExampleMaker, Examples, Rows
 from earmark.inference.model_info import STEP_LOGITS, WINDOW_LOGITS
 from earmark.inference.session import ModelSession
 from earmark.messages import count, log
+from earmark.models.base_network import RATE, TOP_HZ
 from earmark.onnx_export.convert import check_outputs_match, trace, with_metadata
 from earmark.onnx_export.graphs import join
 from earmark.training.hardware import choose_hardware

@@ -62,8 +62,8 @@ def counted_share_interval(hits: Indices, totals: Indices) -> Interval:
 def rate_interval(counts: Indices, hours: Floats) -> Interval:
     """Return a quasi-Poisson interval for a rate an hour, from groups with `counts` in `hours`."""
     counts, hours = counts[hours > 0], hours[hours > 0]
-    total = counts.sum()
-    squares = ((counts - hours * total / hours.sum()) ** 2).sum()
+    total = float(counts.sum())
+    squares = float(((counts - hours * total / hours.sum()) ** 2).sum())
     dispersion = max(squares * len(counts) / max(len(counts) - 1, 1) / max(total, 1), 1)
     low = gammaincinv(total / dispersion, 0.025) if total else 0.0
     high = gammaincinv(total / dispersion + 1, 0.975)

@@ -11,7 +11,7 @@ import numpy as np
 
 from earmark.audio.arrays import array_recording
 from earmark.errors import EarmarkError, UsageError
-from earmark.files import PathLike
+from earmark.files import STARTER_FILE, PathLike
 from earmark.inference.detector import DetectOptions, Detector, Event
 from earmark.inference.inputs import Audio, Paths, list_files, open_audio
 from earmark.inference.model_info import ModelInfo
@@ -24,7 +24,6 @@ from earmark.parallel import Workers, usable_cores
 
 MODEL_FILE = "model.onnx"
 STARTER = "starter"
-STARTER_FILE = Path(__file__).with_name("starter.onnx")
 MAX_MODEL_BYTES = 2 << 30
 
 

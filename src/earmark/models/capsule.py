@@ -7,6 +7,7 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from earmark.models import base_network as base
 from earmark.models.settings import one_of, within
 from earmark.models.spec import (
     Architecture,
@@ -22,13 +23,25 @@ from earmark.nn import DynamicRouting, GMMRouting
 from earmark.nn.dynamic_routing import Capsules
 from earmark.nn.gmm_routing import Activation
 from earmark.nn.pooled_norm import NormReluPool
+from earmark.nn.standardize import NATS_PER_DB
 
 _CAPSULES = (512, 128, 128)  # The output capsules of each routing layer.
-_PRIMARY_WIDTH = 32  # The length of a primary capsule's pose.
+_PRIMARY_WIDTH, _BASE_WIDTH = 32, 128  # The length of a primary capsule's pose.
 _LSTM_STEPS = 8  # The last layer's capsules are grouped into a sequence of this length.
 _UNIT_DB = 20.0  # One unit of the network's input.
 _RANGE_DB = 70.0  # The input is floored this far under a window's peak.
 _ROUTED_GAIN = 0.3  # The weight of a routing layer's output beside its residual shortcut.
+_BASE_FRONT_END = {
+    "sample_rate": base.RATE,
+    "frame_length": base.FRAME_LENGTH,
+    "hop_length": base.HOP_LENGTH,
+    "bands": base.BANDS,
+    "low_hz": base.LOW_HZ,
+    "high_hz": base.TOP_HZ,
+    "knee_hz": base.KNEE_HZ,
+    "htk": True,
+    "power": 1,
+}
 
 
 def front_end(stats: AudioStats) -> FrontEnd:
@@ -64,8 +77,8 @@ class CapsuleLstm(_Recurrent):
     """The length of a capsule's pose."""
     iterations: int = within(3, 1, 20)
     """The number of routing iterations."""
-    primary: str = one_of("convolution", "frames")
-    """What makes a frame's capsule: small convolutions around it, or its own mel bands."""
+    primary: str = one_of("convolution", "frames", "base")
+    """What makes a frame's capsule: small convolutions, its mel bands, or the built-in encoder."""
     shortcuts: bool = True
     """Whether the upper two routings add to their input, instead of replacing it."""
     pair_inputs: bool = False
@@ -75,6 +88,11 @@ class CapsuleLstm(_Recurrent):
         """Make an untrained network for `shape`."""
         return _CapsuleClassifier(_CapsuleStack(self, shape), self, shape.classes)
 
+    def ignored_settings(self) -> dict[str, str]:
+        """Return the settings that have no effect beside the others, each with the reason."""
+        fixed = [*_BASE_FRONT_END, "unit_db"] * (self.primary == "base")
+        return dict.fromkeys(fixed, "the built-in encoder has a spectrogram of its own")
+
     def pair_sizes(self, shape: InputShape) -> tuple[int, int]:
         """Return the number of per-pair weights for `shape`, and of one clip's votes."""
         layers = self.layer_sizes(shape) if self.pair_inputs else []
@@ -83,9 +101,13 @@ class CapsuleLstm(_Recurrent):
 
     def layer_sizes(self, shape: InputShape) -> list[tuple[int, int, int]]:
         """Return each routing layer's number of inputs, their width, and its number of outputs."""
-        first = shape.channels * shape.bands if self.primary == "frames" else _PRIMARY_WIDTH
+        frames, first = {
+            "convolution": (shape.frames, _PRIMARY_WIDTH),
+            "frames": (shape.frames, shape.channels * shape.bands),
+            "base": ((shape.frames - 1) // base.STEP_FRAMES + 1, _BASE_WIDTH),
+        }[self.primary]
         widths = (first, self.capsule_width, self.capsule_width)
-        return list(zip((shape.frames, *_CAPSULES), widths, _CAPSULES, strict=False))
+        return list(zip((frames, *_CAPSULES), widths, _CAPSULES, strict=False))
 
     def layer(self, inputs: int, in_width: int, capsules: int) -> nn.Module:
         """Make a routing layer from `inputs` poses of length `in_width` to `capsules` outputs."""
@@ -147,13 +169,38 @@ def _primary_capsules(shape: InputShape) -> nn.Sequential:
     )
 
 
+class _BaseCapsules(nn.Module):
+    """One capsule for each step of the frozen built-in encoder, from all of its deeper layers."""
+
+    def __init__(self, dropout: float) -> None:
+        super().__init__()
+        self.encoder = base.frozen_base()
+        self.poses = nn.Sequential(
+            nn.BatchNorm2d(base.STEP_WIDTH),
+            nn.Dropout(dropout),
+            nn.Conv2d(base.STEP_WIDTH, _BASE_WIDTH, 1, bias=False),
+            nn.BatchNorm2d(_BASE_WIDTH),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        log_mel = features.mean(1, keepdim=True) * (_UNIT_DB * NATS_PER_DB / 2)
+        _, *depths = self.encoder(base.levelled(log_mel, log_mel.amax((2, 3), keepdim=True)))
+        return self.poses(torch.cat([maps.flatten(1, 2) for maps in depths], 1)[:, :, None].sqrt())
+
+
 class _CapsuleStack(nn.Module):
     """Each frame is a capsule. The last layer's capsules come out as a short sequence."""
 
     def __init__(self, settings: CapsuleLstm, shape: InputShape) -> None:
         super().__init__()
-        plain, width = settings.primary == "frames", settings.capsule_width
-        self.primary = nn.Identity() if plain else _primary_capsules(shape)
+        width, self.primary = settings.capsule_width, nn.Module()
+        match settings.primary:
+            case "convolution":
+                self.primary = _primary_capsules(shape)
+            case "frames":
+                self.primary = nn.Identity()
+            case "base":
+                self.primary = _BaseCapsules(settings.dropout)
         self.layers = nn.ModuleList(settings.layer(*size) for size in settings.layer_sizes(shape))
         # Each capsule is normalised separately, or its mean over all clips would dominate.
         norm = nn.Identity if settings.as_printed else nn.BatchNorm1d
@@ -246,8 +293,16 @@ _AS_PRINTED = plain_recipe(epochs=50, batch_size=128, learning_rate=1e-4) | {
     "shortcuts": False,
     "activation": "printed",
 }
+_ON_BASE: dict[str, object] = {
+    **_BASE_FRONT_END,
+    "epochs": 10,
+    "shift_bands": 1,
+    "stretch": 0.15,
+    "mixup": 0,
+}
+_PRESETS = {("as_printed", True): _AS_PRINTED, ("primary", "base"): _ON_BASE}
 SPECS = [
-    ModelSpec(name, front_end, architecture, RECIPE, as_printed=_AS_PRINTED)
+    ModelSpec(name, front_end, architecture, RECIPE, presets=_PRESETS)
     for name, architecture in (
         ("cnn-lstm", CnnLstm()),
         ("capsule-lstm", CapsuleLstm()),

@@ -195,7 +195,7 @@ SPECS = [
         front_end,
         architecture(kernel=kernel),
         RECIPE,
-        as_printed=_AS_PRINTED | {"kernel": printed_kernel},
+        presets={("as_printed", True): _AS_PRINTED | {"kernel": printed_kernel}},
     )
     for family, front_end, architecture in (
         ("dcase2018", mono_front_end, Dcase2018),

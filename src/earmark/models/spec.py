@@ -1,5 +1,6 @@
 """What a model consists of: a front end, an architecture and a training recipe."""
 
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -59,6 +60,8 @@ class FrontEnd:
     """The upper edge of the highest band. 0 means half the sample rate."""
     knee_hz: float = within(1000.0, 1, 1e6)
     """The mel scale is linear below this frequency, and logarithmic above it."""
+    htk: bool = False
+    """Whether to use HTK's mel scale and filters of equal height, in place of Slaney's."""
     taper: str = one_of("hann", "hamming")
     """The window function of the STFT."""
     power: float = within(2.0, 1, 2)
@@ -99,7 +102,7 @@ class FrontEnd:
 
     def band_centres_hz(self) -> Tensor:
         """Return the frequency at which each mel band peaks, `(bands,)`."""
-        return mel_edges(self.bands, self.low_hz, self.top_hz, self.knee_hz)[1:-1].float()
+        return mel_edges(self.bands, self.low_hz, self.top_hz, self.knee_hz, self.htk)[1:-1].float()
 
     def log_mel(self) -> LogMel:
         """Build the layer that computes this spectrogram."""
@@ -114,6 +117,7 @@ class FrontEnd:
             knee_hz=self.knee_hz,
             taper=self.taper,
             power=self.power,
+            htk=self.htk,
         )
 
 
@@ -327,8 +331,8 @@ class ModelSpec:
     """Changes whenever code outside earmark that the model depends on does."""
     high: EffortPreset = EffortPreset(3.0)
     """The preset for `--effort high`."""
-    as_printed: Mapping[str, object] = field(default_factory=dict)
-    """For a paper's model, the defaults under `as_printed=true`."""
+    presets: Mapping[tuple[str, object], Mapping[str, object]] = field(default_factory=dict)
+    """The other defaults that a value of a setting brings, such as `("as_printed", True)`."""
     members: tuple[Variant, ...] = ()
     """The ensemble members at the chosen effort, if any."""
 
@@ -354,7 +358,7 @@ class ModelSpec:
 
     def ignored_options(self, changes: Mapping[str, object]) -> dict[str, str]:
         """Return the settings and options that cannot act beside `changes`, with the reasons."""
-        reasons = changed(self.architecture, self._with_printed(changes)).ignored_settings()
+        reasons = changed(self.architecture, self._with_presets(changes)).ignored_settings()
         if parsed(self.architecture, changes).get("as_printed"):
             reasons["--effort"] = "as_printed keeps the paper's number of epochs"
         if self.front_end(AudioStats(band_hz=(100, 1000))) == self.front_end(AudioStats()):
@@ -375,7 +379,7 @@ class ModelSpec:
         stats = replace(stats, sample_rate=asked.sample_rate, window_s=asked.window_s)
         if stats.level_separates:
             changes = {**self.where_level_separates, **changes}
-        changes = self._with_printed(changes)
+        changes = self._with_presets(changes)
         fixed_length = {"min_steps": 0} if "epochs" in changes else {}
         return ModelConfig(
             self.name,
@@ -384,6 +388,6 @@ class ModelSpec:
             changed(self.recipe, {**fixed_length, **changes}),
         )
 
-    def _with_printed(self, changes: Mapping[str, object]) -> Mapping[str, object]:
-        is_printed = parsed(self.architecture, changes).get("as_printed")
-        return {**self.as_printed, **changes} if is_printed else changes
+    def _with_presets(self, changes: Mapping[str, object]) -> Mapping[str, object]:
+        given = parsed(self.architecture, changes).items()
+        return ChainMap(dict(changes), *(dict(self.presets.get(one, {})) for one in given))

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 MIN_ENERGY = 1e-20  # The floor that keeps the log of silence finite.
-_HTK_BREAK_HZ = 700.0
 _TAPERS = {"hann": torch.hann_window, "hamming": torch.hamming_window}
 
 
@@ -29,7 +28,7 @@ class LogMel(nn.Module):
         taper: The window function, `hann` or `hamming`.
         power: 2 for energy, or 1 for magnitude.
         htk: Use TensorFlow's filters instead, as YAMNet does: triangles of height 1 on HTK's mel
-            scale, which has no knee.
+            scale, `log(1 + hz / knee_hz)`. HTK's own knee is 700 Hz.
 
     Examples:
         >>> layer = LogMel(16000, frame_length=512, hop_length=160, bands=64)
@@ -63,13 +62,10 @@ class LogMel(nn.Module):
         padded = functional.pad(_TAPERS[taper](frame_length), (spare // 2, spare - spare // 2))
         self.register_buffer("taper", padded)
         bins = torch.fft.rfftfreq(self.fft_length, 1 / sample_rate, dtype=torch.float64)
-        high_hz = high_hz or sample_rate / 2
+        edges = mel_edges(bands, low_hz, high_hz or sample_rate / 2, knee_hz, htk)
         if htk:
-            low, high = (math.log1p(hz / _HTK_BREAK_HZ) for hz in (low_hz, high_hz))
-            edges = torch.linspace(low, high, bands + 2, dtype=torch.float64)
-            filters = _triangles(edges, (bins / _HTK_BREAK_HZ).log1p())
+            filters = _triangles((edges / knee_hz).log1p(), (bins / knee_hz).log1p())
         else:
-            edges = mel_edges(bands, low_hz, high_hz, knee_hz)
             filters = _triangles(edges, bins) * 2 / (edges[2:] - edges[:-2])[:, None]
         self.register_buffer("filters", filters.float(), persistent=False)
 
@@ -136,12 +132,17 @@ class LogMel(nn.Module):
         return torch.cat([hops[:, : length - n * hop, n : n + frames] for n in range(spanned)], 1)
 
 
-def mel_edges(bands: int, low_hz: float, high_hz: float, knee_hz: float = 1000.0) -> Tensor:
+def mel_edges(
+    bands: int, low_hz: float, high_hz: float, knee_hz: float = 1000.0, htk: bool = False
+) -> Tensor:
     """Return `bands + 2` frequencies from `low_hz` to `high_hz`, evenly spaced in mels.
 
     Band `i` rises from edge `i`, peaks at `i + 1` and ends at `i + 2`. The scale is Slaney's, which
-    is linear below `knee_hz` and logarithmic above it.
+    is linear below `knee_hz` and logarithmic above it, or else that of `htk`.
     """
+    if htk:
+        low, high = (math.log1p(hz / knee_hz) for hz in (low_hz, high_hz))
+        return knee_hz * torch.linspace(low, high, bands + 2, dtype=torch.float64).expm1()
     mels_below_knee, log_step = 15.0, math.log(6.4) / 27
 
     def to_mel(hz: float) -> float:

@@ -1,0 +1,134 @@
+"""The network of the base encoder, a small student of YAMNet."""
+
+import functools
+import math
+
+import numpy as np
+import onnx
+import torch
+from onnx import numpy_helper
+from torch import Tensor, nn
+
+from earmark.files import STARTER_FILE
+
+FRAME_LENGTH, HOP_LENGTH = 512, 320
+"""Of its spectrogram, in samples."""
+STEP_FRAMES = 8
+"""The total stride in time: one step of 160 ms."""
+STEP_WIDTH = 3328
+"""The number of activations in a step, at all depths but the first."""
+REACH_STEPS = 7
+"""The receptive field of a step extends less than this far to either side."""
+RATE, BANDS, LOW_HZ, TOP_HZ, KNEE_HZ = 16000, 64, 125, 7500, 700
+"""Its sample rate and mel bands, which are YAMNet's."""
+TARGET_PEAK = 20.0
+"""The gain control brings the largest mel magnitude to this, which is near full scale."""
+_LOG_OFFSET = 0.001
+
+
+def levelled(log_mel: Tensor, peaks: Tensor) -> Tensor:
+    """Return an encoder's input, from the natural logs of mel magnitudes and of their `peaks`."""
+    return ((log_mel + (math.log(TARGET_PEAK) - peaks)).exp() + _LOG_OFFSET).log()
+
+
+class BaseNetwork(nn.Module):
+    """Residual 2-D convolutions over the spectrogram, then 1-D bottleneck blocks over time.
+
+    Args:
+        width: The channels of the first convolution. The other 2-D layers have multiples of it.
+        blocks: The number of bottleneck blocks.
+        inner: The channels inside them.
+    """
+
+    def __init__(self, width: int = 40, blocks: int = 3, inner: int = 320) -> None:
+        super().__init__()
+        self.early = nn.Sequential(
+            _block(1, width, (5, 5), (2, 2)),
+            _block(width, 2 * width, (3, 3), (2, 2)),
+            _Residual(_block(2 * width, 2 * width, (3, 3))),
+        )
+        self.middle = nn.Sequential(
+            _block(2 * width, 4 * width, (3, 3), (2, 2)),
+            _Residual(_block(4 * width, 4 * width, (3, 3))),
+        )
+        self.late = nn.Sequential(
+            _block(4 * width, 6 * width, (3, 3), (2, 1)), _block(6 * width, 512, (4, 1))
+        )
+        self.temporal = nn.Sequential(
+            *(
+                _Residual(_block(512, inner), _block(inner, inner, (1, 3)), _block(inner, 512))
+                for _ in range(blocks)
+            )
+        )
+        self.top = _block(512, 1024)
+
+    def forward(self, features: Tensor) -> list[Tensor]:
+        """Return the maps `(batch, channels, bands, time)` at five depths.
+
+        `features` are those of `levelled`. The first maps have two columns for each step,
+        and the others one. Their bands run from high to low.
+        """
+        maps = [scaled_input(features)]
+        for stage in (self.early, self.middle, self.late, self.temporal, self.top):
+            maps.append(stage(maps[-1]))
+        return maps[1:]
+
+
+def scaled_input(features: Tensor) -> Tensor:
+    """Return what the first convolution takes, for the `features` of `levelled`."""
+    # Flipped, the strides land on the bands that the teacher's do.
+    return (features.flip(2) / 3 + 0.7).contiguous(memory_format=torch.channels_last)
+
+
+def blocks_of(network: nn.Module) -> dict[str, nn.Sequential]:
+    """Return each convolution of `network` with its batch norm and ReLU, by name."""
+    sequences = ((n, one) for n, one in network.named_modules() if isinstance(one, nn.Sequential))
+    return {name: one for name, one in sequences if isinstance(one[0], nn.Conv2d)}
+
+
+def released_convolution(name: str) -> tuple[Tensor, Tensor]:
+    """Return the package's weights and biases for a block's `name`, with its batch norm in them."""
+    stored = _released_tensors()
+    weights, biases = f"network.{name}.0.weight", f"network.{name}.0.bias"
+    if weights in stored:
+        return stored[weights], stored[biases]
+    return (
+        stored[f"{weights}_quantized"] * stored[f"{weights}_scale"][:, None, None, None],
+        stored[f"{biases}_quantized"] * stored[f"{biases}_quantized_scale"],
+    )
+
+
+def frozen_base() -> BaseNetwork:
+    """Return the network with the package's weights, which training leaves as they are."""
+    network = BaseNetwork()
+    for name, block in blocks_of(network).items():
+        block[0].weight, block[0].bias = map(nn.Parameter, released_convolution(name))
+        block[1] = nn.Identity()
+    return network.requires_grad_(False)
+
+
+@functools.cache
+def _released_tensors() -> dict[str, Tensor]:
+    tensors = onnx.load(STARTER_FILE).graph.initializer
+    return {one.name: torch.from_numpy(np.array(numpy_helper.to_array(one))) for one in tensors}
+
+
+class _Residual(nn.Module):
+    def __init__(self, *layers: nn.Module) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps + self.layers(maps)
+
+
+def _block(
+    inputs: int, outputs: int, kernel: tuple[int, int] = (1, 1), stride: tuple[int, int] = (1, 1)
+) -> nn.Sequential:
+    # A kernel of even height spans all the bands that are left.
+    padding = (kernel[0] // 2 * (kernel[0] % 2), kernel[1] // 2)
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
