@@ -23,11 +23,13 @@ docs: setup
 
 setup: .venv/.dev
 
-# Retrains the built-in model: make starter ESC10=path/to/esc10
+# Distils the built-in model again, as pretraining/README.md describes.
+WORK := runs/pretraining
 starter: .venv/.train
-	$(BIN)/earmark train "$(ESC10)" -o runs/starter --overwrite --credit \
-		"Trained on ESC-10 by K. J. Piczak, CC BY 3.0, https://github.com/karolpiczak/ESC-50"
-	cp runs/starter/model.onnx src/earmark/inference/starter.onnx
+	$(BIN)/python pretraining/download.py $(WORK)
+	$(BIN)/python pretraining/corpus.py $(WORK) "$(YAMNET)" --exclude $(TEST_SETS)
+	$(BIN)/python pretraining/distil.py $(WORK) "$(YAMNET)" $(WORK)/base.safetensors
+	$(BIN)/python pretraining/release.py $(WORK) "$(YAMNET)" $(WORK)/base.safetensors
 
 # A .venv that a failed or too old Python left behind is made again.
 .venv/.train .venv/.dev: .venv/.%: pyproject.toml constraints.txt

@@ -5,6 +5,7 @@ from sounds import class_folders
 
 import earmark
 from earmark.models.registry import default_config
+from earmark.report import study_text
 from earmark.workflows import reproduce
 
 
@@ -60,3 +61,22 @@ def test_the_kervolution_study_fits_shared_rows_once(data, tmp_path, monkeypatch
     assert [len(model["folds"]) for model in baseline["models"].values()] == [2, 2, 2]
     assert gamma["printed"]["gamma=0.1"]["overall"] == 70.39
     assert "Paired difference" in str(run)
+
+
+@pytest.mark.parametrize(
+    ("interval", "verdict", "place"),
+    [
+        ((0.01, 0.09), "better than", "inside"),
+        ((-0.02, 0.03), "not shown to differ from", "outside"),
+        ((-0.09, -0.01), "worse than", "outside"),
+    ],
+)
+def test_a_conclusion_follows_from_the_interval(interval, verdict, place):
+    against = {"model": "old", "difference": sum(interval) / 2, "interval": interval}
+    entry = {
+        "models": {"old": {}, "new": {"against": against}},
+        "printed": {"old": {"overall": 87.4}, "new": {"overall": 92.2}},
+    }
+    (text,) = study_text.conclusions(entry)
+    assert text.startswith(f"new is {verdict} old: ")
+    assert text.endswith(f"The paper's +4.8 lies {place} that interval.")

@@ -4,25 +4,52 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from earmark.messages import printable
+from earmark.messages import count, printable
 from earmark.report.text import difference, fold_spread, percent, table
+
+INTRODUCTION = (
+    "Figures are in percent. Those in brackets are the paper's, from its own data and split, so "
+    "compare the differences between models rather than their levels. Every fit keeps its last "
+    "epoch. A paired difference is in accuracy, from the first column and on the same clips. Its "
+    "95% interval covers the choice of test recordings, and not the seed."
+)
 
 
 def markdown(metrics: Mapping[str, Any], pictures: Sequence[str] = ()) -> str:
     """Format a study's `metrics` as Markdown, with links to the files `pictures`."""
-    parts = [
-        f"# {metrics['study']}",
-        "In percent. The paper's figures, in brackets, are from its own data and schedule.",
-        *map(printable, changed_settings(metrics)),
-    ]
+    parts = [f"# {metrics['study']}", INTRODUCTION, *map(printable, changed_settings(metrics))]
     for entry in metrics["tables"]:
         parts += [
             f"## {entry['title']} ({entry['clips']} clips)",
-            printable(f"{entry['epochs']} epochs; {entry['split']['scored_on']}."),
+            printable(protocol(entry)),
             # Indented, so that class names are shown as they are and not read as markup.
             textwrap.indent(table(list(rows(entry))), "    "),
+            *conclusions(entry),
         ]
     return "\n\n".join([*parts, *(f"![]({name})" for name in pictures)]) + "\n"
+
+
+def protocol(entry: Mapping[str, Any]) -> str:
+    """Say how the models of `entry`, one table of a study's metrics, were trained and scored."""
+    split, epochs = entry["split"], count(entry["epochs"], "epoch")
+    leak = " Some recordings are on both sides of the split, which flatters every score."
+    return f"Each model had {epochs}, and was scored on {split['scored_on']}.{leak * split['leaky']}"
+
+
+def conclusions(entry: Mapping[str, Any]) -> Iterator[str]:
+    """Yield what each paired difference in the table `entry` shows, beside the paper's."""
+    printed = {name: row["overall"] for name, row in entry["printed"].items()}
+    for name, model in entry["models"].items():
+        if against := model.get("against"):
+            baseline, (low, high) = against["model"], (100 * one for one in against["interval"])
+            verdict = "better than" if low > 0 else "worse than" if high < 0 else ""
+            text = f"{name} is {verdict or 'not shown to differ from'} {baseline}: "
+            text += f"{difference(against)} points."
+            if {name, baseline} <= printed.keys():
+                claimed = printed[name] - printed[baseline]
+                place = "inside" if low <= claimed <= high else "outside"
+                text += f" The paper's {claimed:+.1f} lies {place} that interval."
+            yield text
 
 
 def changed_settings(metrics: Mapping[str, Any]) -> list[str]:
