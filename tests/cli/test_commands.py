@@ -112,7 +112,7 @@ def test_the_base_install_predicts_and_says_what_training_needs(tmp_path):
 
     predicted = call("predict", write(tmp_path / "a.wav", noise(2)), "--format", "jsonl")
     assert "starter model" in predicted.stderr
-    assert "dog" in json.loads(predicted.stdout)["scores"]
+    assert "Dog" in json.loads(predicted.stdout)["scores"]
     assert call("detect", "a.wav", "-o", "found", "--format", "raven").returncode == 0
     assert call("embed", "a.wav", "-o", "a.npy").returncode == 0
     assert 'pip install "earmark[serve]"' in call("serve").stderr

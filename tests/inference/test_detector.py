@@ -144,7 +144,9 @@ def test_thresholds_and_merging(model):
 @pytest.mark.parametrize("level", [0.3, 0.01])
 @pytest.mark.parametrize("slope", [0, 0.5, 1])
 def test_plain_noise_is_no_class(model, name, level, slope):
-    classifier = model if name == "model" else earmark.load()
+    # Some of the starter's classes are noises, such as hiss and running water.
+    calls = ["Dog", "Crowing, cock-a-doodle-doo", "Sneeze", "Tick", "Chainsaw", "Siren", "Speech"]
+    classifier = model if name == "model" else earmark.load(classes=calls)
     spectrum = np.fft.rfft(noise(8, seed=5))
     audio = np.fft.irfft(spectrum / np.arange(100, 100 + len(spectrum)) ** slope)
     audio *= level / np.abs(audio).max()
