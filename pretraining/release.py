@@ -16,13 +16,18 @@ from corpus import Corpus
 from distil import Settings, Student, load_student
 from mixing import Mixer
 from onnxruntime import quantization
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer, StandardScaler
 from teacher import WINDOW, WINDOW_STEPS, Teacher
 from torch import Tensor, nn
 from torch.nn import functional
 
-from earmark.embeddings.base import DEPTHS
+from earmark.embeddings.base import DEPTHS, OTHER_SOUNDS_FILE, encoder_graph
 from earmark.embeddings.level_normalized_mel import LevelNormalizedMel, step_levels
-from earmark.embeddings.step_encoder import LEVELS, STEP, window_spec_for
+from earmark.embeddings.step_encoder import LEVELS, STEP, StepEncoder, window_spec_for
+from earmark.estimators.step_head import pooled
 from earmark.files import STARTER_FILE
 from earmark.inference.model_info import (
     AUDIO,
@@ -45,6 +50,7 @@ from earmark.onnx_export.convert import trace, with_metadata
 
 _OUTPUTS = [LOGITS, EMBEDDING, WINDOW_LOGITS, STEP_LOGITS]
 _CALIBRATION_EXAMPLES, _SMOOTHING_STEPS = 256, 5
+_CLUSTERED_EXAMPLES, _OTHER_SOUNDS = 4000, 256
 _SILENCE_PEAK = 10 ** (-70 / 20)
 _CREDIT = (
     "Distilled from Google's YAMNet (Apache-2.0) on audio from Debian's packages. "
@@ -129,6 +135,25 @@ def quantised(starter: Starter, mixer: Mixer) -> bytes:
     return model.SerializeToString()
 
 
+def write_other_sounds(mixer: Mixer) -> None:
+    """Store k-means centres of the released encoder's pooled activations on training audio."""
+    encoder, rng, rows = (
+        StepEncoder("base", encoder_graph(), REACH_STEPS),
+        np.random.default_rng(5),
+        [],
+    )
+    for _ in range(_CLUSTERED_EXAMPLES // 16):
+        audio = np.stack([mixer.example(rng) for _ in range(16)], dtype=np.float32)[:, None]
+        features, levels = map(torch.from_numpy, encoder.encode(audio))
+        rows.append(pooled(features.sqrt(), levels).numpy())
+    rows, means = np.concatenate(rows), KMeans(_OTHER_SOUNDS, random_state=0)
+    steps = StandardScaler(), Normalizer(), PCA(64, random_state=0), means
+    clusters = make_pipeline(*steps).fit_predict(rows)
+    centres = np.stack([rows[clusters == one].mean(0) for one in np.unique(clusters)])
+    scale = centres.max(0) / 255 + 1e-12
+    np.savez(OTHER_SOUNDS_FILE, codes=np.rint(centres / scale).astype(np.uint8), scale=scale)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the working folder of pretraining")
@@ -152,6 +177,7 @@ def main() -> None:
         credit=_CREDIT,
     )
     STARTER_FILE.write_bytes(with_metadata(content, info))
+    write_other_sounds(mixer)
 
 
 if __name__ == "__main__":

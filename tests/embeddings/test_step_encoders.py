@@ -14,7 +14,7 @@ from sounds import PITCHES, RATE, class_folders, noise, recording, sound, tone, 
 
 import earmark
 from earmark.embeddings import yamnet
-from earmark.embeddings.base import base_encoder
+from earmark.embeddings.base import OTHER_SOUNDS_FILE, base_encoder
 from earmark.embeddings.step_encoder import STEP, with_decimator
 from earmark.embeddings.yamnet_network import YamnetNetwork
 from earmark.estimators.choose import chosen_specs, estimator_for, suited_to, training_corpus
@@ -39,7 +39,7 @@ def answers(model, gain=1.0):
 def test_the_default_is_the_built_in_encoder_at_any_gain(default):
     model = earmark.load(default)
     assert (default.metrics["model"], default.accuracy) == ("base", 1)
-    assert STARTER_FILE.stat().st_size < 6e6
+    assert STARTER_FILE.stat().st_size + OTHER_SOUNDS_FILE.stat().st_size < 6e6
     assert answers(model) == answers(model, gain=0.01) == list(PITCHES)
     for nothing in (np.zeros(RATE), noise(2, 5), noise(2, 6, level=0.003)):
         assert model.predict(nothing, RATE).label == "unknown"

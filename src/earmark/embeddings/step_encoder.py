@@ -31,11 +31,14 @@ class StepEncoder:
         name: What messages call it.
         content: An ONNX model from `audio` `(batch, 1, samples)` to the outputs of `encode`.
         reach_steps: The receptive field of its convolutions extends less than this to either side.
+        other_sounds: Pooled roots of its activations for all kinds of sound, `(sounds, features)`,
+            from which a head learns what is not its classes.
     """
 
     name: str
     content: bytes
     reach_steps: int
+    other_sounds: Samples | None = None
 
     @functools.cached_property
     def digest(self) -> str:

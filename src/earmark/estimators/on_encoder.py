@@ -118,15 +118,12 @@ class OnEncoder(Estimator):
         )
         cache.evict(cache_folder(), 0)
         rows = np.array([len(own) for own in by_clip])
-        head = fit_head(
-            torch.from_numpy(np.concatenate(by_clip)),
-            torch.from_numpy(targets.repeat(rows, 0)),
-            torch.from_numpy(training_windows.row_weights(targets, rows)),
-            encoder.feature_groups(),
-            torch.from_numpy(noises),
-            transfer.ridge,
-            self.corpus.multi_label,
-        )
+        embeddings, multi_label = torch.from_numpy(np.concatenate(by_clip)), self.corpus.multi_label
+        by_row = torch.from_numpy(targets.repeat(rows, 0))
+        weights = torch.from_numpy(training_windows.row_weights(targets, rows))
+        groups = encoder.feature_groups()
+        head = fit_head(embeddings, by_row, weights, groups, transfer.ridge, multi_label)
+        head.fit_gate(embeddings, by_row, torch.from_numpy(noises), multi_label)
         return head, float(np.median(crests_db))
 
     def _fine_tune(

@@ -1,6 +1,7 @@
 """Ridge heads on the built-in encoder or YAMNet."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 
 from earmark.audio.decode import Samples
-from earmark.datasets.clips import PRESENT, Indices, Targets
+from earmark.datasets.clips import ABSENT, PRESENT, Indices, Targets
 from earmark.datasets.splits import Partition
 from earmark.embeddings.spec import StepEncoderSpec
 from earmark.embeddings.step_encoder import (
@@ -32,9 +33,9 @@ from earmark.onnx_export.convert import check_outputs_match, trace, with_metadat
 from earmark.onnx_export.graphs import join
 from earmark.training.hardware import choose_hardware
 
-# Copies and steps are fewer in a large set, which keeps the examples near these numbers.
-_WINDOW_ROWS, _STEP_ROWS = 8000, 4000
-_MAX_COPIES, _MAX_STEPS = 9, 40
+# Copies and steps are fewer in a large set, which keeps the totals near these.
+_ENCODED_S, _STEP_ROWS = 36_000, 4000
+_MAX_COPIES, _MAX_STEPS = 6, 40
 # The encoder ignores gain, so far quieter audio than it learned from is still not silence.
 _SILENCE_FACTOR = 0.1
 
@@ -83,12 +84,12 @@ class OnStepEncoder(Estimator):
         """Fit the heads, and join them to the encoder."""
         window, targets = self._window(partition), self.corpus.targets[partition.fit]
         examples, crest_db = self._examples(partition, description)
-        noise = ExampleMaker(self._encoder, window, 0).of_noise()
+        others = ExampleMaker(self._encoder, window, 0).of_no_class()
         windows, active, inactive = zip(*examples, strict=True)
         absent = np.where(targets == PRESENT, np.int8(0), targets)
         head = step_head.StepHead(
-            self._head(windows, targets, noise.windows, self.corpus.multi_label),
-            self._head(active + inactive, np.vstack([targets, absent]), noise.inactive, True),
+            self._head(windows, targets, self._copies(window), others, self.corpus.multi_label),
+            self._head(active + inactive, np.vstack([targets, absent]), 0, others, True),
             window // STEP + 1,
         )
         log.info(f"{description}: fitted on {count(len(partition.fit), 'clip')}.")
@@ -102,16 +103,20 @@ class OnStepEncoder(Estimator):
     def _window(self, partition: Partition) -> int:
         return max(round(self._requirements(partition).audio_stats.window_s * RATE), STEP)
 
+    def _windows(self, window: int) -> int:
+        return sum(training_windows.windows_in(own, window / RATE) for own in self.corpus.stats)
+
+    def _copies(self, window: int) -> int:
+        if (given := self.spec.settings(self.train.changes).copies) >= 0:
+            return given
+        passes = round(_ENCODED_S / (self._windows(window) * window / RATE))
+        return int(np.clip(passes - 1, 1, _MAX_COPIES))
+
     def _examples(self, partition: Partition, description: str) -> tuple[list[Examples], float]:
         """Also returns how far a typical clip's peak lies over its median level, in dB."""
         corpus, window = self.corpus, self._window(partition)
-        windows = sum(training_windows.windows_in(own, window / RATE) for own in corpus.stats)
-        copies = self.spec.settings(self.train.changes).copies
-        if copies < 0:
-            copies = (
-                min(round(_WINDOW_ROWS / windows) - 1, _MAX_COPIES) if windows < _WINDOW_ROWS else 0
-            )
-        steps = int(np.clip(_STEP_ROWS // windows, 1, _MAX_STEPS))
+        copies = self._copies(window)
+        steps = int(np.clip(_STEP_ROWS // self._windows(window), 1, _MAX_STEPS))
         known = self._encoded.get((window, copies), {})
         self._encoded = {(window, copies): known}
         maker = ExampleMaker(self._encoder, window, steps)
@@ -133,17 +138,27 @@ class OnStepEncoder(Estimator):
         return list(examples), float(np.median(crests_db))
 
     def _head(
-        self, by_clip: tuple[Rows, ...], targets: Targets, noises: Rows, multi_label: bool
+        self,
+        by_clip: Sequence[Rows],
+        targets: Targets,
+        copies: int,
+        others: Rows,
+        multi_label: bool,
     ) -> RidgeHead:
+        """Fit with outlier exposure: the `others` are examples of no class."""
         sizes: Indices = np.array([len(rows) for rows in by_clip])
         targets, sizes = targets[sizes > 0], sizes[sizes > 0]
-        rows = torch.from_numpy(np.concatenate(by_clip, dtype=np.float32))
+        weights = training_windows.row_weights(targets, sizes)
+        # The copies of a window together count as much as it does.
+        weights.reshape(-1, 1 + copies)[:, 1:] /= max(copies, 1)
+        added = (0, len(others))
         return fit_head(
-            rows,
-            torch.from_numpy(targets.repeat(sizes, 0)),
-            torch.from_numpy(training_windows.row_weights(targets, sizes)),
-            [(rows.shape[1], 1.0)],
-            torch.from_numpy(noises).float(),
+            torch.from_numpy(np.concatenate([*by_clip, others], dtype=np.float32)),
+            torch.from_numpy(
+                np.pad(targets.repeat(sizes, 0), (added, (0, 0)), constant_values=ABSENT)
+            ),
+            torch.from_numpy(np.pad(weights, added, constant_values=1)),
+            [(others.shape[1], 1.0)],
             self.spec.settings(self.train.changes).ridge,
             multi_label,
         )

@@ -37,13 +37,37 @@ class RidgeHead(nn.Module):
 
     def directions(self, embeddings: Tensor) -> Tensor:
         """Return the embeddings standardised, weighted by group, and scaled to unit length."""
-        scaled = ((embeddings - self.mean) / self.spread).clamp(-_MAX_SCORE, _MAX_SCORE)
-        return functional.normalize(scaled * self.emphasis, dim=-1)
+        scaled = self._scaled(embeddings)
+        return scaled / _lengths(scaled)
+
+    def ungated_logits(self, embeddings: Tensor) -> Tensor:
+        """Return the logits before the open-set gate, with little work on the long vectors."""
+        scaled = self._scaled(embeddings)
+        return functional.linear(scaled, self.linear.weight) / _lengths(scaled) + self.linear.bias
 
     def forward(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """Return the logits and the directions."""
         directions = self.directions(embeddings)
         return self.familiarity(self.linear(directions), directions), directions
+
+    @torch.no_grad()
+    def fit_gate(
+        self, directions: Tensor, targets: Tensor, noises: Tensor, multi_label: bool
+    ) -> None:
+        """Fit the open-set gate to the training `directions`, and the embeddings of `noises`."""
+        misclassified, present = torch.ones(len(noises), dtype=torch.bool), targets == PRESENT
+        self.familiarity.fit(
+            directions, present, self.directions(noises), misclassified, multi_label
+        )
+
+    def _scaled(self, embeddings: Tensor) -> Tensor:
+        scores = (embeddings - self.mean) * self.spread.reciprocal()
+        return scores.clamp(-_MAX_SCORE, _MAX_SCORE) * self.emphasis
+
+
+def _lengths(vectors: Tensor) -> Tensor:
+    # ONNX Runtime's own norm is several times slower.
+    return (vectors * vectors).sum(-1, keepdim=True).clamp_min(1e-24).sqrt()
 
 
 @torch.no_grad()
@@ -52,18 +76,16 @@ def fit_head(
     targets: Tensor,
     weights: Tensor,
     groups: FeatureGroups,
-    noises: Tensor,
     ridge: float,
     multi_label: bool,
 ) -> RidgeHead:
-    """Fit a head and its open-set gate.
+    """Fit a head. Its open-set gate does nothing until `fit_gate` is called.
 
     Args:
-        embeddings: `(rows, features)`. They are overwritten, to save memory.
+        embeddings: `(rows, features)`. To save memory, they become their directions.
         targets: `(rows, classes)` of PRESENT, ABSENT or MASKED.
         weights: How much each row counts.
         groups: How the embedding is made up.
-        noises: The embeddings of plain noise, which gets no class.
         ridge: The weight of the L2 penalty.
         multi_label: Whether each class is judged on its own.
 
@@ -77,10 +99,6 @@ def fit_head(
     slopes, offsets = ridge_regression(embeddings, targets, weights, ridge)
     head.linear.weight.copy_(_LOGITS_A_SCORE * slopes.T)
     head.linear.bias.copy_(_LOGITS_A_SCORE * (offsets - 0.5 * multi_label))
-    misclassified = torch.ones(len(noises), dtype=torch.bool)
-    head.familiarity.fit(
-        embeddings, targets == PRESENT, head.directions(noises), misclassified, multi_label
-    )
     return head
 
 
@@ -89,15 +107,15 @@ def ridge_regression(
 ) -> tuple[Tensor, Tensor]:
     """Return the slopes `(features, classes)` and the offsets. Masked targets do not count.
 
-    With few features, this solves the normal equations. Otherwise the slopes are sought among sums
-    of the rows. Past `_MAX_LANDMARKS`, only so many rows take part in those sums (the Nystrom
-    method), which keeps time and memory linear in the rows.
+    With few features, this solves the normal equations, and with few rows their dual. Otherwise the
+    slopes are sought among sums of `_MAX_LANDMARKS` rows (the Nystrom method), which keeps time and
+    memory linear in the rows.
     """
-    if rows.shape[1] <= min(len(rows), _MAX_LANDMARKS):
+    if min(rows.shape) <= _MAX_LANDMARKS:
         return _solve(rows, targets, weights, ridge)
     order = torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))
     chosen = order[:_MAX_LANDMARKS].sort().values
-    landmarks = rows if len(chosen) == len(rows) else rows[chosen]
+    landmarks = rows[chosen]
     products = (rows @ landmarks.T).double()
     # The small ridge keeps equal rows from making it singular.
     root = torch.linalg.cholesky(products[chosen] + 1e-4 * torch.eye(len(landmarks)))
@@ -108,17 +126,23 @@ def ridge_regression(
 
 
 def _solve(rows: Tensor, targets: Tensor, weights: Tensor, ridge: float) -> tuple[Tensor, Tensor]:
-    """Solve the normal equations by Cholesky's method."""
-    shares = weights / weights.sum()
-    centre, gram = shares @ rows, ridge * torch.eye(rows.shape[1])
-    for block, own in zip(rows.split(_BLOCK_ROWS), weights.split(_BLOCK_ROWS), strict=True):
-        scaled = (block - centre) * own.sqrt()[:, None]
-        gram.addmm_(scaled.T, scaled)
+    """Solve the smaller of the primal and the dual equations by Cholesky's method."""
+    shares, roots = weights / weights.sum(), weights.sqrt()[:, None]
+    centre, is_dual = shares @ rows, len(rows) < rows.shape[1]
+    gram, size = ridge * torch.eye(min(rows.shape)), _MAX_LANDMARKS
+    for block, own in zip(rows.split(size), roots.split(size), strict=True):
+        scaled = ((block - centre) * own).numpy()
+        # NumPy knows that these products are symmetric, and computes one half.
+        gram += torch.from_numpy(scaled @ scaled.T if is_dual else scaled.T @ scaled)
     factor = torch.linalg.cholesky(gram)
     wanted, masked = (targets == PRESENT).float(), targets == MASKED
     for _ in range(_IMPUTATIONS if masked.any() else 1):
         means = shares @ wanted
-        slopes = torch.cholesky_solve(rows.T @ (weights[:, None] * (wanted - means)), factor)
+        errors = roots * (wanted - means)
+        if is_dual:
+            slopes = torch.from_numpy(scaled).T @ torch.cholesky_solve(errors, factor)
+        else:
+            slopes = torch.cholesky_solve(rows.T @ (roots * errors), factor)
         offsets = means - centre @ slopes
         wanted = torch.where(masked, rows @ slopes + offsets, wanted)
     return slopes, offsets

@@ -22,7 +22,7 @@ _NATS_PER_DB = math.log(10) / 20  # Of the encoder's levels, which are magnitude
 _PREPARED = 24  # The number of rooms, microphones and noises that copies choose from.
 _SPEED_RANGE = 0.12  # The largest natural log of a copy's speed, either way.
 _NOISE_UNDER_DB = (3, 30)
-_NOISES, _NOISE_STEPS = 24, 8
+_NOISES = 24
 
 Rows = NDArray[np.float16]
 
@@ -31,7 +31,7 @@ class Examples(NamedTuple):
     """The square roots of an encoder's activations, each `(rows, features)`."""
 
     windows: Rows
-    """One row for each window."""
+    """For each window in turn, one row for itself and one for each of its copies."""
     active: Rows
     """Steps in which the clip's sound is heard."""
     inactive: Rows
@@ -81,17 +81,14 @@ class ExampleMaker:
             found.append((_pooled(roots, levels), *steps))
         return Examples(*(np.concatenate(rows, dtype="f2") for rows in zip(*found, strict=True)))
 
-    def of_noise(self) -> Examples:
-        """Return examples of no class: steady noises, from hiss to rumble."""
+    def of_no_class(self) -> Rows:
+        """Return pooled rows of the encoder's other sounds, and of noises from hiss to rumble."""
         rng = np.random.default_rng(1)
         noises = [self._conditions.noise(rng)[: self._window] for _ in range(_NOISES - 1)]
         white = rng.standard_normal(self._window, np.float32)
         features, levels = self._encoder.encode(0.1 * np.stack([white, *noises])[:, None])
-        roots = np.sqrt(features)
-        steps = roots[:, rng.integers(roots.shape[1], size=_NOISE_STEPS)].reshape(
-            -1, roots.shape[2]
-        )
-        return Examples(*(rows.astype("f2") for rows in (_pooled(roots, levels), steps[:0], steps)))
+        rows, others = _pooled(np.sqrt(features), levels), self._encoder.other_sounds
+        return np.concatenate([rows] if others is None else [rows, others], dtype="f2")
 
     def _some(
         self, roots: Samples, allowed: NDArray[np.bool_], rng: np.random.Generator

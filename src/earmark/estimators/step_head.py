@@ -35,13 +35,13 @@ class StepHead(nn.Module):
         """Return the `OUTPUTS` for `features` and `levels`, each `(batch, steps, width)`."""
         roots, weights = features.sqrt(), (_LOUDNESS_EXPONENT * levels).exp()
         sliding = self._sliding_mean(roots * weights) / self._sliding_mean(weights)
-        by_step = self.steps(roots)[0].transpose(1, 2)
+        by_step = self.steps.ungated_logits(roots).transpose(1, 2)
         smoothed = functional.avg_pool1d(
             by_step, _SMOOTHING_STEPS, 1, REACH_STEPS, count_include_pad=False
         )
         return (
             *self.windows(pooled(roots, levels)),
-            self.windows(sliding)[0],
+            self.windows.ungated_logits(sliding),
             smoothed.transpose(1, 2),
         )
 

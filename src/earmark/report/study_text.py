@@ -33,7 +33,9 @@ def protocol(entry: Mapping[str, Any]) -> str:
     """Say how the models of `entry`, one table of a study's metrics, were trained and scored."""
     split, epochs = entry["split"], count(entry["epochs"], "epoch")
     leak = " Some recordings are on both sides of the split, which flatters every score."
-    return f"Each model had {epochs}, and was scored on {split['scored_on']}.{leak * split['leaky']}"
+    return (
+        f"Each model had {epochs}, and was scored on {split['scored_on']}.{leak * split['leaky']}"
+    )
 
 
 def conclusions(entry: Mapping[str, Any]) -> Iterator[str]:
