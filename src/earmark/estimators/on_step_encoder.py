@@ -52,6 +52,7 @@ class OnStepEncoder(Estimator):
 
     spec: StepEncoderSpec
     doubled_rate: bool = False
+    _makers: dict[int, ExampleMaker] = field(default_factory=dict, init=False)
     _encoded: dict[tuple[int, ...], dict[int, tuple[Examples, float]]] = field(
         default_factory=dict, init=False
     )
@@ -84,13 +85,14 @@ class OnStepEncoder(Estimator):
         """Fit the heads, and join them to the encoder."""
         window, targets = self._window(partition), self.corpus.targets[partition.fit]
         examples, crest_db = self._examples(partition, description)
-        others = ExampleMaker(self._encoder, window, 0).of_no_class()
+        others = self._maker(window).no_class
         windows, active, inactive = zip(*examples, strict=True)
         absent = np.where(targets == PRESENT, np.int8(0), targets)
         head = step_head.StepHead(
             self._head(windows, targets, self._copies(window), others, self.corpus.multi_label),
             self._head(active + inactive, np.vstack([targets, absent]), 0, others, True),
             window // STEP + 1,
+            self.corpus.multi_label,
         )
         log.info(f"{description}: fitted on {count(len(partition.fit), 'clip')}.")
         graph, session = self._export(head, partition, crest_db)
@@ -102,6 +104,12 @@ class OnStepEncoder(Estimator):
 
     def _window(self, partition: Partition) -> int:
         return max(round(self._requirements(partition).audio_stats.window_s * RATE), STEP)
+
+    def _maker(self, window: int) -> ExampleMaker:
+        if window not in self._makers:
+            steps = int(np.clip(_STEP_ROWS // self._windows(window), 1, _MAX_STEPS))
+            self._makers[window] = ExampleMaker(self._encoder, window, steps)
+        return self._makers[window]
 
     def _windows(self, window: int) -> int:
         return sum(training_windows.windows_in(own, window / RATE) for own in self.corpus.stats)
@@ -116,10 +124,9 @@ class OnStepEncoder(Estimator):
         """Also returns how far a typical clip's peak lies over its median level, in dB."""
         corpus, window = self.corpus, self._window(partition)
         copies = self._copies(window)
-        steps = int(np.clip(_STEP_ROWS // self._windows(window), 1, _MAX_STEPS))
         known = self._encoded.get((window, copies), {})
         self._encoded = {(window, copies): known}
-        maker = ExampleMaker(self._encoder, window, steps)
+        maker = self._maker(window)
         missing = [index for index in partition.fit.tolist() if index not in known]
 
         def encoded(number: int, audio: Samples, starts: list[int]) -> tuple[Examples, float]:
@@ -169,7 +176,7 @@ class OnStepEncoder(Estimator):
         name, encoder, window = self.spec.name, self._encoder, self._window(partition)
         if self.doubled_rate:
             encoder = with_decimator(encoder)
-        reach = encoder.reach_steps + step_head.REACH_STEPS
+        reach = encoder.reach_steps + head.reach_steps
         spec = window_spec_for(window, reach, RATE << self.doubled_rate)
         info = self._info(name, partition, RATE << self.doubled_rate, spec, TOP_HZ, crest_db)
         info = replace(info, silence_peak=_SILENCE_FACTOR * info.silence_peak)

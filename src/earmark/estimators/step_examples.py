@@ -1,5 +1,6 @@
 """What a head on a step encoder learns from: pooled windows and single steps of a clip's copies."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -81,8 +82,9 @@ class ExampleMaker:
             found.append((_pooled(roots, levels), *steps))
         return Examples(*(np.concatenate(rows, dtype="f2") for rows in zip(*found, strict=True)))
 
-    def of_no_class(self) -> Rows:
-        """Return pooled rows of the encoder's other sounds, and of noises from hiss to rumble."""
+    @functools.cached_property
+    def no_class(self) -> Rows:
+        """Pooled rows of the encoder's other sounds, and of noises from hiss to rumble."""
         rng = np.random.default_rng(1)
         noises = [self._conditions.noise(rng)[: self._window] for _ in range(_NOISES - 1)]
         white = rng.standard_normal(self._window, np.float32)

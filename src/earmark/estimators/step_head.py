@@ -1,16 +1,16 @@
 """The classifier on a step encoder: one ridge head for pooled windows, and one for single steps."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from earmark.estimators.ridge_head import RidgeHead
+from earmark.estimators.ridge_head import LOGITS_A_SCORE, RidgeHead
 from earmark.inference.model_info import EMBEDDING, LOGITS, STEP_LOGITS, WINDOW_LOGITS
 
 OUTPUTS = [LOGITS, EMBEDDING, WINDOW_LOGITS, STEP_LOGITS]
 _LOUDNESS_EXPONENT = 0.35  # In a window's mean, a step counts as its peak magnitude to this power.
-_SMOOTHING_STEPS = 3
-REACH_STEPS = _SMOOTHING_STEPS // 2
-"""How far beyond the encoder's receptive field a step's logits reach."""
+_SMOOTHING_STEPS, _MAX_CONTEXT_STEPS = 3, 15
+_STEP_TEMPERATURE = 2.0  # It sets how far hysteresis and a sound's prominence move a step's score.
 
 
 def pooled(roots: Tensor, levels: Tensor) -> Tensor:
@@ -25,26 +25,43 @@ class StepHead(nn.Module):
         windows: Classifies the pooled square roots of the activations.
         steps: Detects each class in those of a single step.
         window_steps: The number of steps in a window.
+        multi_label: Whether `windows` judges each class on its own.
+
+    Attributes:
+        reach_steps: How far beyond the encoder's receptive field a step's logits reach.
     """
 
-    def __init__(self, windows: RidgeHead, steps: RidgeHead, window_steps: int) -> None:
+    def __init__(
+        self, windows: RidgeHead, steps: RidgeHead, window_steps: int, multi_label: bool
+    ) -> None:
         super().__init__()
         self.windows, self.steps, self.window_steps = windows, steps, window_steps
+        self.reach_steps = max(min(window_steps, _MAX_CONTEXT_STEPS), _SMOOTHING_STEPS) // 2
+        self._offset = 0.0 if multi_label else LOGITS_A_SCORE / 2
 
     def forward(self, features: Tensor, levels: Tensor) -> tuple[Tensor, ...]:
         """Return the `OUTPUTS` for `features` and `levels`, each `(batch, steps, width)`."""
         roots, weights = features.sqrt(), (_LOUDNESS_EXPONENT * levels).exp()
-        sliding = self._sliding_mean(roots * weights) / self._sliding_mean(weights)
-        by_step = self.steps.ungated_logits(roots).transpose(1, 2)
-        smoothed = functional.avg_pool1d(
-            by_step, _SMOOTHING_STEPS, 1, REACH_STEPS, count_include_pad=False
+        weighted = roots * weights
+
+        def pooled_logits(size: int, padding: int) -> Tensor:
+            sums = (_sliding_mean(rows, size, padding) for rows in (weighted, weights))
+            return self.windows.ungated_logits(torch.div(*sums))
+
+        # A step alone tells when a sound is there, and its context tells better which one it is.
+        own = _sliding_mean(
+            self.steps.ungated_logits(roots), _SMOOTHING_STEPS, _SMOOTHING_STEPS // 2
         )
+        context = pooled_logits(2 * self.reach_steps + 1, self.reach_steps) - self._offset
         return (
             *self.windows(pooled(roots, levels)),
-            self.windows.ungated_logits(sliding),
-            smoothed.transpose(1, 2),
+            pooled_logits(self.window_steps, 0),
+            (own + context) * (0.5 / _STEP_TEMPERATURE),
         )
 
-    def _sliding_mean(self, rows: Tensor) -> Tensor:
-        maps = rows.transpose(1, 2)[:, :, None]
-        return functional.avg_pool2d(maps, (1, self.window_steps), 1).flatten(2).transpose(1, 2)
+
+def _sliding_mean(rows: Tensor, size: int, padding: int) -> Tensor:
+    # ONNX Runtime pools ten times faster with the features as channels.
+    maps = rows.transpose(1, 2)[:, :, None]
+    means = functional.avg_pool2d(maps, (1, size), 1, (0, padding), count_include_pad=False)
+    return means.flatten(2).transpose(1, 2)

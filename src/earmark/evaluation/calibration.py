@@ -17,7 +17,7 @@ _ENOUGH_EXAMPLES = 5  # With fewer clips than this, a default is kept.
 # Of the clips that a model gets right, this share is given up so that other sounds are `unknown`.
 _REJECTED_SHARE = 0.08
 # The limits of the threshold for `unknown`, as shares of the median log odds of correct answers.
-_THRESHOLD_LIMITS = (0.15, 0.5)
+_THRESHOLD_LIMITS = (0.15, 0.6)
 # The usual floor of an event threshold, for a model that was trained without background clips.
 _WITHOUT_BACKGROUND = 0.7
 
