@@ -66,11 +66,18 @@ class SpanFinder:
         """Take `(steps, columns)` scores, `active` where above the release threshold."""
         first, edges = self._position, list[SpanEdge]()
         self._position += len(scores)
-        for column in np.flatnonzero(active.any(0)).tolist():
-            steps = np.flatnonzero(active[:, column])
-            for group in np.split(steps, np.flatnonzero(np.diff(steps) > self._gap + 1) + 1):
-                edges += self._close(column, before=first + int(group[0]))
-                edges += self._extend(column, first + group, scores[group, column])
+        # Each run of active steps, over all columns at once.
+        columns, steps = np.nonzero(active.T)
+        is_new = (np.diff(columns, prepend=-1) > 0) | (np.diff(steps, prepend=0) > self._gap + 1)
+        bounds = np.r_[np.flatnonzero(is_new), len(steps)]
+        starts, stops, values = bounds[:-1], bounds[1:], scores[steps, columns]
+        # Most runs stay under the threshold, and join neither the last block nor the next.
+        matters = np.logical_or.reduceat(values >= self._high[columns], starts)
+        matters |= (steps[starts] <= self._gap) | (steps[stops - 1] + self._gap + 1 >= len(scores))
+        for start, stop in zip(starts[matters].tolist(), stops[matters].tolist(), strict=True):
+            column = int(columns[start])
+            edges += self._close(column, before=first + int(steps[start]))
+            edges += self._extend(column, first + steps[start:stop], values[start:stop])
         for column in list(self._current):
             edges += self._close(column, before=self._position)
         return sorted(edges, key=lambda edge: (edge.at, edge.opens, edge.span.column))
