@@ -36,6 +36,11 @@ class WindowSpec:
         """How much audio the model needs after a run of windows."""
         return self.lookahead or self.context
 
+    @property
+    def audible_hops(self) -> int:
+        """In how many hops, from a window's start on, a sound makes that window audible."""
+        return -(-self.window // self.hop) + (self.context > 0)
+
     @classmethod
     def half_overlapping(cls, window: int, channels: int) -> WindowSpec:
         """Return the windows of a model that takes each one by itself."""
@@ -75,9 +80,12 @@ class Chunker:
 
     Windows are anchored at absolute positions, so their scores do not depend on the blocks' sizes.
     With `eager_samples`, a chunk is given as soon as it advances that far, for live input.
+    With `singly`, each holds one window, which so never has more audio after it than `spec` says.
     """
 
-    def __init__(self, spec: WindowSpec, eager_samples: int | None = None) -> None:
+    def __init__(
+        self, spec: WindowSpec, eager_samples: int | None = None, singly: bool = False
+    ) -> None:
         self._spec = spec
         # Shared windows pay for their context once a chunk. Others are copied out one by one.
         span = max(2 * _CHUNK_SAMPLES, 4 * spec.window)
@@ -85,6 +93,8 @@ class Chunker:
             1,
             span // spec.hop if spec.context else _CHUNK_SAMPLES // spec.window,
         )
+        if singly:
+            self._max_windows = 1
         self._min_windows = min(self._max_windows, max(1, (eager_samples or span) // spec.hop))
         self._blocks: list[Samples] = []
         self._held_from = self._received = self._done = 0

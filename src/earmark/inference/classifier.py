@@ -156,6 +156,7 @@ class Classifier:
         threshold: float | Mapping[str, float] | None = None,
         channel: int | None = None,
         options: DetectOptions | None = None,
+        latency_s: float | None = None,
     ) -> Stream:
         """Start a detector for live audio, into which blocks of any size are pushed.
 
@@ -165,6 +166,8 @@ class Classifier:
             threshold: As for `detect`.
             channel: The one channel to use.
             options: As for `detect`.
+            latency_s: Open an event within so many seconds of the onset of a sound that is known
+                at once. The model then hears less of what follows, which costs some accuracy.
 
         Returns:
             The stream.
@@ -178,7 +181,7 @@ class Classifier:
         rate = array_recording(np.zeros(1), sample_rate).sample_rate
         self.runner.check_band("The stream", rate / 2)
         options = _with_shortcuts(options, threshold, channel)
-        return Stream(self.runner, rate, channels or 0, options)
+        return Stream(self.runner, rate, channels or 0, options, latency_s)
 
     def embed(
         self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None

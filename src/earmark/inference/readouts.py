@@ -103,8 +103,7 @@ class ScoreReadout:
         spec = session.window_spec
         lead = (chunk.start - chunk.origin) // spec.hop
         has_sound = _amplitudes(chunk, spec.hop) >= session.info.silence_peak
-        span = -(-spec.window // spec.hop) + (spec.context > 0)
-        audible = _any_within(has_sound, 0, span - 1)[lead : lead + chunk.windows]
+        audible = _any_within(has_sound, 0, spec.audible_hops - 1)[lead : lead + chunk.windows]
         if not spec.context:
             return ChunkScores(chunk, outputs[0], audible)
         by_window, *by_step = outputs

@@ -31,7 +31,7 @@ class ScoreTrack:
     """Turns chunks' scores into `StepScores`. Step `i` lasts from `edge_s(i)` to the next.
 
     For a `timeline`, and for a model without `step_logits`, a step has the mean of the windows
-    that cover it.
+    that cover it, or else, if the session must not wait for those, the score of the first.
     """
 
     def __init__(self, session: ModelSession, timeline: bool = False) -> None:
@@ -40,7 +40,9 @@ class ScoreTrack:
         self._steps_a_hop = info.steps_a_hop if self.by_steps else 1
         self.step_s = info.hop / (info.sample_rate * self._steps_a_hop)
         self._calibration = info.calibration if timeline else Calibration()
-        self._span = max(1, round(info.window / info.hop))
+        span = max(1, round(info.window / info.hop))
+        # Without averaging, the first window also stands for the steps before its last one.
+        self._span, self._early_steps = (span, 0) if session.averages_windows else (1, span - 1)
         # One more column counts the windows, of which there are fewer at both ends.
         self._recent: Floats = np.zeros((self._span - 1, len(info.labels) + 1))
         self._level_prior = _LevelPrior()
@@ -55,7 +57,8 @@ class ScoreTrack:
         if part.step_logits is None or part.step_levels_db is None or not self.by_steps:
             scores = self._calibration.probabilities(part.logits, self._info.multi_label)
             counted = np.column_stack([scores * part.audible[:, None], np.ones(len(scores))])
-            return self._overlap_average(counted)
+            early, self._early_steps = counted[:1].repeat(self._early_steps, 0), 0
+            return self._overlap_average(np.concatenate([early, counted]))
         if not self._info.favours_prominent:
             return StepScores(scores := sigmoid(part.step_logits), scores)
         effect = self._level_prior.push(part.step_levels_db)[:, None]

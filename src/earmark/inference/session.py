@@ -100,7 +100,11 @@ class ModelSession(OnnxSession):
         info: What the file says about itself.
         outputs: The names of its outputs.
         window_spec: How it lays windows over audio.
+        columns: Where the kept classes are among the file's own, or `None` if all are kept.
+        averages_windows: Whether a step waits for all the windows that cover it.
     """
+
+    averages_windows = True
 
     def __init__(
         self,
@@ -123,14 +127,14 @@ class ModelSession(OnnxSession):
         self.window_spec = WindowSpec(info.window, info.hop, context, info.channels, info.lookahead)
         if isinstance(width := shapes[LOGITS][-1], int) and width != len(self.info.labels):
             raise EarmarkError(f"{name}: its labels do not match its outputs.")
-        self._columns = class_columns(info, classes) if classes else None
-        if self._columns:
-            self.info = with_columns(info, self._columns)
+        self.columns = class_columns(info, classes) if classes else None
+        if self.columns:
+            self.info = with_columns(info, self.columns)
 
     def run(self, audio: Samples, outputs: Sequence[str]) -> list[Any]:
         """Return the named outputs for audio `(batch, channels, samples)`."""
         return [
-            found[..., self._columns] if self._columns and name.endswith(LOGITS) else found
+            found[..., self.columns] if self.columns and name.endswith(LOGITS) else found
             for name, found in zip(outputs, super().run(audio, outputs), strict=True)
         ]
 

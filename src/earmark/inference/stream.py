@@ -10,6 +10,7 @@ from earmark.audio.convert import Converter, pick_channel
 from earmark.errors import UsageError
 from earmark.inference.chunks import Chunk, Chunker
 from earmark.inference.detector import DetectOptions, Detector, Event, EventChange, closed
+from earmark.inference.latency import LowLatencySession
 from earmark.inference.readouts import ScoreReadout, read_chunks
 from earmark.inference.runner import Runner
 
@@ -18,15 +19,27 @@ _EAGER_S = 0.3
 
 
 class Stream:
-    """A live detector, from `Classifier.stream`. It finds what `detect` finds in the same audio."""
+    """A live detector, from `Classifier.stream`.
+
+    Unless it was given a latency, it finds what `detect` finds in the same audio.
+    """
 
     def __init__(
-        self, runner: Runner, sample_rate: int, channels: int, options: DetectOptions
+        self,
+        runner: Runner,
+        sample_rate: int,
+        channels: int,
+        options: DetectOptions,
+        latency_s: float | None = None,
     ) -> None:
         session, info = runner.session, runner.session.info
+        eager_samples = round(_EAGER_S * info.sample_rate)
+        if latency_s is not None:
+            session = LowLatencySession(session, latency_s, options.is_timeline(info))
+        self._session = session
         self._runner, self._rate, self._channel = runner, sample_rate, options.channel
         self._converter = Converter(sample_rate, info.sample_rate, info.channels)
-        self._chunker = Chunker(session.window_spec, round(_EAGER_S * info.sample_rate))
+        self._chunker = Chunker(session.window_spec, eager_samples, latency_s is not None)
         self._detector = Detector(session, options)
         self._samples, self._channels, self._is_over = 0, channels, False
 
@@ -44,7 +57,7 @@ class Stream:
     def scores(self) -> dict[str, float]:
         """Each class's latest confidence."""
         latest = self._detector.scores[-1:].ravel().tolist()
-        return dict(zip(self._runner.session.info.labels, latest, strict=False))
+        return dict(zip(self._session.info.labels, latest, strict=False))
 
     def push(self, block: ArrayLike) -> list[Event]:
         """Take samples as `predict` does, and give the events that have ended."""
@@ -77,9 +90,9 @@ class Stream:
         return self._detect(chunks) + self._detector.finish(self.position)
 
     def _detect(self, chunks: Iterable[Chunk]) -> list[EventChange]:
-        runner, changes = self._runner, []
+        changes = []
         for chunk in chunks:
-            runner.check_content("The stream", chunk)
-            (scores,) = read_chunks(runner.session, ScoreReadout(with_steps=True), [chunk])
+            self._runner.check_content("The stream", chunk)
+            (scores,) = read_chunks(self._session, ScoreReadout(with_steps=True), [chunk])
             changes += self._detector.push(scores)
         return changes
