@@ -7,7 +7,7 @@ import stat
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 import earmark
+from earmark.cli.event_command import EventCommand
 from earmark.cli.options import AllowNarrowBand, KeptClasses, Model, detects, load_model
 from earmark.errors import UsageError
 from earmark.messages import log, printable
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _Show = Callable[[list["EventChange"]], None]
 _BARS, _BAR_WIDTH = 5, 30
+_EXEC_TIMEOUT_S = 30.0
 
 
 @detects
@@ -50,6 +52,21 @@ def listen(
         Literal["live", "jsonl"] | None,
         Option("--format", help="Default: a live display, or JSON Lines when piped."),
     ] = None,
+    latency: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="Answer this soon after a sound, at some cost in accuracy."),
+    ] = None,
+    command: Annotated[
+        str | None,
+        Option("--exec", metavar="COMMAND", help="Run for each event, which it reads as JSON."),
+    ] = None,
+    exec_on: Annotated[
+        Literal["open", "close", "both"] | None,
+        Option(help="Run it when an event begins, ends, or both. Default: open."),
+    ] = None,
+    exec_timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="Kill it after this long. Default: 30.")
+    ] = None,
     list_devices: Annotated[bool, Option("--list", help="Show the microphones.")] = False,
     allow_narrow_band: AllowNarrowBand = False,
 ) -> None:
@@ -60,6 +77,10 @@ def listen(
     if list_devices:
         print(table([("Number", "Name", "Channels", "Hz"), *input_devices()], left=2))
         return
+    if not (command or "").strip() and (command, exec_on, exec_timeout) != (None, None, None):
+        raise UsageError("Give the command to run, such as --exec ./notify.sh.")
+    if exec_timeout is not None and not exec_timeout > 0:
+        raise UsageError("--exec-timeout is a number of seconds above 0.")
     classifier = load_model(model, 1, allow_narrow_band, classes=classes)
     source: Pipe | Microphone
     if device == "-" or (device is None and _is_piped()):
@@ -72,9 +93,28 @@ def listen(
         source = Microphone(
             device, sample_rate, channels or options.channel or classifier.info.channels
         )
-    stream = classifier.stream(source.sample_rate, channels=source.channels, options=options)
+    stream = classifier.stream(
+        source.sample_rate, channels=source.channels, options=options, latency_s=latency
+    )
     is_live = form == "live" or (form is None and sys.stdout.isatty())
-    with _stopped_by_signals() as stop, (_display if is_live else _lines)(stream) as show:
+    began = datetime.now().astimezone()
+    with ExitStack() as stack:
+        stop = stack.enter_context(_stopped_by_signals())
+        runs = command and stack.enter_context(
+            EventCommand(command, exec_timeout or _EXEC_TIMEOUT_S, stop)
+        )
+        display = stack.enter_context(_display(stream, began)) if is_live else None
+
+        def show(changes: list["EventChange"]) -> None:
+            for change in changes:
+                line = _line(change, began)
+                if runs and (exec_on or "open") in (change.state, "both"):
+                    runs.submit(line)
+                if not display:
+                    print(line, flush=True)
+            if display:
+                display(changes)
+
         log.info(f"Listening to {source.name} at {source.sample_rate} Hz. Ctrl-C stops.")
         try:
             _feed(source, stream, stop, show, is_live)
@@ -118,27 +158,16 @@ def _stopped_by_signals() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
-@contextmanager
-def _lines(stream: "Stream") -> Iterator[_Show]:
-    began = datetime.now().astimezone()
-
-    def show(changes: list["EventChange"]) -> None:
-        for change in changes:
-            time = (began + timedelta(seconds=change.event.start)).isoformat(
-                timespec="milliseconds"
-            )
-            line = {"state": change.state, **asdict(change.event), "time": time}
-            print(json.dumps(line | ({"end": None} if change.state == "open" else {})), flush=True)
-
-    yield show
+def _line(change: "EventChange", began: datetime) -> str:
+    time = (began + timedelta(seconds=change.event.start)).isoformat(timespec="milliseconds")
+    fields = {"state": change.state, **asdict(change.event), "time": time}
+    return json.dumps(fields | ({"end": None} if change.state == "open" else {}))
 
 
 @contextmanager
-def _display(stream: "Stream") -> Iterator[_Show]:
+def _display(stream: "Stream", began: datetime) -> Iterator[_Show]:
     from rich.live import Live
     from rich.text import Text
-
-    began = datetime.now()
 
     def show(changes: list["EventChange"]) -> None:
         for event in (change.event for change in changes if change.state == "close"):
