@@ -1,7 +1,7 @@
-"""What eight-bit weights cost on ESC-50's first fold, as it is and 40 dB down.
+"""What `export --int8` gains and costs on ESC-50's first fold, as it is and 40 dB down.
 
 Usage: python benchmarks/int8.py ESC50 RUN
-RUN is from `earmark train ESC50`, which leaves that fold out.
+RUN is from `earmark train ESC50 --model compact`, which leaves that fold out.
 """
 
 import sys

@@ -120,11 +120,17 @@ def export(
         list[Path] | None,
         Argument(metavar="DATA", help="Clips to measure the loss on. Default: the run's."),
     ] = None,
-    int8: Annotated[bool, Option("--int8", help="Store the weights in eight bits.")] = False,
+    int8: Annotated[bool, Option("--int8", help="Use eight bits: smaller, often faster.")] = False,
+    decisions: Annotated[
+        bool, Option("--decisions", help="Put predict's answer in the graph, with JSON beside it.")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Save a model as a file of its own, optionally a smaller one."""
-    print(earmark.export(model, out, int8=int8, data=data, options=options, overwrite=overwrite))
+    """Save a model as a file of its own: smaller, or for another language."""
+    exported = earmark.export(
+        model, out, int8=int8, decisions=decisions, data=data, options=options, overwrite=overwrite
+    )
+    print(exported)
 
 
 def models(

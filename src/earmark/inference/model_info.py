@@ -40,6 +40,7 @@ class Calibration:
     thresholds: tuple[float, ...] = ()
     event_thresholds: tuple[float, ...] = ()
     exponent: float = 1.0
+    MIN_MARGIN = 1e-6
 
     def probabilities(self, logits: Floats, multi_label: bool) -> Floats:
         """Return the sigmoid or softmax of scaled logits `(..., classes)`."""
@@ -47,14 +48,18 @@ class Calibration:
         if multi_label:
             return sigmoid(scaled)
         margin = logits.max(-1, keepdims=True) - logits.mean(-1, keepdims=True)
-        scaled *= np.maximum(margin, 1e-6) ** (self.exponent - 1)
+        scaled *= np.maximum(margin, self.MIN_MARGIN) ** (self.exponent - 1)
         total = np.logaddexp.reduce(scaled, axis=-1, keepdims=True)
         probabilities: Floats = np.exp(scaled - total)
         return probabilities
 
     def passes(self, probabilities: Floats, multi_label: bool) -> NDArray[np.bool_]:
         """Return where probabilities `(..., classes)` reach their thresholds."""
-        return probabilities >= np.array(self.thresholds or (0.5 if multi_label else 0.0))
+        return probabilities >= self.clip_thresholds(multi_label)
+
+    def clip_thresholds(self, multi_label: bool) -> Floats:
+        """Return each class's threshold, or the one default for all."""
+        return np.array(self.thresholds or (0.5 if multi_label else 0.0,))
 
 
 @dataclass(frozen=True)

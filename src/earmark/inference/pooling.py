@@ -7,6 +7,9 @@ import numpy as np
 from earmark.inference.model_info import Calibration, Floats, ModelInfo
 from earmark.inference.readouts import ABSENT_LOGIT, ChunkScores
 
+# A window's weight is its confidence over chance, plus a little, to this power.
+CONFIDENCE_POWER, MIN_WEIGHT_ROOT = 4, 1e-3
+
 
 def clip_logits(info: ModelInfo, parts: Iterable[ChunkScores]) -> tuple[Floats, bool]:
     """Return the pooled logits `(classes,)` of all windows, and whether any was audible.
@@ -24,7 +27,7 @@ def clip_logits(info: ModelInfo, parts: Iterable[ChunkScores]) -> tuple[Floats, 
         else:
             best = Calibration().probabilities(logits, multi_label=False).max(1)
             # Measured from chance, or an hour of nothing would still outweigh one call.
-            weights = (best - 1 / logits.shape[1] + 1e-3) ** 4
+            weights = (best - 1 / logits.shape[1] + MIN_WEIGHT_ROOT) ** CONFIDENCE_POWER
             pooled += (weights[:, None] * logits).sum(0)
             weight += float(weights.sum())
     return pooled / (weight or 1.0), weight > 0

@@ -70,7 +70,7 @@ def export(model: SoundModel, info: ModelInfo, probe: Samples) -> bytes:
 def with_metadata(graph: bytes, info: ModelInfo, others: Mapping[str, str] | None = None) -> bytes:
     """Return the ONNX file `graph` with its metadata replaced by `info` and `others`."""
     proto = onnx.load_from_string(graph)
-    onnx.helper.set_model_props(proto, {INFO_KEY: info.to_json(), **(others or {})})
+    onnx.helper.set_model_props(proto, {**(others or {}), INFO_KEY: info.to_json()})
     return bytes(proto.SerializeToString())
 
 

@@ -5,6 +5,8 @@ no activation is ever rounded: quiet audio loses nothing, and a clip's scores do
 else is in its batch.
 """
 
+from collections.abc import Container
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -12,8 +14,11 @@ from onnx import helper, numpy_helper
 _MIN_VALUES = 1024  # Smaller tensors stay in float32.
 
 
-def quantize(content: bytes) -> bytes:
-    """Return the ONNX file `content` with symmetric int8 quantisation of its large weights."""
+def quantize(content: bytes, only: Container[str] | None = None) -> bytes:
+    """Return the ONNX file `content` with symmetric int8 quantisation of its large weights.
+
+    With `only`, tensors of any other name stay as they are.
+    """
     model = onnx.load_from_string(content)
     graph, dequantising = model.graph, []
     # The front end's filters are the left side of a product, and so stay as they are.
@@ -23,7 +28,7 @@ def quantize(content: bytes) -> bytes:
         if node.op_type in ("Conv", "Gemm", "MatMul", "LSTM")
         for name in node.input[1:3]
     }
-    stored = list(graph.initializer)
+    stored = [tensor for tensor in graph.initializer if only is None or tensor.name in only]
     for tensor in stored:
         is_large = len(tensor.dims) > 1 and np.prod(tensor.dims) >= _MIN_VALUES
         if not is_large or tensor.data_type != onnx.TensorProto.FLOAT or "log_mel" in tensor.name:
