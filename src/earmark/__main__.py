@@ -1,5 +1,5 @@
 """The command line, as `python -m earmark`."""
 
-from earmark.cli.main import main
+from earmark.cli.start import main
 
 main()

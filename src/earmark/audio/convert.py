@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-import soxr
 
 from earmark.audio.decode import Recording, Samples
 from earmark.errors import EarmarkError
@@ -38,7 +37,11 @@ class Converter:
 
     def __init__(self, from_rate: int, to_rate: int, channels: int) -> None:
         self._channels, self._mixer = channels, Mixer(channels)
-        self._resampler = from_rate != to_rate and soxr.ResampleStream(from_rate, to_rate, channels)
+        self._resampler = None
+        if from_rate != to_rate:
+            import soxr
+
+            self._resampler = soxr.ResampleStream(from_rate, to_rate, channels)
 
     def push(self, block: Samples, last: bool = False) -> Samples:
         """Convert the next `block` `(samples, channels)`. `last` flushes the resampler."""

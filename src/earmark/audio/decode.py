@@ -185,6 +185,8 @@ def _pcm_blocks(pcm: soundfile.SoundFile, path: Path) -> Iterator[Samples]:
         gain = np.float32(2**-15 if is_short else 1 / _full_scale(pcm))
         while len(block := pcm.read(BLOCK_SAMPLES, "int16" if is_short else "float32", True)):
             yield block if gain == 1 else block * gain
+            if len(block) < BLOCK_SAMPLES:  # Asking again would double a short file's cost.
+                return
     except soundfile.SoundFileError as error:
         raise EarmarkError(f"{path}: reading failed part of the way through.") from error
 

@@ -1,19 +1,12 @@
-"""The `earmark` program: its commands, and how errors become exit statuses."""
+"""The `earmark` program's commands."""
 
-import contextlib
-import io
-import os
-import sys
 from typing import Annotated
 
 import typer
 
 import earmark
 from earmark.cli import data, detect, learn, listen, predict, serve, survey
-from earmark.errors import EarmarkError, UsageError
-from earmark.messages import log
-
-_INTERRUPTED = 130
+from earmark.cli.exit_status import exit_statuses
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -62,20 +55,5 @@ def _program(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the program, and exit with 0, 1 for a bad input, or 2 for a wrong request."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    try:
+    with exit_statuses(owns_process=arguments is None):
         app(arguments, prog_name="earmark")
-    except SystemExit as stop:
-        if stop.code == _INTERRUPTED and arguments is None:
-            # Python would wait for every thread to finish its file, which may be a week long.
-            with contextlib.suppress(OSError):
-                sys.stdout.flush()
-            os._exit(_INTERRUPTED)
-        raise
-    except EarmarkError as error:
-        log.error(error)
-        sys.exit(2 if isinstance(error, UsageError) else 1)
-    except OSError as error:
-        log.error(f"{error.filename or 'Writing failed'}: {error.strerror or error}.")
-        sys.exit(1)

@@ -10,9 +10,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import earmark
+from earmark.cli.loading import listed_classes as listed_classes
+from earmark.cli.loading import load_model as load_model
 from earmark.datasets.options import DataOptions, TimeUnit
 from earmark.errors import UsageError
-from earmark.messages import log
 
 Command = Callable[..., None]
 Paths = Annotated[list[Path], Argument(metavar="PATH", help="Audio files or folders.")]
@@ -41,12 +42,6 @@ AllowNarrowBand = Annotated[
     bool,
     Option("--allow-narrow-band", help="Go on when a sample rate is too low for the sounds."),
 ]
-
-
-def listed_classes(given: list[str] | None) -> list[str]:
-    """Split the value of `--classes` at commas. Repeating the option lets a label hold a comma."""
-    listed = given[0].split(",") if given and len(given) == 1 else given or []
-    return [name.strip() for name in listed if name.strip()]
 
 
 def _data_options(
@@ -102,7 +97,7 @@ def _data_options(
         start_column=start_column,
         end_column=end_column,
         group_by=group_by,
-        classes=listed_classes(classes),
+        classes=tuple(listed_classes(classes)),
         partial=partial,
         window_s=window,
         band_hz=band_hz,
@@ -164,29 +159,3 @@ def _sharing(gather: Callable[..., object]) -> Callable[[Command], Command]:
 
 
 reads_data, detects = _sharing(_data_options), _sharing(_detect_options)
-
-
-def load_model(
-    model: str | None,
-    threads: int | None,
-    allow_narrow_band: bool,
-    device: str = "cpu",
-    scheduler: str | None = None,
-    classes: list[str] | None = None,
-) -> "earmark.Classifier":
-    """Open the model that `-m` names, or else the starter."""
-    if threads and scheduler:
-        raise UsageError("A cluster's workers set their own threads. Leave out --threads.")
-    classifier = earmark.load(
-        model or "starter",
-        classes=listed_classes(classes),
-        threads=threads,
-        device=device,
-        allow_narrow_band=allow_narrow_band,
-    )
-    if model is None and not classes:
-        log.info(
-            f"Using the starter model, which knows {len(classifier.labels)} everyday sounds. "
-            "Keep some with --classes, or give your own model with -m."
-        )
-    return classifier

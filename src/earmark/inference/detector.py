@@ -95,7 +95,7 @@ class DetectOptions:
         else:
             values = stored.event_thresholds or (0.5,) * len(info.labels)
         chosen = np.array(values if self.threshold is None else [self.threshold] * len(values))
-        folded = {label.casefold(): label for label in info.labels}
+        folded = {label.casefold(): label for label in info.labels} if self.class_thresholds else {}
         for name, value in (self.class_thresholds or {}).items():
             label = name if name in info.labels else folded.get(name.strip().casefold())
             if label is None:
