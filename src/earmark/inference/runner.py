@@ -96,6 +96,12 @@ class Runner:
         shared, pool = (self, task, base, is_lone), workers or Threads(self.threads)
         return chain.from_iterable(pool.map(_run_batch, shared, _batches(files, most)))
 
+    def run_batch[Result](
+        self, task: Task[Result], files: Sequence[Path]
+    ) -> list[Result | EarmarkError]:
+        """Like `run_files`, for a few short files, as one batch on the calling thread."""
+        return _run_batch((self, task, Path(), False), [*files])
+
     def check_band(self, name: str, top_hz: float) -> None:
         """Raise `EarmarkError` if audio ends at `top_hz`, and some class lies above that."""
         needed_hz = self.session.info.needed_hz

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import JSONResponse
+from pydantic_core import to_json
 
 from earmark import __version__
 from earmark.audio.clock import start_time
@@ -18,6 +19,7 @@ from earmark.inference.detector import DetectOptions, parse_thresholds
 from earmark.inference.recording_events import RecordingEvents
 from earmark.inference.tasks import Prediction, PredictionTask
 from earmark.outputs.event_formats import event_row
+from earmark.server import batching
 from earmark.server.playback import PlaybackCache, shown_top_hz
 from earmark.server.uploads import OPENAPI_BODY, Upload, uploaded
 from earmark.workflows.detect import DetectionTask
@@ -47,11 +49,18 @@ class Detections:
     events: list[EventRow]
 
 
+class _QuickJSON(JSONResponse):
+    """Pydantic writes the scores of many classes four times as fast as `json` does."""
+
+    def render(self, content: Any) -> bytes:
+        return to_json(content)
+
+
 class _JobPool:
     """Jobs wait in the pool's own queue, so a free thread never waits for the event loop."""
 
     def __init__(self, threads: int) -> None:
-        self._pool, self.jobs = ThreadPoolExecutor(threads), 0
+        self.executor, self.jobs = ThreadPoolExecutor(threads), 0
 
     @property
     def is_idle(self) -> bool:
@@ -59,9 +68,12 @@ class _JobPool:
         return self.jobs < 2
 
     async def answer(self, job: Callable[[], dict[str, Any]]) -> JSONResponse:
+        return _QuickJSON(await self.result(lambda: self.executor.submit(job)))
+
+    async def result[Result](self, submit: Callable[[], Future[Result]]) -> Result:
         self.jobs += 1
         try:
-            return JSONResponse(await asyncio.wrap_future(self._pool.submit(job)))
+            return await asyncio.wrap_future(submit())
         finally:
             self.jobs -= 1
 
@@ -71,6 +83,7 @@ def api_routes(
 ) -> APIRouter:
     """Return the routes, which keep uploads in `scratch` and the page's audio in `playback`."""
     router, pool = APIRouter(), _JobPool(classifier.threads)
+    batcher = batching.Batcher(classifier.runner, PredictionTask(options.channel), pool.executor)
 
     def predicted(upload: Upload, channel: int | None) -> dict[str, Any]:
         with open_recording(upload.path) as recording:
@@ -103,7 +116,10 @@ def api_routes(
     async def predict(request: Request, name: Name = None, channel: Channel = None) -> JSONResponse:
         """One answer for an audio file."""
         async with uploaded(request, scratch, name) as upload:
-            return await pool.answer(lambda: predicted(upload, channel))
+            if channel or not pool.jobs or upload.size > batching.MAX_BYTES:
+                return await pool.answer(lambda: predicted(upload, channel))
+            prediction = await pool.result(lambda: batcher.submit(upload.path))
+            return _QuickJSON(vars(prediction) | {"path": upload.name})
 
     @router.post("/detect", openapi_extra=OPENAPI_BODY, response_model=Detections)
     async def detect(

@@ -35,6 +35,8 @@ class Upload:
     path: Path
     name: str
     """The client's name for it, which is used only for display."""
+    size: int
+    """In bytes."""
 
 
 @asynccontextmanager
@@ -55,7 +57,8 @@ async def uploaded(request: Request, folder: Path, name: str | None) -> AsyncIte
             else:
                 async for chunk in request.stream():
                     file.write(chunk)
-        yield Upload(Path(path), name or "upload")
+            size = file.tell()
+        yield Upload(Path(path), name or "upload", size)
     except EarmarkError as error:
         raise type(error)(str(error).replace(path, name or "upload")) from error
     finally:
