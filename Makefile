@@ -9,7 +9,7 @@ CHECK_PYTHON := import sys; sys.version_info >= (3, 14) or \
 demo: .venv/.train
 	$(BIN)/earmark demo
 
-test: setup
+test: setup examples/browser/node_modules
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
 
 lint: setup
@@ -22,6 +22,10 @@ docs: setup
 	$(BIN)/mkdocs build --strict
 
 setup: .venv/.dev
+
+# Without npm, the test of the browser example is skipped.
+examples/browser/node_modules: examples/browser/package.json
+	if command -v npm >/dev/null; then npm install --silent --prefix $(@D) && touch $@; fi
 
 # Distils the built-in model again, as pretraining/README.md describes.
 WORK := runs/pretraining

@@ -22,6 +22,7 @@ TOPICS = [
     "training",
     "predicting",
     "detecting",
+    "integrating",
     "reviewing",
     "surveys",
     "model-file",

@@ -33,7 +33,9 @@ if TYPE_CHECKING:
     from earmark.workflows.fetch import fetch as fetch
     from earmark.workflows.reproduce import reproduce as reproduce
     from earmark.workflows.sample import sample as sample
+    from earmark.workflows.sound_classifier import SoundClassifier as SoundClassifier
     from earmark.workflows.summarize import summarize as summarize
+    from earmark.workflows.to_frame import to_frame as to_frame
     from earmark.workflows.train import train as train
     from earmark.workflows.validate import validate as validate
 
@@ -48,6 +50,7 @@ _HOMES = {
     "Event": "inference.detector",
     "Prediction": "inference.tasks",
     "Run": "outputs.run_folder",
+    "SoundClassifier": "workflows.sound_classifier",
     "Survey": "surveys.survey",
     "SurveyOptions": "surveys.options",
     "TrainOptions": "estimators.options",
@@ -65,6 +68,7 @@ _HOMES = {
     "reproduce": "workflows.reproduce",
     "sample": "workflows.sample",
     "summarize": "workflows.summarize",
+    "to_frame": "workflows.to_frame",
     "train": "workflows.train",
     "validate": "workflows.validate",
 }

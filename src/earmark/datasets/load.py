@@ -9,6 +9,7 @@ from pathlib import Path
 
 from earmark.datasets.audio_info import read_audio_info
 from earmark.datasets.clips import Clip, Dataset
+from earmark.datasets.data_frames import DataFrame, is_frame, saved_table
 from earmark.datasets.inventory import take_inventory
 from earmark.datasets.join import attach_labels
 from earmark.datasets.labels import MAX_CLASSES, Vocabulary
@@ -22,7 +23,7 @@ from earmark.files import PathLike
 from earmark.messages import count, log, some
 from earmark.tables.cells import is_spreadsheet_error
 
-Data = PathLike | Sequence[PathLike]
+Data = PathLike | DataFrame | Sequence[PathLike | DataFrame]
 MAX_CLIPS = 2_000_000
 
 
@@ -40,8 +41,9 @@ class LoadedData:
 
 
 def data_paths(data: Data) -> list[Path]:
-    """Return `data`, which is one path or several, as a list."""
-    return [Path(path) for path in ([data] if isinstance(data, str | os.PathLike) else data)]
+    """Return `data`, which is one or several paths or DataFrames, as a list of paths."""
+    several = [data] if isinstance(data, str | os.PathLike) or is_frame(data) else data
+    return [saved_table(one) if is_frame(one) else Path(one) for one in several]
 
 
 def load_data(
