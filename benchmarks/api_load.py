@@ -1,6 +1,6 @@
 """`/predict` under 16 clients, beside the Python API on the same clips. Linux only.
 
-Usage: python benchmarks/api_load.py FOLDER [SECONDS]
+Usage: python benchmarks/api_load.py FOLDER [SECONDS [MODEL]]
 """
 
 import http.client
@@ -26,15 +26,12 @@ def resident_mb(process):
     )
 
 
-def main(folder, duration_s=60):
-    files, model, duration_s = (
-        sorted(Path(folder).rglob("*.wav"))[:400],
-        earmark.load(),
-        float(duration_s),
-    )
+def main(folder, duration_s=60, name="starter"):
+    files = sorted(Path(folder).rglob("*.wav"))[:400]
+    model, duration_s = earmark.load(name), float(duration_s)
     python_rate = len(files) / seconds(lambda: list(model.predict_files(files)), 3)
     bodies = itertools.cycle([path.read_bytes() for path in files])
-    with served("starter") as (server, port):
+    with served(name) as (server, port):
         end = time.monotonic() + duration_s
 
         def client():

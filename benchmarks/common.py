@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import contextmanager
+from pathlib import Path
 
 import earmark
 from earmark.datasets.load import load_data
@@ -35,6 +36,8 @@ def process_seconds(command, repeats=1):
     def run():
         with tempfile.TemporaryDirectory() as cache:
             environment = {**os.environ, "EARMARK_CACHE": cache}
+            # Without its bytecode, Python compiles every module at each start.
+            environment.pop("PYTHONDONTWRITEBYTECODE", None)
             done = subprocess.run(command, env=environment, capture_output=True, text=True)
         if done.returncode:
             sys.exit(done.stderr)
@@ -53,9 +56,15 @@ def served(model):
             server.terminate()
 
 
+def yamnet_seconds(yamnet, folder, spreads, repeats):
+    """The time of YAMNet as a whole process, with the fastest of these ways to use the cores."""
+    peer = [sys.executable, Path(__file__).with_name("yamnet.py"), yamnet, folder]
+    return min(process_seconds([*peer, spread], repeats) for spread in spreads)
+
+
 def report(what, ours_s, peer, peer_s):
     print(
-        f"{what}: {ours_s:.2f} s; {peer}: {peer_s:.2f} s; ratio {peer_s / ours_s:.2f}", flush=True
+        f"{what}: {ours_s:.3f} s; {peer}: {peer_s:.3f} s; ratio {peer_s / ours_s:.2f}", flush=True
     )
 
 

@@ -1,6 +1,6 @@
 """`earmark detect` as a whole process: its time beside YAMNet's, and its memory by length.
 
-Usage: python benchmarks/detect_time.py TUT2017 YAMNET.tflite [time] [memory]
+Usage: python benchmarks/detect_time.py TUT2017 YAMNET.tflite [MODEL [time] [memory]]
 It needs 5 GB of temporary space, and measures memory on Linux only.
 """
 
@@ -15,7 +15,7 @@ import numpy as np
 import soundfile
 import soundscape
 import soxr
-from common import EARMARK, process_seconds, report
+from common import EARMARK, process_seconds, report, seconds, yamnet_seconds
 
 RATE, PIECE_S = 48000, 300
 
@@ -50,26 +50,34 @@ def peak_megabytes(command):
     return int(subprocess.check_output([sys.executable, "-c", measure, *command])) / 1024
 
 
-def main(tut2017, yamnet, *parts):
+def decode(path):
+    """Bare decoding with FFmpeg, on one thread."""
+    with av.open(path) as container:
+        for _ in container.decode(audio=0):
+            pass
+
+
+def time_formats(detect, piece, folder, yamnet):
+    path = write_long(Path(folder, "hour.wav"), piece, 1)
+    wav_s = process_seconds([*detect, path], 3)
+    report("One hour", wav_s, "YAMNet", yamnet_seconds(yamnet, folder, ["windows", "parts"], 3))
+    path.unlink()
+    for suffix in ("flac", "mp3"):
+        path = write_long(Path(folder, f"hour.{suffix}"), piece, 1)
+        bare_s = seconds(lambda path=path: decode(path), 3)
+        ours_s = process_seconds([*detect, path], 3)
+        report(f"As {suffix}", ours_s, f"WAV plus {bare_s:.2f} s of bare decoding", wav_s + bare_s)
+        path.unlink()
+
+
+def main(tut2017, yamnet, model="starter", *parts):
     scenes = soundscape.scene_files(tut2017, ["1"])
     piece = soundscape.background(scenes, PIECE_S, np.random.default_rng(0))
     piece = soxr.resample(piece.astype("f4"), soundscape.RATE, RATE)
-    detect = [*EARMARK, "detect", "-m", "starter", "--format", "csv"]
+    detect = [*EARMARK, "detect", "-m", model, "--format", "csv"]
     with tempfile.TemporaryDirectory() as folder:
         if "time" in parts or not parts:
-            path = write_long(Path(folder, "hour.wav"), piece, 1)
-            ours_s = process_seconds([*detect, path], 3)
-            for spread in ("windows", "parts"):
-                peer = [
-                    sys.executable,
-                    Path(__file__).with_name("yamnet.py"),
-                    yamnet,
-                    folder,
-                    spread,
-                ]
-                report(
-                    "One hour", ours_s, f"YAMNet, threads over {spread}", process_seconds(peer, 3)
-                )
+            time_formats(detect, piece, folder, yamnet)
         for suffix in ("wav", "flac", "mp3") if "memory" in parts or not parts else ():
             for hours in (1, 10):
                 path = write_long(Path(folder, f"long.{suffix}"), piece, hours)

@@ -1,28 +1,42 @@
-"""`earmark predict` as a whole process: one clip beside importing torch, a folder beside YAMNet.
+"""`earmark predict` beside YAMNet, as whole processes: one clip, a folder, and short cuts of it.
 
 Usage: python benchmarks/predict_time.py FOLDER YAMNET.tflite [MODEL]
 """
 
+import itertools
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
-from common import EARMARK, process_seconds, report
+import numpy as np
+import soundfile
+from common import EARMARK, process_seconds, report, yamnet_seconds
+
+SHORT_CLIPS = 5000
+
+
+def write_short_cuts(clips, folder):
+    """From 0.2 to 0.95 s, each of its own length."""
+    rng = np.random.default_rng(0)
+    for number, path in zip(range(SHORT_CLIPS), itertools.cycle(clips)):
+        audio, rate = soundfile.read(path, dtype="int16")
+        soundfile.write(folder / f"{number}.wav", audio[: int(rate * rng.uniform(0.2, 0.95))], rate)
 
 
 def main(folder, yamnet, model="starter"):
-    predict, clips = [*EARMARK, "predict", "-m", model], sorted(Path(folder).rglob("*.wav"))
-    ours_s = process_seconds([*predict, clips[0]], 9)
-    report(
-        "One clip",
-        ours_s,
-        "import torch",
-        process_seconds([sys.executable, "-c", "import torch"], 9),
-    )
-    ours_s = process_seconds([*predict, folder, "--format", "csv"], 3)
-    peer = [sys.executable, Path(__file__).with_name("yamnet.py"), yamnet, folder]
-    for spread in ("windows", "files"):
-        peer_s = process_seconds([*peer, spread], 3)
-        report(f"{len(clips)} clips", ours_s, f"YAMNet, threads over {spread}", peer_s)
+    clips = sorted(Path(folder).rglob("*.wav"))
+    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as short:
+        shutil.copy(clips[0], one)
+        write_short_cuts(clips, Path(short))
+        for what, inputs, repeats in (
+            ("One clip", one, 15),
+            (f"{len(clips)} clips", folder, 3),
+            (f"{SHORT_CLIPS} clips under a second", short, 3),
+        ):
+            command = [*EARMARK, "predict", inputs, "-m", model, "--format", "csv"]
+            peer_s = yamnet_seconds(yamnet, inputs, ["windows", "files"], repeats)
+            report(what, process_seconds(command, repeats), "YAMNet", peer_s)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Every feature through every interface, for each family of models, on generated inputs.
 
 Usage: python benchmarks/wide.py YAMNET.tflite [FAMILY ...]
-The default network gets the large inputs in full, and the slower families a twentieth of them.
+The default model gets the large inputs in full, and the slower families a twentieth of them.
 """
 
 import functools
@@ -16,13 +16,14 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from common import EARMARK, process_seconds, seconds, served
+from common import EARMARK, process_seconds, seconds, served, yamnet_seconds
 from detect_time import mp3_bytes
 
 import earmark
 from earmark.datasets.synthetic import SOUNDS, write_clip
 
 FAMILIES = {
+    "default": {"model": "base"},
     "compact": {"epochs": 10},
     "500-classes": {"epochs": 1},
     "capsule": {"model": "capsule-gmm-lstm", "epochs": 1},
@@ -91,8 +92,7 @@ def time_answers(run, folder, port, yamnet):
         ),
     }
     spread = "files" if "files" in folder.name else "windows" if "clip" in folder.name else "parts"
-    peer = [sys.executable, Path(__file__).with_name("yamnet.py"), yamnet, folder, spread]
-    print(f"  {folder.name} (YAMNet {process_seconds(peer):.2f}):", end="")
+    print(f"  {folder.name} (YAMNet {yamnet_seconds(yamnet, folder, [spread], 1):.2f}):", end="")
     for feature, (arguments, call) in features.items():
         with redirect_stdout(io.StringIO()):
             times = [process_seconds([*EARMARK, feature, folder, "-m", run, *arguments])]
@@ -123,7 +123,7 @@ def main(yamnet, *families):
     with tempfile.TemporaryDirectory() as scratch:
         rng, inputs = np.random.default_rng(0), {}
         for family in families or FAMILIES:
-            share, run = 1 if family == "compact" else 20, Path(scratch, family)
+            share, run = 1 if family == "default" else 20, Path(scratch, family)
             inputs[share] = inputs.get(share) or write_inputs(Path(scratch, str(share)), share, rng)
             data = write_classes(Path(scratch, f"{family}-data"), family == "500-classes", rng)
             train = functools.partial(earmark.train, data, run, folds=2, test_fold=1)
