@@ -1,0 +1,1 @@
+"""Search by example: stored embeddings of recordings, and rankings of their moments."""

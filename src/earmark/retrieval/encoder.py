@@ -1,0 +1,138 @@
+"""What turns audio into rows: the built-in encoder at any speed, or a model's embedding."""
+
+import functools
+import hashlib
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from earmark.audio.decode import Samples
+from earmark.errors import needs_extra
+from earmark.files import file_digest
+from earmark.inference.chunks import Chunk, WindowSpec
+from earmark.inference.classifier import STARTER_FILE, Classifier
+from earmark.inference.model_info import ModelInfo
+from earmark.inference.readouts import EmbeddingReadout, Readout
+from earmark.inference.runner import Runner
+from earmark.inference.session import ModelSession
+from earmark.retrieval.rows import Rows, quantised
+
+FEATURES = "features"
+DEPTHS = ("depth2", "depth3")
+"""The maps of the starter that are used. Later ones tell less of a call from its like."""
+HOP_STEPS = 6
+"""The distance between rows, in the encoder's steps. A row is the mean of one step more."""
+LOUDNESS_EXPONENT = 0.35
+"""In a mean over time, a moment counts as its peak amplitude to this power."""
+NATIVE_RATE = 16000
+"""The rate that the encoder was trained at, in Hz. Audio at a higher one is heard slowed down."""
+_HOP = 2560 * HOP_STEPS  # In samples.
+_PAST_HOPS, _FUTURE_HOPS = 6, 2  # The reach of the gain control and the convolutions together.
+_LOW_HZ, _TOP_HZ = 125, 7500
+_SILENCE_PEAK = 1e-5
+_VERSION = 1  # Raise it when the rows change, so that stored ones are not used.
+
+
+class Encoder(Protocol):
+    """Row `i` of a recording is centred on sample `centre + i * hop`, at `info.sample_rate`."""
+
+    @property
+    def info(self) -> ModelInfo:
+        """The rate and the channels that it takes."""
+
+    @property
+    def digest(self) -> str:
+        """Identifies its rows."""
+
+    @property
+    def window_spec(self) -> WindowSpec:
+        """Gives the `hop`, and the context that a row depends on."""
+
+    @property
+    def centre(self) -> int:
+        """The centre of the first row, in samples."""
+
+    @property
+    def readout(self) -> Readout[Rows]:
+        """Gives the rows of a chunk."""
+
+    @property
+    def runner(self) -> Runner:
+        """Runs it."""
+
+
+@dataclass(frozen=True)
+class BaseEncoder:
+    """The built-in encoder, which takes audio at `rate` Hz for its own 16 kHz, on `threads`."""
+
+    rate: int
+    threads: int
+    centre = 0
+    window_spec = WindowSpec(_HOP, _HOP, _PAST_HOPS * _HOP, 1, _FUTURE_HOPS * _HOP)
+
+    @property
+    def band_hz(self) -> tuple[int, int]:
+        """The lowest and the highest frequency that it hears."""
+        return _LOW_HZ * self.rate // NATIVE_RATE, _TOP_HZ * self.rate // NATIVE_RATE
+
+    @functools.cached_property
+    def info(self) -> ModelInfo:
+        """The metadata of a model on it, without the classes."""
+        spec = vars(self.window_spec)
+        return ModelInfo(
+            "search", (), True, self.rate, needed_hz=0.0, silence_peak=_SILENCE_PEAK, **spec
+        )
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Identifies the weights and the rate."""
+        identity = _VERSION, file_digest(STARTER_FILE), self.rate, DEPTHS, HOP_STEPS
+        return hashlib.sha256(repr(identity).encode()).hexdigest()
+
+    @property
+    def readout(self) -> Readout[Rows]:
+        """Gives the rows of a chunk."""
+        return _BaseReadout()
+
+    @functools.cached_property
+    def runner(self) -> Runner:
+        """Opened on first use, since a search of stored rows may not need it."""
+        with needs_extra("search"):
+            from earmark.retrieval.graphs import encoder_file
+
+        session = ModelSession(encoder_file(self.info), "The built-in encoder", 1)
+        return Runner(session, self.threads, allow_narrow_band=True)
+
+
+class ModelEncoder:
+    """The `embedding` of each window of a `classifier`."""
+
+    def __init__(self, classifier: Classifier) -> None:
+        self.info, self.runner, self.readout = classifier.info, classifier.runner, _ModelReadout()
+        self.digest = f"{_VERSION} {classifier.digest}"
+        self.window_spec = self.readout.window_spec(classifier.session)
+        self.centre = self.info.window // 2
+
+
+class _BaseReadout:
+    def window_spec(self, session: ModelSession) -> WindowSpec:
+        return BaseEncoder.window_spec
+
+    def outputs(self, session: ModelSession) -> list[str]:
+        return [FEATURES]
+
+    def collect(self, session: ModelSession, chunk: Chunk, outputs: list[Samples]) -> Rows:
+        lead = (chunk.start - chunk.origin) // _HOP
+        stop = chunk.unpadded // _HOP + 1 if chunk.is_last else lead + chunk.windows
+        edges = (_HOP * np.arange(lead, stop + 1) - _HOP // 2).clip(0)
+        peaks = np.maximum.reduceat(np.abs(chunk.samples[: edges[-1], 0]), edges[:-1])
+        return quantised(outputs[0][0, lead:stop], peaks)
+
+
+class _ModelReadout:
+    window_spec, outputs = EmbeddingReadout().window_spec, EmbeddingReadout().outputs
+
+    def collect(self, session: ModelSession, chunk: Chunk, outputs: list[Samples]) -> Rows:
+        windows = chunk.model_input(self.window_spec(session))
+        return quantised(outputs[0], np.abs(windows).max((1, 2)))

@@ -1,0 +1,61 @@
+"""The moments least like some normal sound, by the distance to their nearest neighbour in it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from earmark.audio.decode import Samples
+from earmark.datasets.clips import Clip
+from earmark.errors import UsageError
+from earmark.retrieval.index import Index
+from earmark.retrieval.query import known_spans
+from earmark.retrieval.ranking import Moment, Sought, peaks
+from earmark.retrieval.rows import Rows, vectors_of
+
+_NEIGHBOURS, _MAX_NORMAL_ROWS, _MIN_NORMAL_ROWS = 256, 20_000, 3
+
+
+def least_alike(
+    index: Index, clips: Sequence[Clip], rows: Sequence[Rows], top: int
+) -> list[Moment]:
+    """Return the `top` moments that lie furthest from the normal `clips`, which have these `rows`.
+
+    A score of 0.5 means as far as normal moments usually are from each other, and 1 is the limit.
+
+    Raises:
+        UsageError: There is too little normal sound.
+    """
+    normal = np.concatenate(rows)
+    if len(normal) < _MIN_NORMAL_ROWS:
+        least_s = _MIN_NORMAL_ROWS * index.hop_s
+        raise UsageError(f"--unlike needs at least {least_s:.1f} s of normal sound. Give more.")
+    normal = normal[:: len(normal) // _MAX_NORMAL_ROWS + 1]
+    sample = normal[:: len(normal) // _NEIGHBOURS + 1]
+    among = _squared_distances(sample, sample)
+    np.fill_diagonal(among, np.inf)
+    usual, neighbours = np.median(among.min(1)) + 1e-6, _coreset(normal)
+
+    def score(block: Rows) -> Samples:
+        nearest = _squared_distances(block, neighbours).min(1, keepdims=True)
+        return nearest / (nearest + usual)
+
+    return peaks(index, score, [Sought(index.hop_s, known_spans(clips, index))], top)[0]
+
+
+def _squared_distances(first: Rows, second: Rows) -> Samples:
+    """`(first, second)`. What two rows have outside the kept components is taken as unrelated."""
+    products = vectors_of(first) @ vectors_of(second).T
+    return (first["length"][:, None] ** 2 + second["length"] ** 2 - 2 * products).clip(0)
+
+
+def _coreset(rows: Rows) -> Rows:
+    """Greedy k-centre selection, which unlike a random sample keeps rare normal sounds."""
+    if len(rows) <= _NEIGHBOURS:
+        return rows
+    vectors, chosen, nearest = vectors_of(rows), [0], np.full(len(rows), np.inf)
+    squares = np.vecdot(vectors, vectors)
+    while len(chosen) < _NEIGHBOURS:
+        last = chosen[-1]
+        nearest = np.minimum(nearest, squares + squares[last] - 2 * vectors @ vectors[last])
+        chosen.append(int(nearest.argmax()))
+    return rows[chosen]

@@ -1,0 +1,114 @@
+"""The moments of an index that score highest, in memory that does not grow with its length."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from earmark.audio.decode import Samples
+from earmark.retrieval.index import Index
+from earmark.retrieval.query import Query, cosines
+from earmark.retrieval.rows import Rows
+
+_MIN_GAP_S = 1.0  # Matches lie further apart than this, and than their own length.
+# A moment's score is averaged with that of the rows around it, as most sounds repeat or last.
+_CONTEXT_ROWS, _CONTEXT_SHARE = 5, 0.4
+_QUERIES_A_PASS = 32
+
+
+class Moment(NamedTuple):
+    """A stretch of the index's `recording` with that number, in seconds, and its `score`."""
+
+    recording: int
+    start: float
+    end: float
+    score: float
+
+
+class Sought(NamedTuple):
+    """The length of the matches in seconds, and the ranges of rows to leave out."""
+
+    length_s: float
+    known: list[tuple[int, int]]
+
+
+def best_matches(index: Index, queries: Sequence[Query], top: int) -> list[list[Moment]]:
+    """Return the `top` moments for each query, the best first."""
+    found = []
+    for first in range(0, len(queries), _QUERIES_A_PASS):
+        batch = queries[first : first + _QUERIES_A_PASS]
+        directions = np.stack([query.direction for query in batch], axis=1)
+        sought = [Sought(query.length_s, query.known) for query in batch]
+        found += peaks(index, functools.partial(cosines, directions=directions), sought, top)
+    return found
+
+
+def peaks(
+    index: Index, score: Callable[[Rows], Samples], sought: Sequence[Sought], top: int
+) -> list[list[Moment]]:
+    """Scan the index once, and return the highest local maxima of each column of scores.
+
+    Args:
+        index: What is searched.
+        score: Gives `(rows, columns)` for a block of rows.
+        sought: One for each column.
+        top: How many moments to keep of each.
+    """
+    best = [(np.zeros(0, np.intp), np.zeros(0)) for _ in sought]
+    for offsets in index.groups():
+        start, stop, sizes = int(offsets[0]), int(offsets[-1]), np.diff(offsets)
+        scores = np.concatenate([score(rows) for rows in index.rows.blocks(start, stop)])
+        # For each row, the range of its recording.
+        bounds = (offsets[:-1] - start).repeat(sizes), (offsets[1:] - start).repeat(sizes)
+        for column, (length_s, known) in enumerate(sought):
+            smoothed = _with_context(scores[:, column], *bounds)
+            radius = max(1, round(max(_MIN_GAP_S, length_s) / index.hop_s))
+            for first, end in known:
+                if start <= first < stop:
+                    smoothed[first - start : end - start] = np.inf  # Also hides its own slopes.
+            kept_rows, kept = best[column]
+            floor = kept[-1] if len(kept) == top else -np.inf
+            rows = np.flatnonzero((smoothed > floor) & (smoothed < np.inf))
+            rows = _local_maxima(smoothed, rows, radius, *bounds)
+            rows, values = np.r_[kept_rows, start + rows], np.r_[kept, smoothed[rows]]
+            order = np.argsort(-values, kind="stable")[:top]
+            best[column] = rows[order], values[order]
+    return [
+        [_moment(index, row, value, one.length_s) for row, value in zip(*own, strict=True)]
+        for own, one in zip(best, sought, strict=True)
+    ]
+
+
+def _with_context(scores: Samples, firsts: NDArray[np.intp], stops: NDArray[np.intp]) -> Samples:
+    rows, totals = np.arange(len(scores)), np.r_[0, scores.cumsum(dtype=np.float64)]
+    low, high = (
+        np.maximum(rows - _CONTEXT_ROWS, firsts),
+        np.minimum(rows + _CONTEXT_ROWS + 1, stops),
+    )
+    around = (totals[high] - totals[low]) / (high - low)
+    return (1 - _CONTEXT_SHARE) * scores + _CONTEXT_SHARE * around
+
+
+def _local_maxima(
+    scores: Samples,
+    rows: NDArray[np.intp],
+    radius: int,
+    firsts: NDArray[np.intp],
+    stops: NDArray[np.intp],
+) -> NDArray[np.intp]:
+    """Those of `rows` that are the highest within `radius`. Of equal scores, the first counts."""
+    for shift in range(1, radius + 1):
+        before, after = (scores.take(rows + one, mode="clip") for one in (-shift, shift))
+        beats_before = (rows - shift < firsts[rows]) | (scores[rows] > before)
+        rows = rows[beats_before & ((rows + shift >= stops[rows]) | (scores[rows] >= after))]
+    return rows
+
+
+def _moment(index: Index, row: int, score: float, length_s: float) -> Moment:
+    recording, centre_s = index.place(int(row))
+    duration_s = index.entries[recording].duration_s
+    start = max(0.0, min(centre_s - length_s / 2, duration_s - length_s))
+    end = min(start + length_s, duration_s)
+    return Moment(recording, round(start, 6), round(end, 6), float(score))
