@@ -34,6 +34,9 @@ if TYPE_CHECKING:
     from earmark.workflows.reproduce import reproduce as reproduce
     from earmark.workflows.sample import sample as sample
     from earmark.workflows.sound_classifier import SoundClassifier as SoundClassifier
+    from earmark.workflows.search import Match as Match
+    from earmark.workflows.search import SearchResult as SearchResult
+    from earmark.workflows.search import search as search
     from earmark.workflows.summarize import summarize as summarize
     from earmark.workflows.to_frame import to_frame as to_frame
     from earmark.workflows.train import train as train
@@ -48,9 +51,11 @@ _HOMES = {
     "DetectOptions": "inference.detector",
     "DetectionHistory": "surveys.history",
     "Event": "inference.detector",
+    "Match": "workflows.search",
     "Prediction": "inference.tasks",
     "Run": "outputs.run_folder",
     "SoundClassifier": "workflows.sound_classifier",
+    "SearchResult": "workflows.search",
     "Survey": "surveys.survey",
     "SurveyOptions": "surveys.options",
     "TrainOptions": "estimators.options",
@@ -67,6 +72,7 @@ _HOMES = {
     "load": "inference.classifier",
     "reproduce": "workflows.reproduce",
     "sample": "workflows.sample",
+    "search": "workflows.search",
     "summarize": "workflows.summarize",
     "to_frame": "workflows.to_frame",
     "train": "workflows.train",

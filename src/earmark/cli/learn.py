@@ -53,11 +53,18 @@ def train(
         bool, Option("--fit-all", help="After scoring, fit on all clips, as small sets always do.")
     ] = False,
     credit: Annotated[str, Option(help="Text to store in the model, such as a licence.")] = "",
+    unlabelled: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH", help="Recordings to learn against, for DATA of a few examples."),
+    ] = None,
     **shared: Any,
 ) -> None:
     """Train a model, score it on held-out clips and save it."""
-    run = earmark.train(data, out, fit_all=fit_all, credit=credit, options=options, **shared)
-    _finish(run, f"Saved, with report.html. Try: earmark predict FILE -m {shlex.quote(str(out))}")
+    run = earmark.train(
+        data, out, fit_all=fit_all, credit=credit, unlabelled=unlabelled, options=options, **shared
+    )
+    saved = "Saved" if unlabelled else "Saved, with report.html"
+    _finish(run, f"{saved}. Try: earmark predict FILE -m {shlex.quote(str(out))}")
 
 
 @reads_data

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import earmark
-from earmark.cli import data, detect, learn, listen, predict, serve, survey
+from earmark.cli import data, detect, learn, listen, predict, search, serve, survey
 from earmark.cli.exit_status import exit_statuses
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ for command in (
     learn.demo,
     data.fetch,
     data.check,
+    search.search,
     learn.train,
     learn.crossval,
     learn.reproduce,
@@ -35,7 +36,7 @@ for command in (
     serve.serve,
     learn.models,
 ):
-    app.command()(command)
+    app.command(cls=search.SeveralPaths)(command)
 
 
 def _show_version(asked: bool) -> None:

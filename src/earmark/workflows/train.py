@@ -32,10 +32,17 @@ from earmark.outputs import run_folder
 from earmark.outputs.run_folder import Run, RunFolder, csv_bytes, json_bytes
 from earmark.report.details import report
 from earmark.training.checkpoint import tensor_bytes
+from earmark.workflows.few_shot import train_few_shot
 
 
 def train(
-    data: Data, out: PathLike, *, fit_all: bool = False, credit: str = "", **train_options: Any
+    data: Data,
+    out: PathLike,
+    *,
+    fit_all: bool = False,
+    credit: str = "",
+    unlabelled: Data | None = None,
+    **train_options: Any,
 ) -> Run:
     """Fit a model, score it on held-out clips, and save it, as `earmark train` does.
 
@@ -47,6 +54,8 @@ def train(
         out: The run folder, for `model.onnx`, `metrics.json` and `report.html`.
         fit_all: Whether to fit the saved model on all clips, even of a large set.
         credit: Text to store in the model file, such as a licence.
+        unlabelled: Recordings in which the sounds are to be found. With these, a few examples as
+            `earmark.search` takes them are enough, and the model gets no score.
         **train_options: Any of `TrainOptions`, such as `model`, `effort` or `seed`.
 
     Returns:
@@ -63,6 +72,8 @@ def train(
         ['high', 'low', 'mid']
     """
     train = TrainOptions(**train_options)
+    if unlabelled:
+        return train_few_shot(data, unlabelled, out, credit, train)
     with RunFolder(out, train.overwrite, backbone_files(train), saves_model=True) as folder:
         if len(specs := chosen_specs(train)) > 1:
             raise UsageError("`train` takes a model or a backbone. `crossval` compares several.")
