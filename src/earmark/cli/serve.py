@@ -23,7 +23,7 @@ from earmark.errors import needs_extra
 def serve(
     options: "earmark.DetectOptions",
     folder: Annotated[
-        Path | None, Argument(metavar="FOLDER", help="Recordings whose detections to review.")
+        Path | None, Argument(metavar="FOLDER", help="Recordings to search and review.")
     ] = None,
     model: Model = None,
     classes: KeptClasses = None,
@@ -40,7 +40,7 @@ def serve(
     device: RunsOn = "cpu",
     allow_narrow_band: AllowNarrowBand = False,
 ) -> None:
-    """Try a model, and review and summarise its detections, in a browser; a JSON API."""
+    """Search by example, try a model, and review its detections, in a browser; a JSON API."""
     with needs_extra("serve"):
         from earmark.server.app import create_app, run
 

@@ -4,6 +4,7 @@ import socket
 import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from fastapi.responses import FileResponse, JSONResponse
 from starlette.requests import ClientDisconnect
 
 from earmark import __version__
+from earmark.audio.decode import MAX_RATE
 from earmark.audio.find import AUDIO_SUFFIXES
 from earmark.errors import EarmarkError, UsageError, WriteError, first_line
 from earmark.inference.classifier import MODEL_FILE, Classifier
@@ -20,16 +22,20 @@ from earmark.inference.detector import DetectOptions
 from earmark.messages import log, printable
 from earmark.outputs.owner import OutputConflict
 from earmark.server.api import api_routes
+from earmark.server.example_search import ExampleSearch
 from earmark.server.guard import Guard, is_loopback
 from earmark.server.playback import PlaybackCache
 from earmark.server.review import NewClassError, Review
 from earmark.server.review_routes import review_routes
+from earmark.server.search_routes import search_routes
 from earmark.server.static_files import PageFiles
 from earmark.server.survey_routes import survey_routes
 from earmark.surveys.decisions import MARGIN_S, REVIEWS
 
 _STATIC = Path(__file__).with_name("static")
 Seconds = Annotated[float, Query(ge=0, le=1e8)]
+_Source = tuple[PlaybackCache, Path | str]
+_Excerpt = tuple[PlaybackCache, Path | str, float, float]
 
 
 def create_app(
@@ -65,11 +71,27 @@ def create_app(
         review = Review(classifier, folder, reviews or folder / REVIEWS, options, encoding)
     scratch = tempfile.TemporaryDirectory(prefix="earmark-")
     playback = PlaybackCache(Path(scratch.name), classifier.info, options.channel)
+    search = ExampleSearch(review, Path(scratch.name), encoding) if review else None
+    # A search shows all of each recording's band, whatever the served model hears.
+    full_band = replace(classifier.info, sample_rate=MAX_RATE, needed_hz=0.0)
+    search_playback = PlaybackCache(Path(scratch.name), full_band, options.channel)
 
     def reviewing() -> Review:
         if review is None:
             raise UsageError("To review a folder, start with: earmark serve FOLDER -m MODEL")
         return review
+
+    def searching() -> ExampleSearch:
+        if search is None:
+            raise UsageError("To search a folder, start with: earmark serve FOLDER")
+        return search
+
+    def located(
+        upload: str = "", recording: str | None = None, searched: str | None = None
+    ) -> _Source:
+        if searched is not None:
+            return search_playback, searching().file(searched)
+        return playback, upload if recording is None else reviewing().file(recording)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -77,8 +99,8 @@ def create_app(
             if review:
                 review.start()
             yield
-            if review:
-                review.stop()
+            for job in filter(None, (review, search)):
+                job.stop()
 
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(
@@ -108,8 +130,12 @@ def create_app(
         "margin": MARGIN_S,
         "slow_down": playback.slow_down,
     }
-    page = _page_routes(settings, reviewing, playback)
-    for router in (page, review_routes(reviewing), survey_routes(reviewing)):
+    for router in (
+        _page_routes(settings, located),
+        search_routes(searching, Path(scratch.name)),
+        review_routes(reviewing),
+        survey_routes(reviewing),
+    ):
         app.include_router(router, include_in_schema=False)
     app.mount("/static", PageFiles(directory=_STATIC))
     return app
@@ -134,17 +160,15 @@ def _model_name(classifier: Classifier) -> str:
     return printable(path.parent.name if path.name == MODEL_FILE else path.stem)
 
 
-def _page_routes(
-    settings: dict[str, Any], reviewing: Callable[[], Review], playback: PlaybackCache
-) -> APIRouter:
+def _page_routes(settings: dict[str, Any], located: Callable[..., _Source]) -> APIRouter:
     router = APIRouter()
 
     def excerpt(
-        start: Seconds, end: Seconds, upload: str = "", recording: str | None = None
-    ) -> tuple[Path | str, float, float]:
+        start: Seconds, end: Seconds, source: Annotated[_Source, Depends(located)]
+    ) -> _Excerpt:
         if end <= start:
             raise UsageError("The end must come after the start.")
-        return upload if recording is None else reviewing().file(recording), start, end
+        return *source, start, end
 
     @router.get("/")
     def page() -> FileResponse:
@@ -152,14 +176,14 @@ def _page_routes(
 
     @router.get("/spectrogram")
     def spectrogram(
-        part: Annotated[tuple[Path | str, float, float], Depends(excerpt)],
+        part: Annotated[_Excerpt, Depends(excerpt)],
         columns: Annotated[int, Query(ge=1, le=2000)] = 1000,
     ) -> Response:
-        return Response(playback.spectrogram(*part, columns), media_type="image/png")
+        return Response(part[0].spectrogram(*part[1:], columns), media_type="image/png")
 
     @router.get("/sound")
-    def sound(part: Annotated[tuple[Path | str, float, float], Depends(excerpt)]) -> Response:
-        return Response(playback.sound(*part), media_type="audio/wav")
+    def sound(part: Annotated[_Excerpt, Depends(excerpt)], slow: int = 1) -> Response:
+        return Response(part[0].sound(*part[1:], slow > 1), media_type="audio/wav")
 
     @router.get("/settings")
     def page_settings() -> JSONResponse:

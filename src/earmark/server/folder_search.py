@@ -28,6 +28,14 @@ from earmark.surveys.detections import (
 )
 from earmark.workflows.detect import DetectionTask, detect_resumably
 
+MAX_FAILURES_SHOWN = 20
+
+
+def cause_of(error: Exception) -> str:
+    """Return one line for the page on an error that ended a background thread."""
+    cause, is_known = first_line(error), isinstance(error, EarmarkError | OSError)
+    return printable(cause if is_known else f"{type(error).__name__}: {cause}")
+
 
 class FolderSearch:
     """Finds the events of a folder's recordings. Its results are cached for the next server.
@@ -100,9 +108,7 @@ class FolderSearch:
             self._search(lock_name)
         # Whatever ends this thread, the page must not take the search for finished.
         except Exception as error:
-            cause = first_line(error)
-            is_known = isinstance(error, EarmarkError | OSError)
-            self.error = printable(cause if is_known else f"{type(error).__name__}: {cause}")
+            self.error = cause_of(error)
             log.error(f"The search has stopped. {self.error}")
         self.state = "failed" if self.error else "finished"
 

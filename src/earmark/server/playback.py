@@ -26,8 +26,18 @@ def shown_top_hz(info: ModelInfo, sample_rate: int) -> float:
     return min(info.sample_rate, sample_rate) / 2
 
 
+def _seekable_flac(path: Path, sample_rate: int) -> soundfile.SoundFile | None:
+    """Open a FLAC file that is whole, since a seek in it is exact and saves decoding all of it."""
+    if path.suffix.lower() == ".flac":
+        with suppress(soundfile.SoundFileError):
+            audio = soundfile.SoundFile(path)
+            if audio.samplerate == sample_rate and audio.seek(audio.frames - 1) >= 0:
+                return audio
+    return None
+
+
 class PlaybackCache:
-    """Reads PCM files in place, and keeps decoded mono copies of the last few others.
+    """Reads PCM and FLAC files in place, and keeps decoded mono copies of the last few others.
 
     Args:
         folder: Where the copies are kept.
@@ -72,11 +82,16 @@ class PlaybackCache:
             ]
         return media.png(np.array(levels))
 
-    def sound(self, source: Path | str, start_s: float, end_s: float) -> bytes:
-        """Return at most `MAX_PLAYED_S` of `source` as a WAV file. See `spectrogram`."""
-        slowed = self.slow_down > 1
+    def sound(
+        self, source: Path | str, start_s: float, end_s: float, slowed: bool = False
+    ) -> bytes:
+        """Return at most `MAX_PLAYED_S` of `source` as a WAV file. See `spectrogram`.
+
+        With `slowed`, or if the model hears ultrasound, it is slowed down.
+        """
+        slowed = slowed or self.slow_down > 1
         with self._opened(source) as audio:
-            seconds = min(end_s - start_s, MAX_PLAYED_S / self.slow_down)
+            seconds = min(end_s - start_s, MAX_PLAYED_S / (media.SLOW_DOWN if slowed else 1))
             mono = self._read(
                 audio, round(start_s * audio.samplerate), round(seconds * audio.samplerate)
             )
@@ -97,6 +112,10 @@ class PlaybackCache:
                 if recording.pcm and recording.pcm.samplerate == recording.sample_rate:
                     yield recording.pcm
                     return
+            if flac := _seekable_flac(source, recording.sample_rate):
+                with flac:
+                    yield flac
+                return
             key = source, source.stat().st_mtime_ns
         with self._lock:
             if key not in self._copies and isinstance(source, Path):

@@ -3,6 +3,7 @@
 import difflib
 import threading
 import time
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +17,7 @@ from earmark.inference.model_info import UNKNOWN
 from earmark.messages import printable
 from earmark.outputs.owner import OutputConflict, OutputOwner
 from earmark.server.decisions import Decisions, Detection, Verdict
-from earmark.server.folder_search import FolderSearch
+from earmark.server.folder_search import MAX_FAILURES_SHOWN, FolderSearch
 from earmark.server.playback import shown_top_hz
 from earmark.surveys.decisions import BACKGROUND, Decision, RecordingDecisions, is_class
 from earmark.surveys.detections import Detections, label_key
@@ -27,7 +28,6 @@ from earmark.surveys.verdicts import Verdicts, apply_decisions
 Order = Literal["sample", "least", "most"]
 _SURROUNDINGS_S = 15.0  # The most audio on either side of a detection that is recorded as clear.
 _INDEXING_SHARE = 0.1  # The most of a search's time that goes to sorting its events for the page.
-_MAX_FAILURES_SHOWN = 20
 
 
 class NewClassError(UsageError):
@@ -80,6 +80,11 @@ class Review:
         self.search.stop()
         self._owner.close()
 
+    @property
+    def names(self) -> Iterable[str]:
+        """The recordings, as the table names them."""
+        return self._files.keys()
+
     def file(self, name: str) -> Path:
         """Return the recording that the table calls `name`, or raise `EarmarkError`."""
         if name not in self._files or not self.search.is_inside(self._files[name]):
@@ -108,7 +113,7 @@ class Review:
             "error": search.error,
             "recordings": [search.searched, len(search.files)],
             "failed": len(search.failures),
-            "failures": search.failures[:_MAX_FAILURES_SHOWN],
+            "failures": search.failures[:MAX_FAILURES_SHOWN],
         }
 
     def page(
@@ -217,7 +222,7 @@ class Review:
         label, known = " ".join(label.split()), {label_key(name): name for name in self._classes()}
         if label_key(label) in known:
             return known[label_key(label)]
-        if not (is_class(label) and label.isprintable()) or label[0] == "-" or label[-1] == "?":
+        if not is_class_name(label):
             raise UsageError("Relabelling needs a class, or 'background'. If unsure, skip it.")
         if not is_new:
             close = difflib.get_close_matches(label_key(label), known, 1)
@@ -254,6 +259,11 @@ class Review:
             "top_hz": shown_top_hz(self.search.classifier.info, recording.sample_rate),
             **asdict(detections.event(index)),
         }
+
+
+def is_class_name(label: str) -> bool:
+    """Return whether a table can hold `label` as a class, and not as a negative or a doubt."""
+    return is_class(label) and label.isprintable() and label[0] != "-" and label[-1] != "?"
 
 
 def _check_agrees(earlier: RecordingDecisions, detection: Detection, heard: str) -> None:

@@ -1,5 +1,7 @@
 // The files of a drop, with the audio in any folders.
 
+export const MAX_FILES = 1000;
+
 // Returns at most `limit` + 1 files. It must be called during the drop, after which the browser withdraws them.
 export async function droppedFiles(dataTransfer, audioSuffixes, limit) {
   const items = [...dataTransfer.items].filter((item) => item.kind === "file");

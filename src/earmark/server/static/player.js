@@ -16,7 +16,8 @@ export function setUpPlayer(settings) {
   };
 }
 
-// `source` is `{ recording }` for a file of the folder, or `{ upload }` for one that was dropped.
+// `source` is `{ recording }` for a file of the folder, or `{ upload }` for one that was dropped. In a search, it is
+// `{ searched, slow }` for either.
 export async function play(source, start, end) {
   const own = (playing = { source, start });
   const address = (audio.src = url("/sound", { ...source, start, end }));
@@ -41,7 +42,7 @@ export function stop() {
 function movePlayheads() {
   for (const playhead of document.querySelectorAll(".playhead")) {
     const { source, start, end } = playhead.stretch;
-    const share = playing && (playing.start + audio.currentTime / slowDown - start) / (end - start);
+    const share = playing && (playing.start + audio.currentTime / (playing.source.slow ?? slowDown) - start) / (end - start);
     playhead.hidden = audio.paused || url("", source) !== url("", playing.source) || share < 0 || share > 1;
     playhead.style.left = `${100 * share}%`;
   }

@@ -3,12 +3,13 @@
 import { $, fillList, setText } from "./dom.js";
 
 export const POLL_MS = 1000;
+const DETECTING = { verb: "Searched", stopped: "The search stopped", missing: "detections are missing" };
 
-export function showSearch({ searching, error, recordings: [searched, total], failed, failures }) {
+export function showSearch({ searching, error, recordings: [searched, total], failed, failures }, words = DETECTING) {
   $("searching").hidden = !searching;
   Object.assign($("search-bar"), { value: searched, max: total });
-  $("search-count").textContent = `Searched ${searched} of ${total} recordings`;
-  const stopped = `The search stopped after ${searched} of ${total} recordings, so detections are missing.`;
+  $("search-count").textContent = `${words.verb} ${searched} of ${total} recordings`;
+  const stopped = `${words.stopped} after ${searched} of ${total} recordings, so ${words.missing}.`;
   setText($("search-error"), error && `${stopped} ${error} Start earmark serve again to go on.`);
   $("left-out").hidden = !failed;
   $("left-out-count").textContent = `${failed} ${failed === 1 ? "recording was" : "recordings were"} left out`;

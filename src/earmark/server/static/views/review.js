@@ -1,5 +1,6 @@
 // Deciding on a folder's detections, one after another, by keyboard.
 
+import { actionQueue } from "../action_queue.js";
 import { $, fillSelect, formatTime, listRow, make, percent, setText, showError } from "../dom.js";
 import { bindKeys } from "../keys.js";
 import { play, stop } from "../player.js";
@@ -27,22 +28,7 @@ export function setUpReview(settings) {
   let current, poll;
   const skipped = new Set();
   const history = []; // This tab's own decisions, which are all that it may undo.
-  const queue = [];
-
-  // Keys act in the order that they were pressed, each on what is shown by then. After a failure, those that wait are
-  // dropped, since they were meant for other detections.
-  async function enqueue(action) {
-    if (queue.push(action) > 1) return;
-    while (queue.length) {
-      try {
-        await queue[0]();
-        queue.shift();
-      } catch (error) {
-        queue.length = 0;
-        showError(error.message);
-      }
-    }
-  }
+  const { enqueue, isBusy } = actionQueue();
 
   const playCurrent = () => play(stretchOf(current).source, Math.max(0, current.start - settings.margin), current.end + settings.margin);
 
@@ -134,7 +120,7 @@ export function setUpReview(settings) {
 
   // The form opens at once, to take the letters that follow. Which detection it is for is settled in turn.
   function askForLabel() {
-    if (current || queue.length) openRelabel();
+    if (current || isBusy()) openRelabel();
   }
 
   bindKeys($("review-page"), {
@@ -157,7 +143,6 @@ export function setUpReview(settings) {
     $("sample-size").hidden = $("order").value !== "sample";
     restart();
   };
-  window.addEventListener("beforeunload", (event) => queue.length > 1 && event.preventDefault());
   return { onshow: restart };
 }
 

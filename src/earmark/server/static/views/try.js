@@ -1,14 +1,13 @@
 // Dropping or recording sounds, and looking at what the model finds in them.
 
 import { $, formatTime, listRow, markCurrent, percent, setText, showError } from "../dom.js";
-import { droppedFiles } from "../dropped_files.js";
+import { MAX_FILES } from "../dropped_files.js";
 import { setUpMicrophone } from "../microphone.js";
 import { play, stop } from "../player.js";
 import { upload } from "../requests.js";
 import { drawSpectrogram } from "../spectrogram.js";
 
 const MAX_ROWS = 300;
-const MAX_FILES = 1000;
 
 export function setUpTry(settings) {
   let found, start, end;
@@ -105,14 +104,7 @@ export function setUpTry(settings) {
     if ($("file").files.length) open([...$("file").files]);
     $("file").value = "";
   };
-  document.ondragover = document.ondragleave = document.ondrop = (event) => {
-    event.preventDefault();
-    $("drop").classList.toggle("over", event.type === "dragover");
-    if (event.type === "drop" && event.dataTransfer.files.length) {
-      location.hash = "#try";
-      droppedFiles(event.dataTransfer, settings.audio_suffixes, MAX_FILES).then(open, (error) => showError(error.message));
-    }
-  };
+  return { ondrop: open };
 }
 
 const said = (answer) => answer.labels.join(", ") || answer.label;
