@@ -9,6 +9,13 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import sync_playwright
 
+MARKUP = "<img src=x onerror=alert(1)>"
+DROP = """async ([name, content]) => {
+    const dataTransfer = new DataTransfer();
+    const bytes = Uint8Array.from(atob(content), (c) => c.charCodeAt(0));
+    dataTransfer.items.add(new File([bytes], name));
+    document.dispatchEvent(new DragEvent("drop", { dataTransfer }));
+}"""
 _FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update"),

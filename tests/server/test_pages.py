@@ -2,19 +2,12 @@ import base64
 import csv
 import shutil
 
-from browser import fits_a_phone, page_in_chromium, served
+from browser import DROP, MARKUP, fits_a_phone, page_in_chromium, served
 from playwright.sync_api import expect
 from sounds import TINY, recording, write
 
 import earmark
 
-MARKUP = "<img src=x onerror=alert(1)>"
-DROP = """async ([name, content]) => {
-    const dataTransfer = new DataTransfer();
-    const bytes = Uint8Array.from(atob(content), (c) => c.charCodeAt(0));
-    dataTransfer.items.add(new File([bytes], name));
-    document.dispatchEvent(new DragEvent("drop", { dataTransfer }));
-}"""
 expect.set_options(timeout=30_000)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from earmark.audio.convert import convert
-from earmark.audio.decode import Recording, Samples
+from earmark.audio.decode import Recording, Samples, open_recording
 from earmark.audio.find import is_audio, visible_files
 from earmark.datasets.clips import Clip
 from earmark.datasets.options import DataOptions
@@ -42,13 +42,18 @@ def read_examples(given: Sequence[PathLike], label: str | None, options: DataOpt
         UsageError: There is no example, or a stretch is faulty.
         EarmarkError: A file is missing, or labels cannot be read.
     """
+    if options.band_hz or options.fold_column or options.group_by:
+        raise UsageError(
+            "--band, --fold-column and --group-by would have no effect on a search. "
+            "--rate sets its band."
+        )
     plain, data, name = list[Clip](), list[Path](), label
     for path in map(Path, given):
         if (clips := _unlabelled(path)) is None:
             data.append(path)
         else:
             name = name or (path.resolve().name if path.is_dir() else clips[0].path.stem)
-            plain += [replace(one, labels=(name,), channel=options.channel) for one in clips]
+            plain += [replace(one, labels=(name,), channel=_channel(one, options)) for one in clips]
     if label is not None and not plain:
         raise UsageError("--label names examples that have no label, and all of these have one.")
     clips = plain + (_labelled(data, options) if data else [])
@@ -71,6 +76,14 @@ def _unlabelled(path: Path) -> list[Clip] | None:
     if not start_s < end_s < 1e9:
         raise UsageError(f"{path}: the end must come after the start.")
     return [Clip(Path(stretch[1]), (), start_s=start_s, end_s=end_s)]
+
+
+def _channel(clip: Clip, options: DataOptions) -> int | None:
+    """A mono example serves for any channel of the recordings."""
+    if options.channel is None:
+        return None
+    with open_recording(clip.path) as recording:
+        return options.channel if recording.channels > 1 else None
 
 
 def _labelled(data: list[Path], options: DataOptions) -> list[Clip]:

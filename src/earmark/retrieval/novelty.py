@@ -39,7 +39,9 @@ def least_alike(
         nearest = _squared_distances(block, neighbours).min(1, keepdims=True)
         return nearest / (nearest + usual)
 
-    return peaks(index, score, [Sought(index.hop_s, known_spans(clips, index))], top)[0]
+    # The sudden start and end of a recording would pass for faults.
+    sought = Sought(index.hop_s, known_spans(clips, index), skips_edges=True)
+    return peaks(index, score, [sought], top)[0]
 
 
 def _squared_distances(first: Rows, second: Rows) -> Samples:

@@ -46,7 +46,7 @@ class Query:
 
 def cosines(rows: Rows, directions: Samples) -> Samples:
     """Return the scores `(rows, queries)` of `rows` for `directions` `(components, queries)`."""
-    factors = rows["scale"] / rows["length"]
+    factors = rows["scale"] / rows["length"] * (rows["peak"] > 0)  # Silence is like nothing.
     return (rows["codes"].astype(np.float32) @ directions) * factors[:, None]
 
 

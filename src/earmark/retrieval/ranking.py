@@ -1,4 +1,4 @@
-"""The moments of an index that score highest, in memory that does not grow with its length."""
+"""The moments of an index that score highest, in the memory of one recording's scores."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from earmark.retrieval.rows import Rows
 
 _MIN_GAP_S = 1.0  # Matches lie further apart than this, and than their own length.
 # A moment's score is averaged with that of the rows around it, as most sounds repeat or last.
-_CONTEXT_ROWS, _CONTEXT_SHARE = 5, 0.4
+_CONTEXT_ROWS, _CONTEXT_SHARE = 5, 0.3
 _QUERIES_A_PASS = 32
 
 
@@ -28,21 +28,24 @@ class Moment(NamedTuple):
 
 
 class Sought(NamedTuple):
-    """The length of the matches in seconds, and the ranges of rows to leave out."""
+    """How to pick the peaks of one column of scores."""
 
     length_s: float
     known: list[tuple[int, int]]
+    """The ranges of rows to leave out."""
+    skips_edges: bool = False
+    """Whether the first and the last row of each recording take their neighbours' scores."""
 
 
 def best_matches(index: Index, queries: Sequence[Query], top: int) -> list[list[Moment]]:
-    """Return the `top` moments for each query, the best first."""
+    """Return the `top` moments for each query, the best first, if so many are like it at all."""
     found = []
     for first in range(0, len(queries), _QUERIES_A_PASS):
         batch = queries[first : first + _QUERIES_A_PASS]
         directions = np.stack([query.direction for query in batch], axis=1)
         sought = [Sought(query.length_s, query.known) for query in batch]
         found += peaks(index, functools.partial(cosines, directions=directions), sought, top)
-    return found
+    return [[moment for moment in own if moment.score > 0] for own in found]
 
 
 def peaks(
@@ -62,7 +65,10 @@ def peaks(
         scores = np.concatenate([score(rows) for rows in index.rows.blocks(start, stop)])
         # For each row, the range of its recording.
         bounds = (offsets[:-1] - start).repeat(sizes), (offsets[1:] - start).repeat(sizes)
-        for column, (length_s, known) in enumerate(sought):
+        for column, (length_s, known, skips_edges) in enumerate(sought):
+            if skips_edges:
+                firsts, lasts = (offsets[:-1] - start)[sizes > 2], (offsets[1:] - start - 1)[sizes > 2]
+                scores[np.r_[firsts, lasts], column] = scores[np.r_[firsts + 1, lasts - 1], column]
             smoothed = _with_context(scores[:, column], *bounds)
             radius = max(1, round(max(_MIN_GAP_S, length_s) / index.hop_s))
             for first, end in known:

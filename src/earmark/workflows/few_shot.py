@@ -54,11 +54,9 @@ def train_few_shot(
     Raises:
         UsageError: An option of `train` would have no effect, or `out` may not be replaced.
     """
-    for field in fields(train):
-        if (
-            field.name not in ("overwrite", "options")
-            and getattr(train, field.name) != field.default
-        ):
+    given = replace(train, settings=train.settings or None, overwrite=False, options=None)
+    for field in fields(given):
+        if getattr(given, field.name) != field.default:
             name = "set" if field.name == "settings" else field.name.replace("_", "-")
             raise UsageError(f"--{name} would have no effect with --unlabelled. Leave one out.")
     options, archive = train.options or DataOptions(), Archive(unlabelled)
