@@ -15,7 +15,7 @@ from earmark.audio.decode import Recording, Samples, open_recording
 from earmark.datasets.clips import Clip
 from earmark.datasets.reading import visit_readable_clips
 from earmark.datasets.spectrum import EDGES_HZ, Decibels, PeakSpectrum, class_band
-from earmark.errors import EarmarkError
+from earmark.errors import EarmarkError, needs_extra
 from earmark.retrieval.encoder import NATIVE_RATE
 
 MEASURED_EXAMPLES = 5
@@ -48,6 +48,8 @@ def choose_band(clips: Sequence[Clip], files: Sequence[Path]) -> Band:
             if len(by_label[label]) < MEASURED_EXAMPLES:
                 end_s = min(clip.end_s or np.inf, clip.start_s + _MEASURED_S)
                 by_label[label].append(replace(clip, end_s=end_s))
+    with needs_extra("search"):
+        import scipy.fft  # noqa: F401 (`PeakSpectrum` would blame its absence on an example.)
     measured = [visit_readable_clips(own, _measure, "Examples") for own in by_label.values()]
     spectra = [np.stack([spectrum for spectrum, _ in own]) for own in measured]
     needed_hz = max(class_band(own).core_hz for own in spectra)

@@ -88,7 +88,7 @@ def _channel(clip: Clip, options: DataOptions) -> int | None:
 
 def _labelled(data: list[Path], options: DataOptions) -> list[Clip]:
     # Imported here, so that a search for plain files starts sooner.
-    with needs_extra():
+    with needs_extra("search"):
         from earmark.datasets.load import load_data
 
     loaded = load_data(data, options)

@@ -19,7 +19,7 @@ from earmark.audio.decode import Recording, Samples
 from earmark.datasets.audio_info import read_audio_info
 from earmark.datasets.clips import Clip
 from earmark.datasets.reading import visit_readable_clips
-from earmark.errors import EarmarkError, UsageError, needs_extra
+from earmark.errors import EarmarkError, UsageError
 from earmark.files import whole_file
 from earmark.messages import printable
 from earmark.outputs.owner import MARK, OutputConflict, OutputOwner, writing_to
@@ -159,9 +159,9 @@ class ExampleSearch:
 
     def save(self) -> Path:
         """Save all classes as one model in a new run folder, and return that."""
-        with needs_extra():
-            from earmark.outputs.run_folder import RunFolder
-            from earmark.workflows.few_shot import FewShotModel
+        # Imported here, so that the server starts sooner.
+        from earmark.outputs.run_folder import RunFolder
+        from earmark.workflows.few_shot import FewShotModel
 
         with self._lock:
             clips, _ = self._clips()
