@@ -19,6 +19,7 @@ from sklearn.metrics import average_precision_score
 
 import earmark
 from earmark.datasets.clips import Clip
+from earmark.messages import log
 from earmark.outputs.run_folder import RunFolder
 from earmark.retrieval.band import choose_band
 from earmark.retrieval.encoder import BaseEncoder
@@ -88,7 +89,7 @@ def describe_model(run, truth, files):
     )
 
 
-def after_decisions(examples, boxes, files, out, ask=next_questions):
+def after_decisions(examples, boxes, files, out):
     """The page's loop, with the annotations answering: yes if the species sounds in what plays."""
     clips = [Clip(file, (file.parent.name,)) for file in sorted(examples.glob("*/*"))]
     band = choose_band(clips, files)
@@ -97,7 +98,7 @@ def after_decisions(examples, boxes, files, out, ask=next_questions):
     for species, by_file in boxes.items():
         for answered in range(1, DECISIONS + 1):
             (query,) = fit_queries(clips, rows, index, [species])
-            (asked,) = ask(index, query, 1, answered)
+            (asked,) = next_questions(index, query, 1, answered)
             file = Path(index.entries[asked.recording].path)
             is_right = any(
                 start < asked.end + MARGIN_S and end > asked.start - MARGIN_S
@@ -111,7 +112,7 @@ def after_decisions(examples, boxes, files, out, ask=next_questions):
 
 
 def main(train, test=None):
-    earmark.messages.log.setLevel("WARNING")
+    log.setLevel("WARNING")
     known = sorted(Path(train).resolve().glob("*.wav"))
     new = sorted(Path(test).resolve().glob("*.wav")) if test else known[2::3]
     known = [file for file in known if file not in new]

@@ -18,6 +18,7 @@ import soundfile
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import earmark
+from earmark.messages import log
 
 MACHINES = ("washing_machine", "vacuum_cleaner", "engine")
 FAULTS = ("door_wood_knock", "mouse_click", "door_wood_creaks")
@@ -60,7 +61,7 @@ def unlike(clips, scratch, machine):
 
 
 def main(esc50):
-    earmark.messages.log.setLevel("WARNING")
+    log.setLevel("WARNING")
     clips = defaultdict(lambda: defaultdict(list))
     with Path(esc50, "meta/esc50.csv").open() as table:
         for row in csv.DictReader(table):

@@ -96,15 +96,15 @@ def test_the_scan_finds_the_peaks_that_a_plain_loop_does(index, seed, top, group
     assert [one.score for one in found] == pytest.approx(sorted(expected)[::-1][:top], abs=1e-6)
 
 
-@pytest.mark.parametrize(("start_s", "end_s"), [(9.2, 10.0), (2.5, 10.0), (0.0, None)])
+@pytest.mark.parametrize(("start_s", "end_s"), [(9.13, 10.07), (2.41, 10.07), (0.49, 38.87)])
 def test_a_stretch_of_another_file_has_the_direction_of_its_indexed_copy(
     index, tmp_path, start_s, end_s
 ):
-    indexed = index.entries[3].path
+    indexed = index.entries[3].path  # Its rows are centred on multiples of 0.96 s.
     (copy := tmp_path / "copy.wav").write_bytes(Path(indexed).read_bytes())
     clips = [Clip(Path(p), ("mid",), None, start_s, end_s) for p in (indexed, copy)]
     first, second = map(query._mean_direction, example_rows(clips, index))
-    assert end_s is None or float(first @ second) > 0.8
+    assert float(first @ second) > 0.9
     lengths = [len(rows) for rows in example_rows(clips, index)]
     assert lengths[1] == pytest.approx(lengths[0], abs=1)
 

@@ -216,7 +216,10 @@ def test_a_few_examples_and_unlabelled_recordings_give_an_ordinary_model(site, t
     assert model.predict("high.wav").label == "high"
     assert model.predict(noise(3, 8, level=0.01), 16000).label == "unknown"
     assert model.embed("high.wav").vectors.ndim == 2
-    assert "would have no effect" in cli("train", examples, "--unlabelled", site, "-o", "b", "--epochs", 3)[2]
+    assert (
+        "would have no effect"
+        in cli("train", examples, "--unlabelled", site, "-o", "b", "--epochs", 3)[2]
+    )
 
 
 def test_the_saved_model_scores_as_the_index_does(site):

@@ -62,7 +62,10 @@ def test_draw_a_box_decide_by_key_and_save_a_model(site):
         page.keyboard.press("Enter")
         expect(page.locator("#candidates li")).to_have_count(9)
         page.select_option("#search-order", "best")
-        marked, places = page.locator("#candidates [aria-current=true]"), page.locator("#candidates li > span")
+        marked, places = (
+            page.locator("#candidates [aria-current=true]"),
+            page.locator("#candidates li > span"),
+        )
         expect(places.nth(2)).to_contain_text("at 0:0")
         for picture in page.locator("#candidates img").all():
             expect(picture).to_have_js_property("naturalHeight", 160)

@@ -20,7 +20,7 @@ def least_alike(
 ) -> list[Moment]:
     """Return the `top` moments that lie furthest from the normal `clips`, which have these `rows`.
 
-    A score of 0.5 means as far as normal moments usually are from each other, and 1 is the limit.
+    A score of 0.5 means as far as the median moment of the index, and 1 is the limit.
 
     Raises:
         UsageError: There is too little normal sound.
@@ -29,11 +29,8 @@ def least_alike(
     if len(normal) < _MIN_NORMAL_ROWS:
         least_s = _MIN_NORMAL_ROWS * index.hop_s
         raise UsageError(f"--unlike needs at least {least_s:.1f} s of normal sound. Give more.")
-    normal = normal[:: len(normal) // _MAX_NORMAL_ROWS + 1]
-    sample = normal[:: len(normal) // _NEIGHBOURS + 1]
-    among = _squared_distances(sample, sample)
-    np.fill_diagonal(among, np.inf)
-    usual, neighbours = np.median(among.min(1)) + 1e-6, _coreset(normal)
+    neighbours = _coreset(normal[:: len(normal) // _MAX_NORMAL_ROWS + 1])
+    usual = np.median(_squared_distances(index.sample, neighbours).min(1)) + 1e-6
 
     def score(block: Rows) -> Samples:
         nearest = _squared_distances(block, neighbours).min(1, keepdims=True)
@@ -45,9 +42,10 @@ def least_alike(
 
 
 def _squared_distances(first: Rows, second: Rows) -> Samples:
-    """`(first, second)`. What two rows have outside the kept components is taken as unrelated."""
-    products = vectors_of(first) @ vectors_of(second).T
-    return (first["length"][:, None] ** 2 + second["length"] ** 2 - 2 * products).clip(0)
+    """`(first, second)`, from all of the first rows to the kept components of the second."""
+    targets = vectors_of(second)
+    products = vectors_of(first) @ targets.T
+    return (first["length"][:, None] ** 2 + np.vecdot(targets, targets) - 2 * products).clip(0)
 
 
 def _coreset(rows: Rows) -> Rows:

@@ -12,7 +12,8 @@ from earmark.retrieval.index import Index
 from earmark.retrieval.query import Query, cosines
 from earmark.retrieval.rows import Rows
 
-_MIN_GAP_S = 1.0  # Matches lie further apart than this, and than their own length.
+# Matches lie further apart than their own length, and than the shorter of these.
+_MIN_GAP_S, _MIN_GAP_ROWS = 1.0, 3
 # A moment's score is averaged with that of the rows around it, as most sounds repeat or last.
 _CONTEXT_ROWS, _CONTEXT_SHARE = 5, 0.3
 _QUERIES_A_PASS = 32
@@ -60,6 +61,7 @@ def peaks(
         top: How many moments to keep of each.
     """
     best = [(np.zeros(0, np.intp), np.zeros(0)) for _ in sought]
+    least_radius = min(round(_MIN_GAP_S / index.hop_s), _MIN_GAP_ROWS)
     for offsets in index.groups():
         start, stop, sizes = int(offsets[0]), int(offsets[-1]), np.diff(offsets)
         scores = np.concatenate([score(rows) for rows in index.rows.blocks(start, stop)])
@@ -67,10 +69,13 @@ def peaks(
         bounds = (offsets[:-1] - start).repeat(sizes), (offsets[1:] - start).repeat(sizes)
         for column, (length_s, known, skips_edges) in enumerate(sought):
             if skips_edges:
-                firsts, lasts = (offsets[:-1] - start)[sizes > 2], (offsets[1:] - start - 1)[sizes > 2]
+                firsts, lasts = (
+                    (offsets[:-1] - start)[sizes > 2],
+                    (offsets[1:] - start - 1)[sizes > 2],
+                )
                 scores[np.r_[firsts, lasts], column] = scores[np.r_[firsts + 1, lasts - 1], column]
             smoothed = _with_context(scores[:, column], *bounds)
-            radius = max(1, round(max(_MIN_GAP_S, length_s) / index.hop_s))
+            radius = max(1, least_radius, round(length_s / index.hop_s))
             for first, end in known:
                 if start <= first < stop:
                     smoothed[first - start : end - start] = np.inf  # Also hides its own slopes.
