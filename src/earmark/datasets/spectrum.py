@@ -27,7 +27,7 @@ class PeakSpectrum:
 
     def __init__(self, sample_rate: int) -> None:
         self._frames = PowerFrames(_FRAME_SAMPLES, _FRAME_SAMPLES)
-        self._averages = _band_averages(sample_rate)
+        self._averages = band_averages(sample_rate)
         self._peak = np.zeros(len(EDGES_HZ), np.float32)
 
     def push(self, mono: Samples) -> None:
@@ -43,7 +43,8 @@ class PeakSpectrum:
 
 
 @functools.cache
-def _band_averages(sample_rate: int) -> Samples:
+def band_averages(sample_rate: int) -> Samples:
+    """Return `(bins, bands)`, which averages the power spectrum of 1024 samples in each band."""
     bins = np.fft.rfftfreq(_FRAME_SAMPLES, 1 / sample_rate)
     member = np.searchsorted(EDGES_HZ, bins)[:, None] == np.arange(len(EDGES_HZ))
     member[0] = False
