@@ -198,7 +198,7 @@ def test_a_silent_recording_can_be_searched(site, tmp_path):
 def test_search_needs_no_torch(site):
     code = (
         "import sys, earmark; earmark.search('high.wav', 'site');"
-        "assert not {'torch', 'sklearn'} & set(sys.modules)"
+        "assert not {'torch', 'scipy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

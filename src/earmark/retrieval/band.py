@@ -14,13 +14,14 @@ from earmark.audio.convert import Mixer
 from earmark.audio.decode import Recording, Samples, open_recording
 from earmark.datasets.clips import Clip
 from earmark.datasets.reading import visit_readable_clips
-from earmark.datasets.spectrum import EDGES_HZ, Decibels, PeakSpectrum, class_band
-from earmark.errors import EarmarkError, needs_extra
+from earmark.datasets.spectrum import EDGES_HZ, Decibels, band_averages, class_band
+from earmark.errors import EarmarkError
 from earmark.retrieval.encoder import NATIVE_RATE
 
 MEASURED_EXAMPLES = 5
 """Only the first few examples of each class are measured."""
 _PROBED_FILES, _MEASURED_S = 9, 30.0
+_FRAME = 1024  # In samples, as `band_averages` expects.
 _AUDIBLE_RATE, _ULTRASOUND_HZ = 48000, 20000
 # A sound is low if it is so much weaker over the first frequency than under the second.
 _LOW_DB, _LOW_EDGES_HZ = 30, (750, 375)
@@ -48,8 +49,6 @@ def choose_band(clips: Sequence[Clip], files: Sequence[Path]) -> Band:
             if len(by_label[label]) < MEASURED_EXAMPLES:
                 end_s = min(clip.end_s or np.inf, clip.start_s + _MEASURED_S)
                 by_label[label].append(replace(clip, end_s=end_s))
-    with needs_extra("search"):
-        import scipy.fft  # noqa: F401 (`PeakSpectrum` would blame its absence on an example.)
     measured = [visit_readable_clips(own, _measure, "Examples") for own in by_label.values()]
     spectra = [np.stack([spectrum for spectrum, _ in own]) for own in measured]
     needed_hz = max(class_band(own).core_hz for own in spectra)
@@ -66,10 +65,13 @@ def choose_band(clips: Sequence[Clip], files: Sequence[Path]) -> Band:
 
 
 def _measure(_: int, recording: Recording, blocks: Iterator[Samples]) -> tuple[Decibels, int]:
-    spectrum, mixer = PeakSpectrum(recording.sample_rate), Mixer()
-    for block in blocks:
-        spectrum.push(mixer.push(block)[:, 0])
-    return spectrum.finish(), recording.sample_rate
+    """As `PeakSpectrum`, whose import of SciPy would take a third of a query's time."""
+    mono = Mixer().push(np.concatenate([np.zeros((0, recording.channels), "f4"), *blocks]))[:, 0]
+    frames = np.pad(mono, (0, max(_FRAME - len(mono), 0)))
+    frames = frames[: len(frames) // _FRAME * _FRAME].reshape(-1, _FRAME)
+    power = np.abs(np.fft.rfft(frames * np.hanning(_FRAME).astype("f4"))) ** 2
+    peaks = (power @ band_averages(recording.sample_rate)).max(0)
+    return 10 * np.log10(peaks + 1e-20), recording.sample_rate
 
 
 def _is_low(spectra: Decibels) -> bool:
