@@ -19,11 +19,20 @@ from earmark.report import media
 MAX_PLAYED_S = 60.0
 _MAX_COPIES, _MAX_SAMPLES = 6, 1 << 31  # How many decoded copies are kept, and the longest.
 _FRAMES_A_COLUMN = 12  # The most STFT frames that are read for one column of a spectrogram.
+_UNDER_BACKGROUND_DB, _MIN_RANGE_DB = 10, 30
 
 
 def shown_top_hz(info: ModelInfo, sample_rate: int) -> float:
     """Return the frequency at the top of the spectrogram of a recording with `sample_rate`."""
     return min(info.sample_rate, sample_rate) / 2
+
+
+def _picture(levels_db: Samples) -> bytes:
+    """Spread the colours from just under the background upwards, so that faint calls show."""
+    top_db = levels_db.max(initial=-100)
+    range_db = top_db - np.median(levels_db) + _UNDER_BACKGROUND_DB
+    contrast = media.RANGE_DB / np.clip(range_db, _MIN_RANGE_DB, media.RANGE_DB)
+    return media.png((levels_db - top_db) * contrast)
 
 
 def _seekable_flac(path: Path, sample_rate: int) -> soundfile.SoundFile | None:
@@ -69,7 +78,7 @@ class PlaybackCache:
             rate, length = audio.samplerate, media.frame_length(audio.samplerate)
             first, samples = round(start_s * rate), round((end_s - start_s) * rate)
             if samples <= columns * _FRAMES_A_COLUMN * length:
-                return media.png(
+                return _picture(
                     media.spectrogram_db(self._read(audio, first, samples), rate, top_hz, columns)
                 )
             # Too long to read whole: each column shows a stretch from its start.
@@ -80,7 +89,7 @@ class PlaybackCache:
             levels = [
                 media.levels_db(s.reshape(-1, length), rate, top_hz).max(0) for s in stretches
             ]
-        return media.png(np.array(levels))
+        return _picture(np.array(levels))
 
     def sound(
         self, source: Path | str, start_s: float, end_s: float, slowed: bool = False
