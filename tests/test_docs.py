@@ -24,6 +24,7 @@ TOPICS = [
     "detecting",
     "integrating",
     "reviewing",
+    "searching",
     "surveys",
     "model-file",
     "capsule-gmm",
