@@ -12,12 +12,11 @@ from sounds import class_folders, noise, recording, sound, tone, write
 
 import earmark
 from earmark.datasets.clips import Clip
-from earmark.retrieval.examples import example_rows
-from earmark.retrieval.query import fit_queries
 from earmark.files import cache_folder
 from earmark.retrieval import store
 from earmark.retrieval.encoder import BaseEncoder
-from earmark.retrieval.query import cosines
+from earmark.retrieval.examples import example_rows
+from earmark.retrieval.query import cosines, fit_queries
 from earmark.workflows.search import Archive
 
 PLACED = {

@@ -87,7 +87,7 @@ def peaks(
             order = np.argsort(-values, kind="stable")[:top]
             best[column] = rows[order], values[order]
     return [
-        [_moment(index, row, value, one.length_s) for row, value in zip(*own, strict=True)]
+        [_moment(index, int(row), value, one.length_s) for row, value in zip(*own, strict=True)]
         for own, one in zip(best, sought, strict=True)
     ]
 
@@ -118,7 +118,7 @@ def _local_maxima(
 
 
 def _moment(index: Index, row: int, score: float, length_s: float) -> Moment:
-    recording, centre_s = index.place(int(row))
+    recording, centre_s = index.place(row)
     duration_s = index.entries[recording].duration_s
     start = max(0.0, min(centre_s - length_s / 2, duration_s - length_s))
     end = min(start + length_s, duration_s)

@@ -100,7 +100,7 @@ class _StoreTask:
         def entry() -> Entry:
             facts = sum(sizes), recording.duration_s, recording.sample_rate
             times = (
-                began and began.isoformat(),
+                began.isoformat() if began else None,
                 json.loads(json.dumps(astuple(recording.editor_time))),
             )
             return Entry(path, self.stamps[path], *facts, *times)

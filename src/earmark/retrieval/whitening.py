@@ -40,7 +40,8 @@ class Whitening(NamedTuple):
         values, rotation = np.linalg.eigh(projected.T @ projected / len(vectors))
         values, rotation = values[-COMPONENTS:].clip(0), rotation[:, -COMPONENTS:]
         floor = _SHRINKAGE * values.mean() + 1e-6
-        return cls(mean, scales / floor**0.5, basis @ rotation, (1 + values / floor) ** -0.5)
+        parts = mean, scales / floor**0.5, basis @ rotation, (1 + values / floor) ** -0.5
+        return cls._make(part.astype(np.float32) for part in parts)
 
     def apply(self, rows: Rows) -> Rows:
         """Return the whitened `rows`."""

@@ -99,8 +99,9 @@ def create_app(
             if review:
                 review.start()
             yield
-            for job in filter(None, (review, search)):
-                job.stop()
+            if review and search:
+                review.stop()
+                search.stop()
 
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(
