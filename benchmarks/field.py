@@ -62,7 +62,10 @@ def event_scores(model, files, threshold=None):
             touched = {label for a, b, label in boxes if a <= event.end and b >= event.start}
             if event.label in touched or "?" not in touched:
                 found.append((event.start, event.end, event.label))
-                right, wrong = right + (event.label in touched), wrong + (event.label not in touched)
+                right, wrong = (
+                    right + (event.label in touched),
+                    wrong + (event.label not in touched),
+                )
         for side, events in enumerate(([box for box in boxes if box[2] != "?"], found)):
             pairs[side].update((path, label) for *_, label in events)
             segments[side].update(

@@ -33,10 +33,10 @@ if TYPE_CHECKING:
     from earmark.workflows.fetch import fetch as fetch
     from earmark.workflows.reproduce import reproduce as reproduce
     from earmark.workflows.sample import sample as sample
-    from earmark.workflows.sound_classifier import SoundClassifier as SoundClassifier
     from earmark.workflows.search import Match as Match
     from earmark.workflows.search import SearchResult as SearchResult
     from earmark.workflows.search import search as search
+    from earmark.workflows.sound_classifier import SoundClassifier as SoundClassifier
     from earmark.workflows.summarize import summarize as summarize
     from earmark.workflows.to_frame import to_frame as to_frame
     from earmark.workflows.train import train as train
