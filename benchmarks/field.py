@@ -1,8 +1,8 @@
 """Detection in real field recordings, with no options. Finished runs are not repeated.
 
 Usage: python benchmarks/field.py DATA OUT [birds] [lists] [bats] [--search] [KEY=VALUE ...]
-`birds` trains on birds/train and scores birds/test. `lists` does the same from each recording's list
-of species alone. `--search` scores a third of birds/train in place of birds/test.
+`birds` trains on birds/train and scores birds/test. `lists` does the same from each recording's
+list of species. `--search` scores a third of birds/train in place of birds/test.
 `bats` is one class, in three folds by recording.
 """
 

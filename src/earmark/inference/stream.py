@@ -15,7 +15,7 @@ from earmark.inference.readouts import ScoreReadout, read_chunks
 from earmark.inference.runner import Runner
 
 # The model runs as soon as this many seconds of new audio have arrived.
-_EAGER_S = 0.3
+_EAGER_S = 0.48
 
 
 class Stream:

@@ -9,9 +9,9 @@ import numpy as np
 
 from earmark.audio.decode import Samples
 from earmark.errors import needs_extra
-from earmark.files import file_digest
+from earmark.files import STARTER_FILE, file_digest
 from earmark.inference.chunks import Chunk, WindowSpec
-from earmark.inference.classifier import STARTER_FILE, Classifier
+from earmark.inference.classifier import Classifier
 from earmark.inference.model_info import ModelInfo
 from earmark.inference.readouts import EmbeddingReadout, Readout
 from earmark.inference.runner import Runner

@@ -8,7 +8,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from earmark.audio.decode import Samples
-from earmark.inference.classifier import STARTER_FILE
+from earmark.files import STARTER_FILE
 from earmark.inference.model_info import (
     AUDIO,
     EMBEDDING,

@@ -12,8 +12,8 @@ from earmark.audio.decode import MAX_RATE
 from earmark.datasets.clips import Clip
 from earmark.datasets.options import DataOptions
 from earmark.errors import EarmarkError, UsageError
-from earmark.files import PathLike
-from earmark.inference.classifier import STARTER, STARTER_FILE, Classifier, load
+from earmark.files import STARTER_FILE, PathLike
+from earmark.inference.classifier import STARTER, Classifier, load
 from earmark.inference.detector import Event
 from earmark.inference.inputs import list_files
 from earmark.inference.recording_events import RecordingEvents

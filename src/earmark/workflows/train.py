@@ -73,7 +73,7 @@ def train(
     """
     train = TrainOptions(**train_options)
     if unlabelled:
-        return train_few_shot(data, unlabelled, out, credit, train)
+        return train_few_shot(data_paths(data), data_paths(unlabelled), out, credit, train)
     with RunFolder(out, train.overwrite, backbone_files(train), saves_model=True) as folder:
         if len(specs := chosen_specs(train)) > 1:
             raise UsageError("`train` takes a model or a backbone. `crossval` compares several.")
