@@ -16,6 +16,9 @@ from earmark.training.features import Features
 from earmark.training.hardware import to_device
 
 _SAMPLED_FRAMES = 4096  # An excerpt's peak is looked for in at most this many frames.
+_ANCHORED_SHARE = 0.9  # Of the crops, the share that lies on an event. All classes get as many.
+_PASTED_SHARE = 0.5  # Of the crops that are added to another, the share without its background.
+_MIX_DB = 10.0  # The largest gain of an added crop, either way.
 
 
 class EventBatch(NamedTuple):
@@ -72,11 +75,7 @@ class EventBatches:
                 # A run of many calls counts as the crops that it fills.
                 anchors += [(number, a, b, own, len(covered) / len(spans)) for a, b in spans]
         *self._anchors, classes, weights = np.array(anchors).reshape(-1, 5).T
-        weights = (
-            weights
-            / np.bincount(classes.astype(int), weights)[classes.astype(int)]
-            ** config.architecture.balance
-        )
+        weights = weights / np.bincount(classes.astype(int), weights)[classes.astype(int)]
         self._by_anchor, self._by_length = weights.cumsum(), self._lengths.cumsum()
         self.crops_an_epoch = min(2 * len(cells), int(np.ceil(self._lengths / crop).sum()))
         peaks = [
@@ -87,41 +86,40 @@ class EventBatches:
 
     def make(self, size: int, scale: Standardize, rng: np.random.Generator) -> EventBatch:
         """Return `size` crops, scaled by `scale`, with every choice drawn from `rng`."""
-        recipe, front, knobs = (
-            self._config.recipe,
-            self._config.front_end,
-            self._config.architecture,
-        )
+        recipe, front = self._config.recipe, self._config.front_end
         augmenter = Augmenter(recipe, size, rng, self._device)
         excerpts, positions = self._draw(augmenter.speeds(), rng)
         crops = torch.from_numpy(self._frames[self._starts[excerpts, None] + positions])
         features = to_device(crops, self._device).permute(0, 2, 3, 1)
         features = augmenter.shift_and_equalise(features, front.nats_per_db)
         targets = [to_device(one, self._device) for one in self._targets_at(excerpts, positions)]
-        # Sounds add up as powers. Crops are brought to a like background level first.
-        powers = (features - features.mean((1, 2, 3), keepdim=True)).mul(2 / front.power).exp()
-        own_targets, mixed = targets, powers
-        for back in range(1, knobs.mixes + 1):
-            is_mixed = to_device(rng.random(size) < recipe.backdrop, self._device)
-            gains = (
-                to_device(10 ** (rng.uniform(-1, 1, size) * knobs.mix_db / 10), self._device)
-                * is_mixed
-            )
-            others = powers
-            if knobs.paste:
-                floor = powers[..., ::8].median(3, keepdim=True).values
-                pasted = to_device(rng.random(size) < knobs.paste, self._device)[
-                    :, None, None, None
-                ]
-                others = torch.where(pasted, (powers - 2 * floor).clamp_min(0), powers)
-            mixed = mixed + others.roll(back, 0) * gains[:, None, None, None]
-            targets = [
-                one | own.roll(back, 0) & is_mixed.reshape(-1, *[1] * (one.ndim - 1))
-                for one, own in zip(targets, own_targets, strict=True)
-            ]
-        features = mixed.log() * (front.power / 2) + features.mean((1, 2, 3), keepdim=True)
+        features, targets = self._mixed(features, targets, rng)
         features = augmenter.mix_and_mask(scale(features))[0]
         return EventBatch(features, *targets)
+
+    def _mixed(
+        self, features: Tensor, targets: list[Tensor], rng: np.random.Generator
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Add the previous crop to some crops, as powers, with the union of their targets."""
+        size, exponent = len(features), 2 / self._config.front_end.power
+        is_mixed, is_pasted, gains = (
+            to_device(one, self._device)[:, None, None, None]
+            for one in (
+                rng.random(size) < self._config.recipe.backdrop,
+                rng.random(size) < _PASTED_SHARE,
+                10 ** rng.uniform(-_MIX_DB / 10, _MIX_DB / 10, size),
+            )
+        )
+        # Crops are brought to a like background level first.
+        levels = features.mean((1, 2, 3), keepdim=True)
+        powers = ((features - levels) * exponent).exp()
+        # Spectral subtraction leaves the calls without their own background.
+        calls = (powers - 2 * powers[..., ::8].median(3, keepdim=True).values).clamp_min(0)
+        added = torch.where(is_pasted, calls, powers).roll(1, 0) * gains * is_mixed
+        united = [
+            one | one.roll(1, 0) & is_mixed.view(-1, *[1] * (one.ndim - 1)) for one in targets
+        ]
+        return (powers + added).log() / exponent + levels, united
 
     def _draw(self, speeds: np.ndarray, rng: np.random.Generator) -> tuple[Indices, Indices]:
         """Return each crop's excerpt, and the frames `(crops, steps)` in it."""
@@ -131,7 +129,7 @@ class EventBatches:
         if len(self._by_anchor):
             chosen = self._by_anchor.searchsorted(rng.random(size) * self._by_anchor[-1])
             own, first, last = (column[chosen] for column in self._anchors)
-            is_anchored = rng.random(size) < self._config.architecture.anchored
+            is_anchored = rng.random(size) < _ANCHORED_SHARE
             excerpts = np.where(is_anchored, own.astype(np.intp), excerpts)
             centres = np.where(is_anchored, first + (last - first) * rng.random(size), centres)
         lengths, spans = self._lengths[excerpts], speeds * (crop - 1)
@@ -147,8 +145,6 @@ class EventBatches:
         sounding = np.zeros((*positions.shape, targets.shape[1] + 1), bool)
         for row, number, frames in zip(sounding, excerpts, positions, strict=True):
             excerpt = self._excerpts[number]
-            starts, ends = np.rint(excerpt.boxes_s * self._rate).T
-            # Step `i` lasts from frame `i - 0.5` to `i + 0.5`.
             starts, ends = np.ceil(excerpt.boxes_s * self._rate).T
             ends = np.maximum(ends, starts + 1)
             for box in np.flatnonzero((ends > frames.min()) & (starts <= frames.max())):

@@ -7,15 +7,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from earmark.models.base_network import STEP_FRAMES, BaseNetwork, levelled, scaled_input
-from earmark.models.settings import one_of, within
+from earmark.models.settings import within
 from earmark.models.spec import Architecture, InputShape, Network
 from earmark.nn.standardize import NATS_PER_DB
 
 UNIT_DB = 20.0
 """One unit of the network's input."""
 _NATS_A_UNIT = UNIT_DB * NATS_PER_DB / 2  # Of magnitudes.
-_LEVEL_RADIUS = 12  # The level is the peak within this many hops on either side.
-_TRUNK_REACH, _CONTEXT_WIDTH, _EDGE_WIDTH = 7, 256, 48
+_LEVEL_RADIUS = 12  # The level is the mean within this many hops on either side.
+_HEADROOM = 2.0  # The encoder's full scale lies so many units over that level.
+_POOLING_RADIUS = 6  # The classifier also gets the maximum over this many hops on either side.
+_TRUNK_REACH, _CONTEXT_WIDTH, _EDGE_WIDTH = 5, 256, 48
 _EDGE_SLOPE = 4.0  # How steeply a logit falls where no call sounds.
 
 
@@ -27,27 +29,10 @@ class EventArchitecture(Architecture):
     """How many of the spectrogram's columns are averaged into each frame of the encoder."""
     reach: int = within(2, 0, 6)
     """The number of dilated layers over time. Each about doubles the temporal context."""
-    dropout: float = within(0.1, 0, 0.9)
+    dropout: float = within(0.2, 0, 0.9)
     """The dropout probability before the dilated layers."""
-    pretrained: bool = True
-    """Whether the convolutions start from the built-in encoder's weights."""
     finds_edges: bool = True
     """Whether events have edges at the spectrogram's resolution, which takes annotated boxes."""
-    width: int = within(40, 2, 256)
-    blocks: int = within(3, 0, 3)
-    frozen: int = within(0, 0, 4)
-    level: str = one_of("peak", "mean", "band")
-    wide: int = within(0, 0, 100)
-    head_rate: float = within(1.0, 0, 100)
-    spread: float = within(1.0, 0, 100)
-    crop_loss: float = within(1.0, 0, 100)
-    positive: float = within(1.0, 0, 100)
-    paste: float = within(0.0, 0, 1)
-    balance: float = within(1.0, 0, 1)
-    anchored: float = within(0.75, 0, 1)
-    mixes: int = within(1, 0, 4)
-    mix_db: float = within(10.0, 0, 40)
-    mask_time: int = within(0, 0, 100)
 
     def build(self, shape: InputShape) -> Network:
         """Make an untrained network for `shape`."""
@@ -65,19 +50,20 @@ class EventNetwork(Network):
         self.settings, self.stride_frames = settings, STEP_FRAMES * settings.steps_a_frame
         self.steps_a_hop = self.stride_frames if settings.finds_edges else 1
         self.window_hops = (shape.frames - 1) // self.stride_frames + 1
-        base = BaseNetwork(settings.width)
+        base = BaseNetwork()
         self.trunk = nn.ModuleDict({n: getattr(base, n) for n in ("early", "middle", "late")})
-        self.trunk["temporal"] = base.temporal[: settings.blocks]
+        base.early.requires_grad_(False)  # A third of the work, which small sets gain little from.
+        self.trunk["temporal"] = base.temporal[:1]
         self.narrowed = nn.Sequential(nn.Dropout(settings.dropout), _block(512, _CONTEXT_WIDTH))
         self.dilated = nn.ModuleList(
             _block(_CONTEXT_WIDTH, _CONTEXT_WIDTH, (1, 3), dilation=2 << n)
             for n in range(settings.reach)
         )
-        self.classifier = nn.Linear(_CONTEXT_WIDTH * (1 + bool(settings.wide)), shape.classes)
+        self.classifier = nn.Linear(2 * _CONTEXT_WIDTH, shape.classes)
         nn.init.constant_(self.classifier.bias, -4)
         if settings.finds_edges:
             self.edges = _EdgeBranch(shape, self.stride_frames)
-        hops = _LEVEL_RADIUS + _TRUNK_REACH + (2 << settings.reach) + settings.wide + 1
+        hops = _LEVEL_RADIUS + _TRUNK_REACH + (2 << settings.reach) + _POOLING_RADIUS + 1
         self.context_frames = hops * self.stride_frames
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
@@ -93,12 +79,9 @@ class EventNetwork(Network):
         context = self.narrowed(maps)
         for layer in self.dilated:
             context = context + layer(context)
-        rows = context
-        if wide := self.settings.wide:
-            rows = torch.cat(
-                [rows, functional.max_pool2d(rows, (1, 2 * wide + 1), 1, (0, wide))], 1
-            )
-        outputs = {"context": context, "hop_logits": self.classifier(_rows(rows))}
+        size, padding = (1, 2 * _POOLING_RADIUS + 1), (0, _POOLING_RADIUS)
+        rows = _rows(torch.cat([context, functional.max_pool2d(context, size, 1, padding)], 1))
+        outputs = {"context": context, "hop_logits": self.classifier(rows)}
         if self.settings.finds_edges:
             outputs["edge_logits"] = self.edges(fine, context)
         return outputs
@@ -110,9 +93,8 @@ class EventNetwork(Network):
         if self.settings.finds_edges:
             edges = found["edge_logits"]
             # Inside a call, the confidence is that of its class, whatever the edges' certainty.
-            steps = _at_each_step(hops, self.stride_frames, edges) + _EDGE_SLOPE * edges.clamp_max(
-                0
-            )
+            steps = _at_each_step(hops, self.stride_frames, edges)
+            steps = steps + _EDGE_SLOPE * edges.clamp_max(0)
         windows = functional.max_pool1d(hops.transpose(1, 2), self.window_hops, 1)
         return {
             "logits": hops.amax(1),
@@ -122,16 +104,12 @@ class EventNetwork(Network):
         }
 
     def _levelled(self, features: Tensor) -> Tensor:
-        """Apply the encoder's automatic gain control and scaling."""
+        """Scale `features` for the encoder, by their local mean, which a loud call hardly moves."""
         size, stride = 2 * _LEVEL_RADIUS + 1, self.stride_frames
-        if self.settings.level == "peak":
-            peaks = functional.max_pool1d(features.amax(2), stride + 1, stride, stride // 2)
-            level = functional.max_pool1d(peaks, size, 1, _LEVEL_RADIUS)
-        else:
-            peaks = functional.avg_pool1d(
-                features.mean(2), stride + 1, stride, stride // 2, False, False
-            )
-            level = functional.avg_pool1d(peaks, size, 1, _LEVEL_RADIUS, False, False) + 2
+        by_hop = functional.avg_pool1d(
+            features.mean(2), stride + 1, stride, stride // 2, False, False
+        )
+        level = functional.avg_pool1d(by_hop, size, 1, _LEVEL_RADIUS, False, False) + _HEADROOM
         level = _at_each_step(level.transpose(1, 2), stride, features.transpose(1, 3))
         peaks = level.transpose(1, 2)[:, None]
         return scaled_input(levelled(_NATS_A_UNIT * features, _NATS_A_UNIT * peaks))

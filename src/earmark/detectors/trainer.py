@@ -15,6 +15,9 @@ from earmark.training.hardware import Hardware
 from earmark.training.muon import Muon
 from earmark.training.trainer import linear_rate, optimizer_step, seed_dropout
 
+_NEW_LAYERS_RATE = 0.02  # Muon's learning rate for the layers that start from random weights.
+_EDGE_WEIGHT = 0.5
+
 
 class EventTrainer:
     """Builds the model of `config` for so many `classes`, and trains it on `batches`.
@@ -41,10 +44,7 @@ class EventTrainer:
         network = self.model.network
         assert isinstance(network, EventNetwork)
         self._network = network.to(memory_format=torch.channels_last)
-        if network.settings.pretrained:
-            _start_from_base(network, self._batch(self.steps).features)
-        for stage in list(network.trunk.values())[: network.settings.frozen]:
-            stage.requires_grad_(False)
+        _start_from_base(network, self._batch(self.steps).features)
         trunk = [weight for weight in network.trunk.parameters() if weight.ndim == 4]
         known = set(trunk)
         filters = [w for w in network.parameters() if w.ndim == 4 and w not in known]
@@ -52,7 +52,7 @@ class EventTrainer:
         decay, dtype = recipe.weight_decay, hardware.dtype
         self.optimizers: list[torch.optim.Optimizer] = [
             Muon(trunk, recipe.muon_rate, decay, dtype),
-            Muon(filters, 0.02 * network.settings.head_rate, decay, dtype),
+            Muon(filters, _NEW_LAYERS_RATE, decay, dtype),
             torch.optim.AdamW(others, recipe.learning_rate, weight_decay=decay, fused=True),
         ]
 
@@ -61,7 +61,7 @@ class EventTrainer:
         batch = self._batch(step)
         with self._hardware.autocast():
             outputs = self._network(batch.features)
-        loss = event_loss(outputs, batch, self._network.stride_frames, self._network.settings)
+        loss = event_loss(outputs, batch, self._network.stride_frames)
         return optimizer_step(loss, self.optimizers, linear_rate(step, self.steps))
 
     def _batch(self, step: int) -> EventBatch:
@@ -70,45 +70,39 @@ class EventTrainer:
         return self._batches.make(self._recipe.batch_size, self.model.standardize, rng)
 
 
-def event_loss(outputs: dict[str, Tensor], batch: EventBatch, stride: int, knobs) -> Tensor:
+def event_loss(outputs: dict[str, Tensor], batch: EventBatch, stride: int) -> Tensor:
     """Return the sum of binary cross-entropies on hops, on whole crops, and on the edges of calls.
 
     `outputs` are those of `EventNetwork` for `batch`, and a hop is `stride` steps.
     """
     hops = outputs["hop_logits"].float()
-    radius = round(knobs.spread * stride)
     near, uncertain = (
-        functional.max_pool1d(
-            one.transpose(1, 2).float(), 2 * radius + 1, stride, radius
-        ).transpose(1, 2)
-        > 0
-        for one in (batch.sounding, batch.uncertain)
+        _any_within(one, stride, stride) for one in (batch.sounding, batch.uncertain)
     )
-    loss = _cross_entropy(hops, near, near | ~uncertain, knobs.positive).mean()
-    # Multiple-instance learning: a crop holds a class if its log-mean-exp over time says so.
+    loss = _cross_entropy(hops, near, near | ~uncertain).mean()
+    # Multiple-instance learning: a crop holds a class if its soft maximum over time says so.
     present = near.any(1) | batch.weak
-    crops = (
-        hops.masked_fill(uncertain & ~present[:, None], -30).logsumexp(1)
-        - math.log(hops.shape[1]) / 2
-    )
-    by_crop = _cross_entropy(crops, present, present | ~uncertain.all(1), 1.0)
-    loss = loss + knobs.crop_loss * by_crop.mean()
+    crops = hops.masked_fill(uncertain & ~present[:, None], -30).logsumexp(1)
+    crops = crops - math.log(hops.shape[1]) / 2
+    loss = loss + _cross_entropy(crops, present, present | ~uncertain.all(1)).mean()
     if "edge_logits" not in outputs:
         return loss
     edges = outputs["edge_logits"].float()
-    around = functional.max_pool1d(near.transpose(1, 2).float(), 3, 1, 1).transpose(1, 2) > 0
-    judged = around.repeat_interleave(stride, 1)[:, : edges.shape[1]] & (
-        batch.sounding | ~batch.uncertain
-    )
-    return loss + 0.5 * _cross_entropy(edges, batch.sounding, judged, 1.0).sum() / (
-        judged.sum() + 1
-    )
+    around = _any_within(near, 1, 1).repeat_interleave(stride, 1)[:, : edges.shape[1]]
+    judged = around & (batch.sounding | ~batch.uncertain)
+    by_step = _cross_entropy(edges, batch.sounding, judged)
+    return loss + _EDGE_WEIGHT * by_step.sum() / (judged.sum() + 1)
 
 
-def _cross_entropy(logits: Tensor, present: Tensor, known: Tensor, positive: float) -> Tensor:
+def _any_within(flags: Tensor, radius: int, stride: int) -> Tensor:
+    """Dilate `(batch, time, classes)` by `radius` in time, and keep every `stride`-th."""
+    pooled = functional.max_pool1d(flags.transpose(1, 2).float(), 2 * radius + 1, stride, radius)
+    return pooled.transpose(1, 2) > 0
+
+
+def _cross_entropy(logits: Tensor, present: Tensor, known: Tensor) -> Tensor:
     """Sum over the classes."""
-    losses = functional.softplus(torch.where(present, -logits, logits))
-    return (losses * known * (1 + (positive - 1) * present)).sum(-1)
+    return (functional.softplus(torch.where(present, -logits, logits)) * known).sum(-1)
 
 
 @torch.no_grad()

@@ -83,7 +83,7 @@ def scaled_input(features: Tensor) -> Tensor:
 def blocks_of(network: nn.Module) -> dict[str, nn.Sequential]:
     """Return each convolution of `network` with its batch norm and ReLU, by name."""
     sequences = ((n, one) for n, one in network.named_modules() if isinstance(one, nn.Sequential))
-    return {name: one for name, one in sequences if len(one) and isinstance(one[0], nn.Conv2d)}
+    return {name: one for name, one in sequences if isinstance(one[0], nn.Conv2d)}
 
 
 def released_convolution(name: str) -> tuple[Tensor, Tensor]:
