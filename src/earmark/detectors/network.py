@@ -79,8 +79,8 @@ class EventNetwork(Network):
         context = self.narrowed(maps)
         for layer in self.dilated:
             context = context + layer(context)
-        size, padding = (1, 2 * _POOLING_RADIUS + 1), (0, _POOLING_RADIUS)
-        rows = _rows(torch.cat([context, functional.max_pool2d(context, size, 1, padding)], 1))
+        span, padding = (1, 2 * _POOLING_RADIUS + 1), (0, _POOLING_RADIUS)
+        rows = _rows(torch.cat([context, functional.max_pool2d(context, span, 1, padding)], 1))
         outputs = {"context": context, "hop_logits": self.classifier(rows)}
         if self.settings.finds_edges:
             outputs["edge_logits"] = self.edges(fine, context)

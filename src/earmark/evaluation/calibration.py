@@ -19,7 +19,7 @@ _REJECTED_SHARE = 0.08
 # The limits of the threshold for `unknown`, as shares of the median log odds of correct answers.
 _THRESHOLD_LIMITS = (0.15, 0.6)
 # The usual floor of an event threshold, for a model that was trained without background clips.
-_WITHOUT_BACKGROUND = 0.7
+_WITHOUT_BACKGROUND = 0.8
 
 
 def calibrate(
