@@ -26,14 +26,14 @@ _STATISTICS_EXAMPLES, _SAVE_EVERY_S = 8000, 45
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults made the released weights, on one NVIDIA H100 with 16 processor cores."""
+    """The defaults suit one processor core. A GPU takes a larger batch and buffer."""
 
-    minutes: float = 8.5
+    minutes: float = 240
     """The learning rate falls to zero over this time."""
-    batch_size: int = 512
-    fresh: int = 48
+    batch_size: int = 64
+    fresh: int = 32
     """The examples that are newly mixed for each step. The others are used again."""
-    buffer: int = 24000
+    buffer: int = 960
     width: int = 40
     blocks: int = 3
     inner: int = 320

@@ -49,3 +49,8 @@ def count(number: int, noun: str) -> str:
     if number == 1:
         return f"1 {noun}"
     return f"{number} {noun}es" if noun.endswith(("s", "x")) else f"{number} {noun}s"
+
+
+def duration(hours: float) -> str:
+    """Return so many `hours` in words, as minutes if under one."""
+    return f"{hours:.1f} hours" if hours >= 1 else f"{60 * hours:.1f} minutes"

@@ -39,6 +39,7 @@ def answers(model, gain=1.0):
 def test_the_default_is_the_built_in_encoder_at_any_gain(default):
     model = earmark.load(default)
     assert (default.metrics["model"], default.accuracy) == ("base", 1)
+    assert "--backbone yamnet" in str(default)
     assert STARTER_FILE.stat().st_size + OTHER_SOUNDS_FILE.stat().st_size < 6e6
     assert answers(model) == answers(model, gain=0.01) == list(PITCHES)
     for nothing in (np.zeros(RATE), noise(2, 5), noise(2, 6, level=0.003)):

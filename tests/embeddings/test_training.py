@@ -183,11 +183,10 @@ def test_a_wrong_request_names_its_cause(clips, tmp_path, monkeypatch, cli, argu
     assert cause in " ".join(messages.split())
 
 
-def test_two_clips_a_class_give_a_model_a_wide_interval_and_advice(whisper, run, tmp_path):
+def test_two_clips_a_class_give_a_model_a_wide_interval_and_advice(whisper, tmp_path):
     data = class_folders(tmp_path / "data", clips=2)
     few = earmark.train(data, tmp_path / "run", backbone=whisper)
     assert hears_the_classes(earmark.load(few))
     assert few.metrics["accuracy_interval"][0] < 0.65
     assert "A typical class has 2 sources" in str(few)
     assert "--backbone" not in str(few)
-    assert "With 10 clips a class, --backbone yamnet" in str(run)

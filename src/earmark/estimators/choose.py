@@ -24,7 +24,7 @@ from earmark.estimators.on_encoder import OnEncoder
 from earmark.estimators.options import TrainOptions
 from earmark.estimators.pretrained import Pretrained
 from earmark.inference.classifier import MODEL_FILE
-from earmark.messages import count, log
+from earmark.messages import count, duration, log
 from earmark.models.catalogue import BACKBONES, BASE, COMPACT, DETECTOR
 from earmark.models.registry import check_settings, find_spec
 from earmark.models.spec import AudioStats, ModelSpec
@@ -159,7 +159,7 @@ def training_corpus(data: Data, options: DataOptions | None) -> Corpus:
     corpus = read_corpus(data, options, for_training=True)
     require_two_classes(corpus)
     hours = sum(clip_stats.duration_s for clip_stats in corpus.stats) / 3600
-    length = f"{hours:.1f} hours" if hours >= 1 else f"{60 * hours:.1f} minutes"
+    length = duration(hours)
     kind = ", each judged on its own" if corpus.multi_label else ""
     log.info(
         f"{count(len(corpus.clips), 'clip')}, {length}, {count(len(corpus.labels), 'class')}{kind}."

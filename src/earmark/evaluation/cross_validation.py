@@ -18,7 +18,7 @@ from earmark.evaluation.threshold_sweep import NO_EVENTS
 from earmark.inference.model_info import Calibration, Floats
 from earmark.messages import count
 
-_FEW_SOURCES, _FEW_CLIPS = 10, 15  # A median class with fewer than these prompts advice.
+_FEW_SOURCES = 10  # A median class with fewer than these prompts advice.
 NO_SCORE: dict[str, Any] = {
     "accuracy": None,
     "balanced_accuracy": None,
@@ -133,10 +133,9 @@ def score_partitions(
     return Evaluation(metrics, rows, outcomes, clips, events.false_alarms)
 
 
-def advice(corpus: Corpus, has_backbone: bool) -> list[str]:
-    """Return tips for a small `corpus`, suggesting YAMNet unless the model `has_backbone`."""
+def advice(corpus: Corpus, suggests_yamnet: bool) -> list[str]:
+    """Return a tip if `corpus` has few sources, and another if the caller `suggests_yamnet`."""
     present = (corpus.targets == PRESENT).T
-    clips = np.median(present.sum(1))
     sources = np.median([len(np.unique(corpus.groups.index[own])) for own in present])
     found = []
     if sources < _FEW_SOURCES:
@@ -144,10 +143,10 @@ def advice(corpus: Corpus, has_backbone: bool) -> list[str]:
             f"A typical class has {count(int(sources), 'source')}, so the score is rough. "
             "New recordings help more than further cuts of these."
         )
-    if clips < _FEW_CLIPS and not has_backbone:
+    if suggests_yamnet:
         found.append(
-            f"With {count(int(clips), 'clip')} a class, --backbone yamnet is usually more "
-            "accurate. It downloads 4 MB once."
+            "On everyday sounds, --backbone yamnet is usually a few points more accurate, in a "
+            "larger and slower model. It downloads 4 MB once."
         )
     return found
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from earmark.errors import EarmarkError
 from earmark.inference.model_info import UNKNOWN
 from earmark.inference.recording_events import RecordingEvents
-from earmark.messages import count
+from earmark.messages import count, duration
 from earmark.surveys.periods import clock_hours
 
 COLUMNS = ("folder", "day", "label", "events", "event_seconds", "hours")
@@ -48,7 +48,7 @@ class Summary:
 
     def __str__(self) -> str:
         hours = sum(self._seconds.values()) / 3600
-        length = f"{hours:.1f} hours" if hours >= 1 else f"{60 * hours:.1f} minutes"
+        length = duration(hours)
         failed = f" {count(len(self.failures), 'input')} failed." if self.failures else ""
         events = count(self._events.total(), "event")
         return f"{events} in {count(self.recordings, 'recording')}, {length}.{failed}"

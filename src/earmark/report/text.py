@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from earmark.messages import count, printable, some
+from earmark.messages import count, duration, printable, some
 
 
 def table(rows: Sequence[Sequence[object]], left: int = 1) -> str:
@@ -112,7 +112,7 @@ def expectations(events: Mapping[str, Any]) -> Iterable[str]:
 
 
 def _events(events: Mapping[str, Any]) -> Iterable[str]:
-    yield f"Events in {events['hours']:.2f} hours of held-out recordings:"
+    yield f"Events in {duration(events['hours'])} of held-out recordings:"
     yield table(event_rows(events))
     segments = (
         f"{name} {percent(events.get(f'segment_{name.lower()}'))}%"

@@ -25,7 +25,7 @@ from earmark.evaluation.clip_scoring import PREDICTION_COLUMNS
 from earmark.evaluation.cross_validation import score_partitions, split_summary
 from earmark.evaluation.held_out import HeldOutScores
 from earmark.files import PathLike
-from earmark.messages import count, log
+from earmark.messages import count, duration, log
 from earmark.models.registry import find_spec
 from earmark.outputs import run_folder
 from earmark.outputs.run_folder import Run, RunFolder, csv_bytes, json_bytes
@@ -208,7 +208,7 @@ def _announce_time(jobs: list[_Job], store: Path) -> None:
                 trainer.step(1).item()
             clip_s[config] = (time.perf_counter() - started) * trainer.steps / len(partition.fit)
         total_s += clip_s[config] * len(partition.fit)
-    about = f"{total_s / 3600:.1f} hours" if total_s > 3600 else f"{total_s / 60:.0f} minutes"
+    about = duration(total_s / 3600)
     log.info(
         f"{count(len(waiting), 'model')} to fit: about {about}. It can be stopped and resumed."
     )

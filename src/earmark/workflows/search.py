@@ -17,7 +17,7 @@ from earmark.inference.classifier import STARTER, Classifier, load
 from earmark.inference.detector import Event
 from earmark.inference.inputs import list_files
 from earmark.inference.recording_events import RecordingEvents
-from earmark.messages import count, log
+from earmark.messages import count, duration, log
 from earmark.outputs.event_formats import EVENT_FORMAT_BY_SUFFIX, EVENT_FORMATS, EventTable
 from earmark.outputs.owner import OutputOwner
 from earmark.outputs.suffixes import format_of
@@ -75,7 +75,7 @@ class SearchResult:
     failures: list[EarmarkError]
 
     def __str__(self) -> str:
-        length = f"{self.hours:.1f} hours" if self.hours >= 1 else f"{60 * self.hours:.1f} minutes"
+        length = duration(self.hours)
         failed = f" {count(len(self.failures), 'file')} failed." if self.failures else ""
         searched = f"{count(self.recordings, 'recording')}, {length}"
         return f"The best {count(len(self.matches), 'moment')} of {searched}.{failed}"

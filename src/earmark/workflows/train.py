@@ -26,7 +26,7 @@ from earmark.evaluation.cross_validation import (
 )
 from earmark.files import PathLike
 from earmark.inference.classifier import MODEL_FILE
-from earmark.models.catalogue import DETECTOR
+from earmark.models.catalogue import BASE, DETECTOR
 from earmark.onnx_export.convert import with_metadata
 from earmark.outputs import run_folder
 from earmark.outputs.run_folder import Run, RunFolder, csv_bytes, json_bytes
@@ -117,7 +117,7 @@ def train(
                 "of_clips": len(corpus.clips),
                 "scored_out_of_fold": any(len(partition.test) for partition in scoring),
             },
-            "advice": advice(corpus, has_backbone=bool(train.backbone)),
+            "advice": advice(corpus, suggests_yamnet=resolved["name"] == BASE),
             "losses": held.losses,
         }
         files = {
