@@ -51,6 +51,7 @@ from earmark.onnx_export.convert import trace, with_metadata
 _OUTPUTS = [LOGITS, EMBEDDING, WINDOW_LOGITS, STEP_LOGITS]
 _CALIBRATION_EXAMPLES, _SMOOTHING_STEPS = 256, 5
 _CLUSTERED_EXAMPLES, _OTHER_SOUNDS = 4000, 256
+_THRESHOLDS = (0.2, 0.4)  # For clips and for events. The teacher's scores are seldom high.
 _SILENCE_PEAK = 10 ** (-70 / 20)
 _CREDIT = (
     "Distilled from Google's YAMNet (Apache-2.0) on audio from Debian's packages. "
@@ -164,7 +165,9 @@ def main() -> None:
     mixer = Mixer(Corpus.open(given.folder), 3 * WINDOW, settings.balance, settings.synthetic)
     content = quantised(Starter(load_student(given.checkpoint)).eval(), mixer)
     # The pauses in a recording are not what it holds.
-    thresholds = tuple(1.0 if label == "Silence" else 0.5 for label in labels)
+    by_clip, by_event = (
+        tuple(1.0 if label == "Silence" else usual for label in labels) for usual in _THRESHOLDS
+    )
     info = ModelInfo(
         "starter",
         labels,
@@ -173,7 +176,7 @@ def main() -> None:
         **vars(window_spec_for(WINDOW_STEPS * STEP, REACH_STEPS + _SMOOTHING_STEPS // 2)),
         needed_hz=0.0,
         silence_peak=_SILENCE_PEAK,
-        calibration=Calibration(thresholds=thresholds, event_thresholds=thresholds),
+        calibration=Calibration(thresholds=by_clip, event_thresholds=by_event),
         credit=_CREDIT,
     )
     STARTER_FILE.write_bytes(with_metadata(content, info))

@@ -52,7 +52,7 @@ def test_each_syllable_is_one_event_with_its_onset(trained):
 def test_train_says_what_to_expect(trained):
     events = trained.metrics["events"]
     low, high = events["precision_interval"]
-    assert 0.5 < low <= events["precision"] <= high
+    assert low < 0.9 < events["precision"] <= high  # Three recordings leave it wide.
     assert "Expect a precision of" in str(trained)
     assert "Precision against recall" in (trained.folder / "report.html").read_text()
 
