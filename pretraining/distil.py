@@ -29,7 +29,7 @@ class Settings:
     """The defaults suit one processor core. A GPU takes a larger batch and buffer."""
 
     minutes: float = 240
-    """The learning rate falls to zero over this time."""
+    """The learning rate falls to zero over this time, which counts once for each thread."""
     batch_size: int = 64
     fresh: int = 32
     """The examples that are newly mixed for each step. The others are used again."""
@@ -147,7 +147,7 @@ def distil(folder: Path, teacher: Teacher, settings: Settings, checkpoint: Check
         audio = (examples.draw(settings.batch_size)[0] for _ in batches)
         sample = zip(*map(teacher, audio), strict=True)
         student.fit_targets(Targets(*map(torch.cat, sample)), settings.whitening)
-    started, saved_s, recent = time.monotonic() - spent_s, spent_s, []
+    before_s, started, saved_s, recent = spent_s, time.monotonic(), spent_s, []
     while (left := 1 - spent_s / 60 / settings.minutes) > 0:
         clean, heard = examples.draw(settings.batch_size)
         features, targets = front_end(heard)[0], teacher(clean)
@@ -156,7 +156,7 @@ def distil(folder: Path, teacher: Teacher, settings: Settings, checkpoint: Check
         step += 1
         optimizer_step(losses.sum(), optimizers, min(step / _WARM_UP_STEPS, 1, left / _DECAY_SHARE))
         recent.append(losses.detach())
-        spent_s = time.monotonic() - started
+        spent_s = before_s + (time.monotonic() - started) * torch.get_num_threads()
         if spent_s >= min(saved_s + _SAVE_EVERY_S, 60 * settings.minutes):
             means = torch.stack(recent).mean(0).cpu()
             if not means.isfinite().all():
