@@ -52,6 +52,8 @@ _OUTPUTS = [LOGITS, EMBEDDING, WINDOW_LOGITS, STEP_LOGITS]
 _CALIBRATION_EXAMPLES, _SMOOTHING_STEPS = 256, 5
 _CLUSTERED_EXAMPLES, _OTHER_SOUNDS = 4000, 256
 _THRESHOLDS = (0.2, 0.4)  # For clips and for events. The teacher's scores are seldom high.
+# A few logits fall under -300, and a range that held them would make the rest far too coarse.
+_LOGIT_RANGE = {"/classifier/Conv_output_0": [{"rmin": np.float32(-20), "rmax": np.float32(10)}]}
 _SILENCE_PEAK = 10 ** (-70 / 20)
 _CREDIT = (
     "Distilled from Google's YAMNet (Apache-2.0) on audio from Debian's packages. "
@@ -123,7 +125,7 @@ def quantised(starter: Starter, mixer: Mixer) -> bytes:
             reduce_range=True,  # With all 8 bits, the sums saturate on processors without VNNI.
             activation_type=quantization.QuantType.QUInt8,
             nodes_to_quantize=nodes,
-            extra_options={"CalibMovingAverage": True},
+            extra_options={"CalibMovingAverage": True, "TensorQuantOverrides": _LOGIT_RANGE},
         )
         # With its constants folded, the file opens twice as fast.
         options = onnxruntime.SessionOptions()
