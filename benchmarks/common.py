@@ -85,7 +85,7 @@ def scored(data, out, **options):
 def options_of(arguments):
     """`KEY=VALUE` arguments, as keywords of `crossval`."""
     settings = dict(argument.split("=") for argument in arguments if "=" in argument)
-    own = ("backbone", "fine_tune", "effort", "test_fold")
+    own = ("model", "backbone", "fine_tune", "effort", "test_fold")
     return {**{key: settings.pop(key) for key in own if key in settings}, "settings": settings}
 
 

@@ -156,11 +156,21 @@ def test_the_command_writes_detect_s_formats_and_names_a_bad_file(site, cli):
     assert heard(rows[0]["path"], float(rows[0]["start"]), float(rows[0]["end"])) == "high"
     assert "broken.wav: empty, damaged" in messages
     assert "of 3 recordings" in messages
-    command = "search", "high.wav", "--in", "site/a.wav", "--top", 3, "-o", "found.txt"
+    command = (
+        "search",
+        "high.wav",
+        "--in",
+        "site/a.wav",
+        "site/b.flac",
+        "--top",
+        2,
+        "-o",
+        "found.txt",
+    )
     assert cli(*command)[0] == 0
     table = csv.DictReader(io.StringIO((site.parent / "found.txt").read_text()), delimiter="\t")
     starts = [float(row["Begin Time (s)"]) for row in table]
-    assert (len(starts), starts) == (3, sorted(starts))
+    assert (len(starts), starts) == (2, sorted(starts))
     assert "already exists" in cli(*command)[2]
 
 
