@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option
 
 import earmark
+from earmark.cli.loading import load_model
 from earmark.cli.options import (
     AllowNarrowBand,
     Channel,
@@ -18,7 +19,6 @@ from earmark.cli.options import (
     Scheduler,
     Threads,
     detects,
-    load_model,
 )
 from earmark.cli.survey import Thresholds
 from earmark.messages import log, printable

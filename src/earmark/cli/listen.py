@@ -16,7 +16,8 @@ from typer import Option
 
 import earmark
 from earmark.cli.event_command import EventCommand
-from earmark.cli.options import AllowNarrowBand, KeptClasses, Model, detects, load_model
+from earmark.cli.loading import load_model
+from earmark.cli.options import AllowNarrowBand, KeptClasses, Model, detects
 from earmark.errors import UsageError
 from earmark.messages import log, printable
 

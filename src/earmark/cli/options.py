@@ -10,8 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import earmark
-from earmark.cli.loading import listed_classes as listed_classes
-from earmark.cli.loading import load_model as load_model
+from earmark.cli.loading import listed_classes
 from earmark.datasets.options import DataOptions, TimeUnit
 from earmark.errors import UsageError
 

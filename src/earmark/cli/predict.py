@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Exit, Option
 
+from earmark.cli.loading import load_model
 from earmark.cli.options import (
     AllowNarrowBand,
     Channel,
@@ -16,7 +17,6 @@ from earmark.cli.options import (
     RunsOn,
     Scheduler,
     Threads,
-    load_model,
 )
 
 

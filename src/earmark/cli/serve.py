@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import earmark
+from earmark.cli.loading import load_model
 from earmark.cli.options import (
     AllowNarrowBand,
     Encoding,
@@ -14,7 +15,6 @@ from earmark.cli.options import (
     RunsOn,
     Threads,
     detects,
-    load_model,
 )
 from earmark.errors import needs_extra
 

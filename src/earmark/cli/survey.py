@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import earmark
-from earmark.cli.options import Encoding, Overwrite, listed_classes
+from earmark.cli.loading import listed_classes
+from earmark.cli.options import Encoding, Overwrite
 from earmark.errors import UsageError
 from earmark.messages import log
 

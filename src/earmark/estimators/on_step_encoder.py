@@ -87,7 +87,7 @@ class OnStepEncoder(Estimator):
         examples, crest_db = self._examples(partition, description)
         others = self._maker(window).no_class
         windows, active, inactive = zip(*examples, strict=True)
-        absent = np.where(targets == PRESENT, np.int8(0), targets)
+        absent = np.where(targets == PRESENT, np.int8(ABSENT), targets)
         head = step_head.StepHead(
             self._head(windows, targets, self._copies(window), others, self.corpus.multi_label),
             self._head(active + inactive, np.vstack([targets, absent]), 0, others, True),
@@ -107,17 +107,17 @@ class OnStepEncoder(Estimator):
 
     def _maker(self, window: int) -> ExampleMaker:
         if window not in self._makers:
-            steps = int(np.clip(_STEP_ROWS // self._windows(window), 1, _MAX_STEPS))
+            steps = int(np.clip(_STEP_ROWS // self._window_count(window), 1, _MAX_STEPS))
             self._makers[window] = ExampleMaker(self._encoder, window, steps)
         return self._makers[window]
 
-    def _windows(self, window: int) -> int:
+    def _window_count(self, window: int) -> int:
         return sum(training_windows.windows_in(own, window / RATE) for own in self.corpus.stats)
 
     def _copies(self, window: int) -> int:
         if (given := self.spec.settings(self.train.changes).copies) >= 0:
             return given
-        passes = round(_ENCODED_S / (self._windows(window) * window / RATE))
+        passes = round(_ENCODED_S / (self._window_count(window) * window / RATE))
         return int(np.clip(passes - 1, 1, _MAX_COPIES))
 
     def _examples(self, partition: Partition, description: str) -> tuple[list[Examples], float]:

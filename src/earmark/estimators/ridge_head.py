@@ -14,7 +14,7 @@ _MAX_SCORE, _SPREAD_FLOOR = 4.0, 0.05
 # Masked targets are filled with the predictions of the last fit, so many times over.
 _IMPUTATIONS = 50
 # Scores run from 0 for an absent class to 1 for a present one.
-LOGITS_A_SCORE = 12.0
+LOGITS_PER_SCORE = 12.0
 
 
 class RidgeHead(nn.Module):
@@ -97,8 +97,8 @@ def fit_head(
     for block in embeddings.split(_BLOCK_ROWS):
         block.copy_(head.directions(block))
     slopes, offsets = ridge_regression(embeddings, targets, weights, ridge)
-    head.linear.weight.copy_(LOGITS_A_SCORE * slopes.T)
-    head.linear.bias.copy_(LOGITS_A_SCORE * (offsets - 0.5 * multi_label))
+    head.linear.weight.copy_(LOGITS_PER_SCORE * slopes.T)
+    head.linear.bias.copy_(LOGITS_PER_SCORE * (offsets - 0.5 * multi_label))
     return head
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from earmark.estimators.ridge_head import LOGITS_A_SCORE, RidgeHead
+from earmark.estimators.ridge_head import LOGITS_PER_SCORE, RidgeHead
 from earmark.inference.model_info import EMBEDDING, LOGITS, STEP_LOGITS, WINDOW_LOGITS
 
 OUTPUTS = [LOGITS, EMBEDDING, WINDOW_LOGITS, STEP_LOGITS]
@@ -37,7 +37,7 @@ class StepHead(nn.Module):
         super().__init__()
         self.windows, self.steps, self.window_steps = windows, steps, window_steps
         self.reach_steps = max(min(window_steps, _MAX_CONTEXT_STEPS), _SMOOTHING_STEPS) // 2
-        self._offset = 0.0 if multi_label else LOGITS_A_SCORE / 2
+        self._offset = 0.0 if multi_label else LOGITS_PER_SCORE / 2
 
     def forward(self, features: Tensor, levels: Tensor) -> tuple[Tensor, ...]:
         """Return the `OUTPUTS` for `features` and `levels`, each `(batch, steps, width)`."""
