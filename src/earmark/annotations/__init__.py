@@ -1,4 +1,4 @@
-"""Time-stamped annotations: the public names of `earmark.datasets.formats`."""
+"""Public names for reading and writing annotations. The formats are in `datasets/formats/`."""
 
 from earmark.annotations import audacity, dcase, raven
 from earmark.annotations.read import Annotations, read_annotations

@@ -12,7 +12,7 @@ from earmark.models.spec import Architecture, InputShape, Network
 from earmark.nn.standardize import NATS_PER_DB
 
 UNIT_DB = 20.0
-"""One unit of the network's input."""
+"""The network's input is the log-mel level in dB, divided by this."""
 _NATS_A_UNIT = UNIT_DB * NATS_PER_DB / 2  # Of magnitudes.
 _LEVEL_RADIUS = 12  # The level is the mean within this many hops on either side.
 _HEADROOM = 2.0  # The encoder's full scale lies so many units over that level.

@@ -9,7 +9,7 @@ from earmark.embeddings.encoder import FeatureGroups
 from earmark.models.open_set import OpenSetGate
 
 _MAX_LANDMARKS, _BLOCK_ROWS = 4096, 1024
-# Standard scores are clipped here, and a deviation gets this share of its group's mean added.
+# Z-scores are clipped at 4. Each standard deviation gets 5% of its group's mean one as a floor.
 _MAX_SCORE, _SPREAD_FLOOR = 4.0, 0.05
 # Masked targets are filled with the predictions of the last fit, so many times over.
 _IMPUTATIONS = 50

@@ -67,7 +67,7 @@ class ExampleMaker:
         found = []
         for audio, own in zip(windows[:, 0], boxes, strict=True):
             speeds = np.exp(np.r_[0, rng.uniform(-_SPEED_RANGE, _SPEED_RANGE, copies)])
-            # A clip that has no more than one copy for some condition gets it in turn.
+            # Copies cycle through band, room and noise. The random start serves sets with one copy.
             kinds = rng.integers(3) + np.arange(copies)
             altered = [
                 self._copy(audio, *pair, rng) for pair in zip(speeds[1:], kinds, strict=True)

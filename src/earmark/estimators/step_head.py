@@ -10,7 +10,7 @@ from earmark.inference.model_info import EMBEDDING, LOGITS, STEP_LOGITS, WINDOW_
 OUTPUTS = [LOGITS, EMBEDDING, WINDOW_LOGITS, STEP_LOGITS]
 _LOUDNESS_EXPONENT = 0.35  # In a window's mean, a step counts as its peak magnitude to this power.
 _SMOOTHING_STEPS, _MAX_CONTEXT_STEPS = 3, 15
-_STEP_TEMPERATURE = 2.0  # It sets how far hysteresis and a sound's prominence move a step's score.
+_STEP_TEMPERATURE = 2.0  # Scales the step logits to the offsets that `ScoreTrack` adds to them.
 
 
 def pooled(roots: Tensor, levels: Tensor) -> Tensor:

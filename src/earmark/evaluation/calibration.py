@@ -77,7 +77,7 @@ def _unknown_threshold(scores: Floats, targets: Targets) -> float:
     """Return the confidence under which a single-label model says `unknown`."""
     other_classes = max(scores.shape[1] - 1, 1)
     right = scores.max(1)[targets[np.arange(len(scores)), scores.argmax(1)] == PRESENT]
-    # Log odds over chance, in which a share of the typical value means the same for every model.
+    # Log odds relative to chance are 0 for a guess, whatever the number of classes.
     log_odds = np.sort(np.log(other_classes * right / np.maximum(1 - right, 1e-12)))
     needed = 0.5
     if len(log_odds) >= _ENOUGH_EXAMPLES:

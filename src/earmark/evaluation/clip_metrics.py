@@ -105,7 +105,7 @@ def _trivial_scores(
         name: round(float((weights @ hits).max() / weights.sum()), 12)
         for name, weights in (("balanced_accuracy", balanced), ("accuracy", clip_weights))
     }
-    # Chance alone lifts half of all useless models over the trivial balanced accuracy.
+    # The interval's lower end is compared, since a random model beats the baseline half the time.
     reached = {**scores, "balanced_accuracy": scores["balanced_accuracy_interval"][0]}
     # Where every test clip has one answer, nothing could do better.
     return {**best, "not_beaten_in": [name for name in best if reached[name] <= best[name] < 1]}

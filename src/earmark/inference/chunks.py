@@ -80,14 +80,14 @@ class Chunker:
 
     Windows are anchored at absolute positions, so their scores do not depend on the blocks' sizes.
     With `eager_samples`, a chunk is given as soon as it advances that far, for live input.
-    With `singly`, each holds one window, which so never has more audio after it than `spec` says.
+    With `singly`, no window has more audio after it than `spec` says.
     """
 
     def __init__(
         self, spec: WindowSpec, eager_samples: int | None = None, singly: bool = False
     ) -> None:
         self._spec = spec
-        # Shared windows pay for their context once a chunk. Others are copied out one by one.
+        # Long chunks amortise a model's context. Without one, each window is a copy in memory.
         span = max(2 * _CHUNK_SAMPLES, 4 * spec.window)
         self._max_windows = max(
             1,

@@ -91,12 +91,12 @@ class _LevelPrior:
         joined = np.concatenate([self._past, levels_db])
         ends = np.arange(len(self._past), len(joined)) + 1
         sizes = np.minimum(ends, _RECENT_STEPS)
-        # What comes before the stream sorts last, so each median is of the steps that there are.
+        # Padding with infinity sorts last, so the medians at the start ignore it.
         padded = np.concatenate([np.full(_RECENT_STEPS, np.inf, np.float32), joined])
         recent = np.sort(padded[ends[:, None] + np.arange(_RECENT_STEPS)])
         usual = recent[np.arange(len(ends)), [(sizes - 1) // 2, sizes // 2]].sum(0) / 2
         effect = ((levels_db - usual - _ORDINARY_DB) / _FULL_EFFECT_DB).clip(-1, 1)
-        # At the start there is no past to hold against a sound.
+        # The penalty ramps in at the start, where the background level is not yet known.
         known = (2 * (ends - 1) / _RECENT_STEPS - 0.5).clip(0, 1)
         self._past = joined[-_RECENT_STEPS:]
         return np.maximum(effect, -known)

@@ -76,7 +76,7 @@ class BaseNetwork(nn.Module):
 
 def scaled_input(features: Tensor) -> Tensor:
     """Return what the first convolution takes, for the `features` of `levelled`."""
-    # Flipped, the strides land on the bands that the teacher's do.
+    # Flipping the bands aligns the strided convolutions with YAMNet's, for distillation.
     return (features.flip(2) / 3 + 0.7).contiguous(memory_format=torch.channels_last)
 
 

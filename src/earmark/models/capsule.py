@@ -28,7 +28,7 @@ from earmark.nn.standardize import NATS_PER_DB
 _CAPSULES = (512, 128, 128)  # The output capsules of each routing layer.
 _PRIMARY_WIDTH, _BASE_WIDTH = 32, 128  # The length of a primary capsule's pose.
 _LSTM_STEPS = 8  # The last layer's capsules are grouped into a sequence of this length.
-_UNIT_DB = 20.0  # One unit of the network's input.
+_UNIT_DB = 20.0  # The network's input is the log-mel level in dB, divided by this.
 _RANGE_DB = 70.0  # The input is floored this far under a window's peak.
 _ROUTED_GAIN = 0.3  # The weight of a routing layer's output beside its residual shortcut.
 _BASE_FRONT_END = {

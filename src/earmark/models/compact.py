@@ -24,7 +24,7 @@ _BANDS = 64
 _MAX_FRAME = 1024  # In samples.
 _ORDINARY_RATE = 32000  # Above this rate, in Hz, the knee of the mel scale moves up in proportion.
 _LEVEL_FRAMES = 101  # The length of the sliding maximum that gives the local level.
-_UNIT_DB = 20.0  # One unit of the network's input.
+_UNIT_DB = 20.0  # The network's input is the log-mel level in dB, divided by this.
 _STRIDE_FRAMES = 8  # The convolutions' total stride in time, which is one step.
 _STEP_RADIUS = 2  # A step's logits pool this many steps on either side.
 

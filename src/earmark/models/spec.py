@@ -69,7 +69,7 @@ class FrontEnd:
     range_db: float = within(90.0, 10, 200)
     """Levels are floored this far under a typical training clip's peak."""
     unit_db: float = within(0.0, 0, 100)
-    """One unit of the network's input. 0 standardises each band to unit variance instead."""
+    """Levels in dB are divided by this. 0 standardises each band to unit variance instead."""
 
     def __post_init__(self) -> None:
         if not self.low_hz < self.top_hz <= self.sample_rate / 2:

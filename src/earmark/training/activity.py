@@ -11,7 +11,7 @@ from earmark.datasets.clips import ABSENT, MASKED, PRESENT
 
 Stretches = Sequence[tuple[float, float]]
 
-# Frames within the first distance of the clip's peak are active, and those past the second are not.
+# A frame is active within 30 dB of the clip's peak, and inactive more than 40 dB below it.
 _ACTIVE_DB, _QUIET_DB = 30, 40
 _SALIENT_DB = 15  # In a loud background, an active frame is also this near to the peak salience.
 _SAMPLED_FRAMES = 64  # Each band's median is estimated from this many frames.
