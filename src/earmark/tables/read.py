@@ -15,6 +15,7 @@ from typing import Any
 
 from earmark.audio.find import is_audio
 from earmark.errors import EarmarkError, UsageError, first_line
+from earmark.tables.hugging_face import parquet_records
 from earmark.tables.write import from_text
 
 MAX_TABLE_BYTES = 256 << 20
@@ -230,8 +231,10 @@ def _rows(sheet: _Lines, path: Path) -> list[Row]:
 
 
 def _text(cell: object) -> str:
-    if cell is None:
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return ""
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="replace")
     if isinstance(cell, list | dict):
         cell = json.dumps(cell, ensure_ascii=False, default=str)
     if isinstance(cell, float) and cell.is_integer():
@@ -328,13 +331,15 @@ def _parquet_records(path: Path) -> list[Any]:
         ) from error
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
-            if any(column.path.endswith(".bytes") for column in file.schema):
-                raise EarmarkError(f"{path}: holds the audio itself. Save that as audio files.")
             _check_rows(path, file.metadata.num_rows)
+            # Audio is saved as it is read, so only the other columns have to fit in memory.
+            kept = [n for n, column in enumerate(file.schema) if column.name != "bytes"]
             groups = map(file.metadata.row_group, range(file.num_row_groups))
-            _check_size(path, sum(group.total_byte_size for group in groups))
-            return file.read().to_pylist()
-    except pyarrow.ArrowException as error:
+            _check_size(
+                path, sum(g.column(n).total_uncompressed_size for g in groups for n in kept)
+            )
+            return list(parquet_records(file, path))
+    except (pyarrow.ArrowException, ValueError) as error:
         raise EarmarkError(f"{path}: not a readable Parquet file ({first_line(error)}).") from error
 
 
