@@ -28,6 +28,7 @@ def load(folder, **options):
         "all/speaker{s}/{c}_{n}.wav",
         "fan/id_0{s}/{c}/000{n}.wav",
         "train/site {s}/{c}.{s}{n}.wav",
+        "site{s}/{c}{n}.wav",
     ],
 )
 def test_folders_of_sources_stop_the_reading_with_a_remedy_that_works(tmp_path, form):
@@ -45,7 +46,8 @@ def test_folders_of_sources_stop_the_reading_with_a_remedy_that_works(tmp_path, 
     ("form", "notes", "doubts"),
     [
         ("{c}/{c}_{s}{n}.wav", 0, 0),
-        ("site{s}/{c}{n}.wav", 0, 0),
+        ("site{s}/rec{n}{c}.wav", 0, 0),
+        ("{c}/{c}{s}{n}.wav", 0, 0),
         ("{c}/{s}-{n}.wav", 1, 0),
         ("0{s}/{c}_0{s}_{n}.wav", 0, 1),
     ],
@@ -54,6 +56,23 @@ def test_other_folders_stay_the_classes(tmp_path, form, notes, doubts):
     loaded = load(crossed(tmp_path, form))
     assert set(loaded.dataset.labels) == {folder.name for folder in tmp_path.iterdir()}
     assert (len(loaded.provenance.notes), len(loaded.provenance.doubts)) == (notes, doubts)
+
+
+def test_a_code_before_a_counter_is_named_and_can_be_the_label(tmp_path):
+    names = product(("DC", "JE"), ("a", "sa", "su"), (1, 2))
+    placeholders(tmp_path, *(f"{speaker}/{code}0{n}.wav" for speaker, code, n in names))
+    assert "--label-column nameprefix" in load(tmp_path).provenance.notes[0]
+    clips = load(tmp_path, label_column="nameprefix", group_by="folder1").dataset.clips
+    assert {(clip.group, *clip.labels) for clip in clips} == set(
+        product(("DC", "JE"), ("a", "sa", "su"))
+    )
+
+
+def test_split_folders_without_classes_name_the_part_that_may_be_the_label(tmp_path):
+    parts = product(("train", "test"), "xy", range(2))
+    placeholders(tmp_path, *(f"{split}/{c}_{split}{c}{n}.wav" for split, c, n in parts))
+    with pytest.raises(EarmarkError, match=r"splits, not classes.*--label-column namepart1"):
+        load(tmp_path)
 
 
 @pytest.mark.parametrize("folder", ["", "recordings/"])

@@ -1,10 +1,12 @@
 """Joining label files, tables of metadata and class folders into one set of labels."""
 
 import os
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from earmark.datasets.clips import Clip, Split
 from earmark.datasets.formats import class_folders
@@ -65,6 +67,8 @@ def attach_labels(sources: list[Source], options: DataOptions, info_of: InfoOf) 
                 if placed.boxes:
                     raise source.label_files[path].lacks["label"]
                 without_labels.append((path, source.label_files[path], placed.complete))
+                if placed.failures:
+                    source.label_files[path].notes.append(f"Passed over {some(placed.failures, 1)}")
                 continue
             if options.partial or labelling[path].is_partial:
                 placed.complete.clear()
@@ -93,18 +97,36 @@ def _paths(clips: list[Clip]) -> set[str]:
 
 def _refuse_rivals(source: Source, by_file: dict[Path, PlacedLabels]) -> None:
     """Tables are joined when they list different recordings. Two over the same are a question."""
+    if len(by_file) < 2:
+        return
+
+    def refuse(one: Path, other: Path, clip: Clip) -> NoReturn:
+        names = [path.relative_to(source.path).as_posix() for path in (one, other)]
+        raise EarmarkError(
+            f"{source.path}: {' and '.join(names)} both list {clip.path.name}. Give the one to "
+            f"use, or add --ignore-file '{names[0]}' or --ignore-file '{names[1]}'."
+        )
+
     first: dict[tuple[Path, bool], Path] = {}
-    for table, placed in by_file.items() if len(by_file) > 1 else ():
+    for table, placed in by_file.items():
         labels = source.label_files[table]
         # Editors' files are often kept one for each species or annotator, and reviews add to them.
         adds = labels.in_editor_time or labels.is_partial or source.locator.named_after(table)
         for clip in placed.clips + ([] if adds else placed.boxes):
             if (other := first.setdefault((clip.path, clip.is_whole_file), table)) != table:
-                names = [path.relative_to(source.path).as_posix() for path in (other, table)]
-                raise EarmarkError(
-                    f"{source.path}: {' and '.join(names)} both list {clip.path.name}. Give the "
-                    f"one to use, or add --ignore-file '{names[0]}' or --ignore-file '{names[1]}'."
-                )
+                refuse(other, table, clip)
+    # Boxes may say where in a labelled recording its sounds are, but not if they name other things.
+    whole = _label_words(clip for placed in by_file.values() for clip in placed.clips)
+    boxes = [(table, box) for table, placed in by_file.items() for box in placed.boxes]
+    if whole.isdisjoint(_label_words(box for _, box in boxes)):
+        for table, box in boxes:
+            if (other := first.get((box.path, True), table)) != table:
+                refuse(other, table, box)
+
+
+def _label_words(clips: Iterable[Clip]) -> set[str]:
+    cells = {label for clip in clips for label in clip.labels}
+    return set(re.findall(r"\w+", " ".join(cells).casefold()))
 
 
 def _refuse_unsettled(

@@ -54,9 +54,25 @@ class AudioLocator:
 
     def has(self, name: str) -> bool:
         """Return whether `name` is the path, the file name or the stem of a recording."""
-        if has_audio_suffix(name) and any(os.path.isfile(root / name) for root in self._roots):
+        if has_audio_suffix(name) and self._is_file(name):
             return True
         return _key(name.replace("\\", "/").rpartition("/")[2]) in self._by_name
+
+    def in_absent_folders(self, names: Iterable[str]) -> set[str]:
+        """Return the `names` of one table whose folder is not here, while a namesake's folder is.
+
+        In a part of a data set, `up/a.wav` is missing and is not the `yes/a.wav` of another row.
+        """
+        parts = {name: name.replace("\\", "/").split("/")[-2:] for name in names}
+        pairs = {name: own for name, own in parts.items() if len(own) == 2}
+        if len({file for _, file in pairs.values()}) == len(pairs):
+            return set()
+        absent = {name for name, own in pairs.items() if _key(own[0]) not in self._folder_keys}
+        taken = {file for name, (_, file) in pairs.items() if name not in absent}
+        return {name for name in absent if pairs[name][1] in taken and not self._is_file(name)}
+
+    def _is_file(self, name: str) -> bool:
+        return any(os.path.isfile(root / name) for root in self._roots)
 
     def containing(self, part: str) -> list[Path]:
         """Return the recordings whose names hold `part` as whole words and numbers."""

@@ -22,7 +22,8 @@ class DataOptions:
     label_column: str | None = None
     """A column, several as `a+b`, a folder level or a part of the file name.
 
-    `folder1` is the outermost level, and `namepart1` the first part.
+    `folder1` is the outermost level, `namepart1` the first part, and `nameprefix` the letters
+    before a number, as in `sa03.wav`.
     """
     fold_column: str | None = None
     """The column, folder level or name part of the folds."""

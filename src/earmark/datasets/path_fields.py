@@ -16,7 +16,7 @@ _MAX_VALUES = 100
 
 def is_path_field(name: str | None) -> bool:
     """Return whether an option's value, such as `folder1` or `namepart3`, names no column."""
-    return re.fullmatch(r"(?i)(folder|namepart)[1-9]\d?", name or "") is not None
+    return re.fullmatch(r"(?i)(folder|namepart)[1-9]\d?|nameprefix", name or "") is not None
 
 
 def folders_between(root: Path, path: Path) -> tuple[str, ...]:
@@ -33,14 +33,14 @@ def path_fields(root: Path, path: Path) -> dict[str, str]:
         path: The recording.
 
     Returns:
-        For `root/a/b-c.wav`: `a` as `folder1`, `b` as `namepart1` and `c` as `namepart2`.
+        For `root/a/b1-c.wav`: `a` as `folder1`, `b1` as `namepart1`, `c` as `namepart2`, and `b`,
+        the letters that the name starts with if a digit follows them, as `nameprefix`.
     """
-    parts = {"folder": folders_between(root, path), "namepart": NAME_PART.findall(path.stem)}
-    return {
-        f"{kind}{number}": unicodedata.normalize("NFC", value)
-        for kind, values in parts.items()
-        for number, value in enumerate(values, 1)
-    }
+    folders, stem = folders_between(root, path), unicodedata.normalize("NFC", path.stem)
+    fields = {f"folder{n}": unicodedata.normalize("NFC", name) for n, name in enumerate(folders, 1)}
+    if prefix := re.match(r"[^\W\d_]+(?=\d)", stem):
+        fields["nameprefix"] = prefix[0]
+    return fields | {f"namepart{n}": part for n, part in enumerate(NAME_PART.findall(stem), 1)}
 
 
 def crossed_fields(paths: Sequence[Mapping[str, str]], by: str | None) -> dict[str, list[str]]:

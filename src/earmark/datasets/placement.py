@@ -119,12 +119,15 @@ def _locate(
     table: Path, labels: FileLabels, locator: AudioLocator, failures: list[str]
 ) -> list[_Located]:
     known: dict[str | None, Path | None] = {}
+    absent = locator.in_absent_folders(entry.file for entry in labels.entries if entry.file)
 
     def find(name: str | None, entry: Entry) -> Path | None:
         if name in known:
             return known[name]
         hints = entry.row.cells if entry.row and name else ()
         try:
+            if name in absent:
+                raise FileNotFoundError(name)
             path = locator.locate(name or locator.named_after(table) or "", table, hints)
         except FileNotFoundError:
             place = f"{table}, line {entry.row.line}" if entry.row and name else table

@@ -8,7 +8,7 @@ from pathlib import Path
 from earmark.datasets.formats import class_folders, dcase_few_shot, raven
 from earmark.datasets.inventory import MODEL_OUTPUT, Source
 from earmark.datasets.join import JoinedLabels
-from earmark.datasets.labels import is_positive
+from earmark.datasets.path_fields import folders_between
 from earmark.messages import count, some
 
 
@@ -98,12 +98,13 @@ def _doubts(sources: list[Source], joined: JoinedLabels) -> Iterator[str]:
                 "To learn from its answers instead, check them and add --reviewed."
             )
     placed = joined.placed
-    labels = {label for box in placed.boxes for label in box.labels if is_positive(label)}
-    folders = sorted({box.path.parent.name for box in placed.boxes})
-    if labels in ({raven.UNNAMED}, {dcase_few_shot.QUERY}) and len(folders) > 1:
+    unnamed = {raven.UNNAMED}, {dcase_few_shot.QUERY}
+    paths = {box.path.parent: box.path for box in placed.boxes if set(box.labels) in unnamed}
+    if len(folders := sorted({folder.name for folder in paths})) > 1:
+        level = max(len(folders_between(s.root, path)) for s in sources for path in paths.values())
         yield (
-            f"The boxes have no names, so all are one class. If the folders {some(folders, 3)} "
-            "are the classes, add their level, as in --label-column folder1."
+            f"The boxes in the folders {some(folders, 3)} have no names, so all are one class. "
+            f"If those folders are the classes, add --label-column folder{max(level, 1)}."
         )
     classes = {label.casefold() for clip in placed.clips for label in clip.labels}
     in_class_folders = sum(path.parent.name.casefold() in classes for path in joined.unlabelled)

@@ -11,6 +11,7 @@ from earmark.datasets.formats import (
     audioset,
     batdetect2,
     birdclef,
+    birdclef_soundscapes,
     dcase,
     dcase_few_shot,
     dcase_scenes,
@@ -35,8 +36,8 @@ from earmark.tables.read import TABLE_SUFFIXES, WORKBOOKS, read_sheets
 # The first that matches wins, so formats with a signature come before those known by their shape.
 FORMATS: tuple[Format, ...] = (
     *(textgrid, soundevent, batdetect2, sonic_visualiser, raven, label_studio, audioset),
-    *(esc50, urbansound8k, dcase_scenes, dcase_few_shot, fsd50k, birdclef, review),
-    *(dcase, audacity, table),
+    *(esc50, urbansound8k, dcase_scenes, dcase_few_shot, fsd50k, birdclef),
+    *(birdclef_soundscapes, review, dcase, audacity, table),
 )
 LABEL_SUFFIXES = (*TABLE_SUFFIXES, ".textgrid", ".svl", ".ann", ".lab")
 _MODEL_MARKS = (".earmark.", ".birdnet.", "sample_submission")

@@ -147,17 +147,24 @@ class LabelFile:
         return {role: name for role, name in named.items() if name and not is_path_field(name)}
 
     @functools.cached_property
-    def table(self) -> Table:
-        """The rows as a table, whatever its columns are."""
+    def table_as_written(self) -> Table:
+        """The rows as a table, without a look at the recordings."""
         if not self.rows:
             return Table(Row(self.path, 0, []), [], {})
-        chosen, ignored = self.chosen_columns, self.options.ignore_columns
-        table = find_table(self.rows, chosen, None, ignored)
+        return find_table(self.rows, self.chosen_columns, None, self.options.ignore_columns)
+
+    @functools.cached_property
+    def table(self) -> Table:
+        """The rows as a table, whose audio column is the one that names the recordings."""
+        columns = self.table_as_written.columns
         # The events of one recording need no audio column, so none is looked for among their ids.
-        is_of_one = "path" not in table.columns and "start" in table.columns and self.is_sidecar
-        if is_of_one or not self.locator:
-            return table
-        return with_whole_names(find_table(self.rows, chosen, self.locator, ignored), self.locator)
+        is_of_one = "path" not in columns and "start" in columns and self.is_sidecar
+        if is_of_one or not self.rows or not self.locator:
+            return self.table_as_written
+        table = find_table(
+            self.rows, self.chosen_columns, self.locator, self.options.ignore_columns
+        )
+        return with_whole_names(table, self.locator)
 
     def choose_label_fields(
         self, names: Iterable[str], kind: str, preferred: Sequence[str] = USUAL_NAMES["label"]

@@ -96,7 +96,7 @@ def _by_first_level(
     level = next(n for n in count(_wrapping_levels(places)) if f"folder{n + 1}" not in taken)
     found = FolderLabels([], by := f"folder{level + 1}")
     names = sorted({place[level] for place in places if len(place) > level})
-    _refuse_splits(root, places, level, names, options)
+    _refuse_mixed_splits(root, places, level, names, options)
     are_containers = {name.casefold() for name in names} <= _CONTAINERS
     crossed = crossed_fields(paths, None if are_containers else by)
     for name in (*taken, (options.group_by or "").casefold()):
@@ -106,7 +106,11 @@ def _by_first_level(
         f"--label-column {next(iter(crossed))}"
     )
     if are_containers:
-        raise EarmarkError(f"{root}: the audio has no labels. {_REMEDY}{f' {hint}.' * bool(hint)}")
+        cause = "the audio has no labels"
+        if places and not names:
+            parts = some(sorted({place[-1] for place in places}))
+            cause = f"the folders {parts} are splits, not classes, so the labels are missing"
+        raise EarmarkError(f"{root}: {cause}. {_REMEDY}{f' {hint}.' * bool(hint)}")
     sources = [name for name in names if _NUMBERED_SOURCE.fullmatch(header_key(name))]
     choice = f"{hint} --group-by {by}. If the folders are the classes, add --label-column {by}."
     if hint and len(sources) > max(1, len(names) / 2):
@@ -115,7 +119,7 @@ def _by_first_level(
         )
     if hint and len(names) > 1 and len({re.sub(r"\d+$", "", name) for name in names}) == 1:
         found.doubts.append(f"The folders {some(names, 3)} are only numbered. {choice}")
-    elif any(name.startswith("namepart") for name in crossed):
+    elif any(name.startswith("name") for name in crossed):
         found.notes.append(f"The folders are taken as the classes. {hint}.")
     if {f"folder{n + 1}" for place in places for n in range(level + 1, len(place))} - taken:
         log.info(
@@ -161,15 +165,9 @@ def _level_of(places: set[_Folders], top: int, is_part: Callable[[str], object])
     return None
 
 
-def _refuse_splits(
+def _refuse_mixed_splits(
     root: Path, places: set[_Folders], level: int, names: list[str], options: DataOptions
 ) -> None:
-    if not names and places:
-        parts = some(sorted({place[-1] for place in places}))
-        raise EarmarkError(
-            f"{root}: the folders {parts} are splits, not classes, so the labels are missing. "
-            f"{_REMEDY}"
-        )
     nested = {place[level] for place in places if len(place) > level + 1}
     if sum(bool(split_named(name)) for name in nested) > 1 and not options.classes:
         raise EarmarkError(

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TextIO
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
+from earmark.datasets.formats.common.dcase_setup import SETUP, with_setup
 from earmark.datasets.formats.common.fields import (
     are_numbers,
     are_scores,
@@ -53,7 +54,11 @@ def read(file: LabelFile) -> FileLabels:
         if any(row.cells[onset + 2 :]) or has_audio_suffix(row[0]) or _is_stem(file, row[0])
     ]
     is_scored = are_scores([row for row in rows if row[onset]], onset + 3)
-    return FileLabels(entries, is_model_output=is_scored or are_marked(row[onset] for row in rows))
+    found = FileLabels(entries, is_model_output=is_scored or are_marked(row[onset] for row in rows))
+    table, used = file.table, range(onset, onset + 3)
+    found.unused_columns = [table.header[c] for c in table.spare_columns() if c and c not in used]
+    is_main = file.path.name == "meta.txt" and file.path.with_name(SETUP).is_dir()
+    return with_setup(file, found) if is_main else found
 
 
 def _is_stem(file: LabelFile, name: str) -> bool:

@@ -184,9 +184,9 @@ def _is_recording(file: LabelFile, name: str) -> bool:
 
 
 def _parts_in_name(file: LabelFile) -> dict[str, str]:
-    """`train.csv`, `testing_list.txt`, `fold1.csv` and AudioFolder's `train/metadata.csv`."""
+    """`train.csv`, `testing_list.txt`, `fold1.csv` `train/metadata.csv`, `train/0.parquet`."""
     path = file.path
-    is_by_folder = path.stem.casefold() == "metadata"
+    is_by_folder = re.fullmatch(r"(?i)metadata\.\w+|\d+\.parquet", path.name)
     parts = {
         "split": split_named(path.parent.name) if is_by_folder else split_in_name(path.stem),
         "fold": fold_named(path.stem) if is_fold_name(path.stem) else None,
