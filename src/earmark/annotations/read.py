@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from earmark.annotations.box import Box
 from earmark.datasets.formats import read_label_file
 from earmark.datasets.formats.base import FileLabels
-from earmark.datasets.formats.common.writing import Box
 from earmark.datasets.options import UNITS_PER_SECOND, DataOptions
 from earmark.errors import EarmarkError
 from earmark.files import PathLike

@@ -88,7 +88,7 @@ def take_inventory(paths: list[Path], options: DataOptions) -> list[Source]:
         lambda root: AudioLocator(list(dict.fromkeys([root, *folders])), audio)
     )
     for pattern in options.ignore_files:
-        found = (p for root in folders for p in listing(root) if _is_match(p, root, pattern))
+        found = (p for root in folders for p in listing(root) if _matches_pattern(p, root, pattern))
         if all(map(is_audio, found)):
             raise UsageError(
                 f"--ignore-file '{pattern}' matches no file in the data's folders that could hold "
@@ -120,14 +120,16 @@ def refuse_unread_labels(source: Source, classes: set[str]) -> None:
     """
     for path, reason in source.unused.items():
         if reason == _NO_ROWS and _LABEL_NAME.search(path.name):
-            raise EarmarkError(f"{path}: has no rows. Export it again. {_to_ignore(source, path)}")
+            raise EarmarkError(
+                f"{path}: has no rows. Export it again. {_ignore_remedy(source, path)}"
+            )
         if reason == _UNKNOWN and _looks_like_labels(path):
             text = _sample(path).casefold()
             if not (classes and all(name.casefold() in text for name in classes)):
                 raise EarmarkError(
                     f"{path}: looks like a file of labels, but names no recording. Name it after "
                     "its recording, or name the column of the audio's names or ids with "
-                    f"--path-column. {_to_ignore(source, path)}"
+                    f"--path-column. {_ignore_remedy(source, path)}"
                 )
 
 
@@ -158,7 +160,7 @@ def _read_folder(source: Source, files: list[Path], options: DataOptions) -> Non
     errors: dict[Path, EarmarkError] = {}
     for path in files:
         source.unused[path] = _UNKNOWN
-        if any(_is_match(path, source.path, pattern) for pattern in options.ignore_files):
+        if any(_matches_pattern(path, source.path, pattern) for pattern in options.ignore_files):
             source.unused[path] = "ignored"
         elif _NEVER_LABELS.fullmatch(path.name):
             source.unused[path] = "not a label file"
@@ -191,7 +193,7 @@ def _refuse_if_about_audio(source: Source, path: Path, fault: EarmarkError | Non
         is_opaque = path.suffix.lower() in (*WORKBOOKS, ".parquet")
         is_known = isinstance(fault, FaultyLabelFile | UsageError)
         if is_known or is_opaque or is_sidecar or mentions or _looks_like_labels(path):
-            raise type(fault)(f"{fault} {_to_ignore(source, path)}")
+            raise type(fault)(f"{fault} {_ignore_remedy(source, path)}")
     elif is_sidecar or mentions >= max(min(_MIN_MENTIONS, source.locator.count()), 1):
         raise _unknown_format(source, path, is_sidecar)
 
@@ -230,7 +232,7 @@ def _read(path: Path, locator: AudioLocator, options: DataOptions) -> FileLabels
     return FileLabels([], "empty file", failures=[problem])
 
 
-def _is_match(path: Path, folder: Path, pattern: str) -> bool:
+def _matches_pattern(path: Path, folder: Path, pattern: str) -> bool:
     """A pattern may name the file, or a folder between it and `folder`."""
     plain = Path(pattern).parts
     return bool(plain) and any(
@@ -254,7 +256,7 @@ def _count_mentions(path: Path, locator: AudioLocator) -> int:
     return sum(has_audio_suffix(word) or (len(word) > 3 and locator.has(word)) for word in words)
 
 
-def _to_ignore(source: Source, path: Path) -> str:
+def _ignore_remedy(source: Source, path: Path) -> str:
     pattern = path.relative_to(source.path).as_posix()
     if recording := source.locator.named_after(path):
         pattern = "*" + path.name[len(recording) :]
@@ -270,4 +272,4 @@ def _unknown_format(source: Source, path: Path, is_sidecar: bool) -> EarmarkErro
     if path.suffix.lower() in (".txt", ".csv", ".tsv", *WORKBOOKS):
         options = "--start-column, --end-column" if is_sidecar else "--path-column"
         remedy += f", or name its columns (column1, ...) with {options} and --label-column"
-    return EarmarkError(f"{path}: {cause}. {remedy}. {_to_ignore(source, path)}")
+    return EarmarkError(f"{path}: {cause}. {remedy}. {_ignore_remedy(source, path)}")

@@ -60,7 +60,7 @@ def attach_labels(sources: list[Source], options: DataOptions, info_of: InfoOf) 
     for source in sources:
         labelling = {p: own for p, own in source.label_files.items() if "label" not in own.lacks}
         by_file = place_labels(source.label_files, source.locator, options, info_of)
-        _refuse_rivals(source, {path: by_file[path] for path in labelling})
+        _refuse_competing_tables(source, {path: by_file[path] for path in labelling})
         levels = class_folders.part_levels(source.root, source.locator.files) if labelling else {}
         for path, placed in by_file.items():
             if path not in labelling:
@@ -74,7 +74,7 @@ def attach_labels(sources: list[Source], options: DataOptions, info_of: InfoOf) 
                 placed.complete.clear()
             placed.update_clips(partial(_with_path_fields, source.root, levels, options))
             joined.placed.extend(placed)
-    _refuse_unsettled(sources, without_labels, joined.placed)
+    _refuse_unclear_lists(sources, without_labels, joined.placed)
     _add_class_folders(sources, joined, options)
     _add_metadata(joined.placed, without_labels, sources)
     _check_options(sources, joined.placed, options)
@@ -95,7 +95,7 @@ def _paths(clips: list[Clip]) -> set[str]:
     return set(map(os.path.abspath, {clip.path for clip in clips}))
 
 
-def _refuse_rivals(source: Source, by_file: dict[Path, PlacedLabels]) -> None:
+def _refuse_competing_tables(source: Source, by_file: dict[Path, PlacedLabels]) -> None:
     """Tables are joined when they list different recordings. Two over the same are a question."""
     if len(by_file) < 2:
         return
@@ -129,7 +129,7 @@ def _label_words(clips: Iterable[Clip]) -> set[str]:
     return set(re.findall(r"\w+", " ".join(cells).casefold()))
 
 
-def _refuse_unsettled(
+def _refuse_unclear_lists(
     sources: list[Source], without_labels: list[_MetadataTable], placed: PlacedLabels
 ) -> None:
     """Stop at a table without labels unless it is clear what it adds."""
@@ -159,7 +159,7 @@ def _add_class_folders(sources: list[Source], joined: JoinedLabels, options: Dat
     labels = {name.casefold().lstrip("-") for c in placed.labelled for name in c.labels}
     is_complete = bool(placed.complete)
     for source in folders:
-        files = _uncut_audio(source, options)
+        files = _without_detected_clips(source, options)
         # Folders that a table points into are classes only if the table uses their names as labels.
         names = {path.parent.name.casefold() for path in files}
         if not annotated.isdisjoint(map(os.path.abspath, files)) and (
@@ -177,14 +177,14 @@ def _add_class_folders(sources: list[Source], joined: JoinedLabels, options: Dat
         try:
             found = class_folders.read(source.path, files, options)
         except EarmarkError as error:
-            raise _explained(source, error) from None
+            raise _naming_unread_files(source, error) from None
         if not is_path_field(options.label_column):
             refuse_unread_labels(source, {clip.labels[0] for clip in found.clips})
         joined.class_folders[source.path] = found
         placed.clips += [_with_path_fields(source.path, {}, options, clip) for clip in found.clips]
 
 
-def _uncut_audio(source: Source, options: DataOptions) -> list[Path]:
+def _without_detected_clips(source: Source, options: DataOptions) -> list[Path]:
     files = [path for path in source.audio if options.reviewed or ".earmark." not in path.name]
     if cut_out := len(source.audio) - len(files):
         message = (
@@ -198,7 +198,7 @@ def _uncut_audio(source: Source, options: DataOptions) -> list[Path]:
     return files
 
 
-def _explained(source: Source, error: EarmarkError) -> EarmarkError:
+def _naming_unread_files(source: Source, error: EarmarkError) -> EarmarkError:
     """When the folders give no labels either, name the file that may have been meant to."""
     if outputs := [path for path, reason in source.unused.items() if reason == MODEL_OUTPUT]:
         return EarmarkError(

@@ -132,7 +132,7 @@ def _locate(
         except FileNotFoundError:
             place = f"{table}, line {entry.row.line}" if entry.row and name else table
             missing = f"no such audio file: {name}" if name else "no recording has its name."
-            missing += _as_part(name, locator)
+            missing += _partial_match_hint(name, locator)
             failures.append(f"{place}: {missing}")
             path = None
         # A name that several recordings have may mean another of them in the next row.
@@ -149,13 +149,13 @@ def _locate(
         first = next(iter(known))
         failures[-len(known) :] = [
             f"{table}: none of its {len(known)} recordings is here, such as {first}"
-            f"{_as_part(first, locator)}. Give their whole file names, add their folder to the "
-            f"data, or leave it out with --ignore-file '{table.name}'."
+            f"{_partial_match_hint(first, locator)}. Give their whole file names, add their "
+            f"folder to the data, or leave it out with --ignore-file '{table.name}'."
         ]
     return located
 
 
-def _as_part(name: str | None, locator: AudioLocator) -> str:
+def _partial_match_hint(name: str | None, locator: AudioLocator) -> str:
     names = [path.name for path in locator.containing(name or "")[:3]]
     return f" (it is only a part of names such as {', '.join(names)})" if names else ""
 

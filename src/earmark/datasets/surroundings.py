@@ -5,12 +5,12 @@ Without them, a model that has learned to avoid one false alarm raises others at
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from earmark.datasets.clips import Clip
-from earmark.datasets.windows import free_stretches
+from earmark.datasets.windows import free_stretches, gaps
 from earmark.messages import count, log
 
 
@@ -32,24 +32,14 @@ def cut_surroundings(around: Sequence[Clip], boxes: Sequence[Clip], window_s: fl
     for box in boxes:
         if box.labels or box.negatives == ():
             taken[box.path].append((box.start_s, box.end_s or box.start_s))
-    clips = [
-        replace(own[0], start_s=start_s, end_s=end_s, fold=None, split=None)
-        for own in by_place.values()
-        for start_s, end_s in free_stretches([*taken[own[0].path], *_gaps(own)], window_s, window_s)
-    ]
+    clips = []
+    for (path, _), own in by_place.items():
+        outside = gaps([(clip.start_s, clip.end_s or 0.0) for clip in own], math.inf)
+        for start_s, end_s in free_stretches([*taken[path], *outside], window_s, window_s):
+            clips.append(replace(own[0], start_s=start_s, end_s=end_s, fold=None, split=None))
     if clips:
         log.info(
             f"Also learning from {count(len(clips), 'clip')} around the reviewed detections, "
             "in which the model had found nothing. They are never scored."
         )
     return clips
-
-
-def _gaps(stretches: Sequence[Clip]) -> Iterator[tuple[float, float]]:
-    """The times that none of the stretches covers."""
-    reach_s = 0.0
-    for stretch in sorted(stretches, key=lambda clip: clip.start_s):
-        if stretch.start_s > reach_s:
-            yield reach_s, stretch.start_s
-        reach_s = max(reach_s, stretch.end_s or 0.0)
-    yield reach_s, math.inf

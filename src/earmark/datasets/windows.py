@@ -145,6 +145,15 @@ def _between_boxes(
             yield replace(recording, labels=(), start_s=start_s, end_s=end_s, channel=channel)
 
 
+def gaps(covered: Sequence[tuple[float, float]], until_s: float) -> Iterator[tuple[float, float]]:
+    """Yield each stretch before `until_s`, of over a millisecond, that is not `covered`."""
+    reach_s = 0.0
+    for start_s, end_s in [*sorted(covered), (until_s, until_s)]:
+        if start_s > reach_s + 1e-3:
+            yield reach_s, start_s
+        reach_s = max(reach_s, end_s)
+
+
 def free_stretches(
     taken: Sequence[tuple[float, float]], window_s: float, shortest_s: float
 ) -> Iterator[tuple[float, float]]:

@@ -92,9 +92,24 @@ class Table:
             if column not in taken and any(row[column] for row in self.body)
         ]
 
-    def names(self, columns: Mapping[str, int]) -> dict[str, str]:
-        """Return the name in the header of each of `columns`, under the same key."""
-        return {role: self.header[column] for role, column in columns.items()}
+    def find(self, *names: str) -> int | None:
+        """Return the column with the first of these `names` that the header has, if any."""
+        return find_column(self.header, names)
+
+    def column(self, name: str) -> int:
+        """Return the column with this `name`, or raise `EarmarkError` if there is none."""
+        if (column := self.find(name)) is None:
+            raise self.no_such_column(name)
+        return column
+
+    def no_such_column(self, name: str) -> EarmarkError:
+        """Return the error for a `name` that the header lacks."""
+        others = ", ".join(filter(None, self.header.cells))
+        return self.header.error(f"has no column '{name}', only {others}.")
+
+    def names(self) -> dict[str, str]:
+        """Return the name in the header of each role's column."""
+        return {role: self.header[column] for role, column in self.columns.items()}
 
     def with_roles(self, **columns: int | None) -> Table:
         """Return the table with these roles added or, for `None`, taken away."""
@@ -107,19 +122,6 @@ class Table:
         ignored = self.ignored | {c for c in range(len(self.header.cells)) if self.key(c) in keys}
         columns = {role: c for role, c in self.columns.items() if c not in ignored}
         return replace(self, columns=columns, ignored=ignored)
-
-
-def named_column(header: Row, name: str) -> int:
-    """Return the column of `header` with this `name`, or raise `EarmarkError` if it has none."""
-    column = find_column(header, [name])
-    if column is None:
-        raise no_such_column(header, name)
-    return column
-
-
-def no_such_column(header: Row, name: str) -> EarmarkError:
-    """Return the error for a `name` that `header` lacks."""
-    return header.error(f"has no column '{name}', only {', '.join(filter(None, header.cells))}.")
 
 
 def find_table(

@@ -1,11 +1,9 @@
 """Audacity label tracks. DCASE's three-column event lists have the same shape."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import TextIO
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import (
+from earmark.datasets.formats.common.event_cells import (
     are_numbers,
     are_scores,
     as_labels,
@@ -13,25 +11,19 @@ from earmark.datasets.formats.common.fields import (
     read_band,
     read_times,
 )
-from earmark.datasets.formats.common.writing import (
-    Box,
-    are_marked,
-    marked_onset,
-    seconds,
-    write_plain,
-)
+from earmark.datasets.formats.common.model_output import are_marked
 from earmark.tables.cells import without_thousands
 from earmark.tables.read import MAX_TITLE_ROWS, Row
 
 NAME = "Audacity label track"
-_BAND_MARK = "\\"
+BAND_MARK = "\\"
 
 
 def matches(file: LabelFile) -> bool:
     """Return whether the rows are a start, an end, a label and perhaps a score, with no header."""
     if file.json is not None or not (rows := _rows(file)):
         return False
-    events = [row for row in rows if row[0] != _BAND_MARK]
+    events = [row for row in rows if row[0] != BAND_MARK]
     above = [row for row in file.rows[:MAX_TITLE_ROWS] if row.line < rows[0].line]
     has_header = any(row[0] and row[1] and bool(row[2]) == bool(rows[0][2]) for row in above[-1:])
     has_more = any(any(row.cells[3:]) for row in rows) and not are_scores(events, 3)
@@ -48,11 +40,11 @@ def read(file: LabelFile) -> FileLabels:
     rows = _rows(file)
     entries: list[Entry] = []
     for row in without_thousands(rows, (0, 1)):
-        if row[0] == _BAND_MARK and entries:
+        if row[0] == BAND_MARK and entries:
             entries[-1].band_hz = read_band(row, 1, 2)
         else:
             entries.append(Entry(None, as_labels(row[2]), read_times(row, 0, 1), row=row))
-    events = [row for row in rows if row[0] != _BAND_MARK]
+    events = [row for row in rows if row[0] != BAND_MARK]
     is_detected = are_marked(row[0] for row in events) or are_scores(events, 3)
     return FileLabels(entries, in_editor_time=True, is_model_output=is_detected)
 
@@ -64,16 +56,3 @@ def _rows(file: LabelFile) -> list[Row]:
 def _split_at_spaces(row: Row) -> Row:
     typed = replace(row, cells=row[0].split(maxsplit=2))
     return typed if len(row.cells) == 1 and typed[2] and are_numbers(typed, 0, 1) else row
-
-
-def write(file: TextIO, boxes: Iterable[Box]) -> None:
-    """Write a label track.
-
-    Args:
-        file: Open for writing text.
-        boxes: Those of one recording. One with both edges of a band gets a second line, in Hz.
-    """
-    for box in boxes:
-        write_plain(file, [(marked_onset(box), seconds(box.end_s), box.label)])
-        if box.low_hz is not None and box.high_hz is not None:
-            write_plain(file, [(_BAND_MARK, box.low_hz, box.high_hz)])

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import read_times
+from earmark.datasets.formats.common.event_cells import read_times
 from earmark.datasets.split_names import split_in_name
-from earmark.tables.columns import named_column
-from earmark.tables.read import find_column, read_sheets
+from earmark.tables.read import read_sheets
 
 NAME = "AudioSet list"
 _SEGMENTS = ("YTID", "start_seconds", "end_seconds", "positive_labels")
@@ -23,10 +22,8 @@ def matches(file: LabelFile) -> bool:
 def read(file: LabelFile) -> FileLabels:
     """Read the labels of `file` under their display names, if a list of those is beside it."""
     header, is_strong = file.table.header, file.table.has(*_STRONG)
-    clip, start, end, label = (
-        named_column(header, n) for n in (_STRONG if is_strong else _SEGMENTS)
-    )
-    present, metadata = find_column(header, ["present"]), {"split": split_in_name(file.path.stem)}
+    clip, start, end, label = map(file.table.column, _STRONG if is_strong else _SEGMENTS)
+    present, metadata = file.table.find("present"), {"split": split_in_name(file.path.stem)}
     found = FileLabels([], has_exact_labels=True)
     found.columns = {"path": header[clip].lstrip("# "), "label": header[label]}
     # A segment's times are its position in the video.

@@ -1,7 +1,7 @@
 """BatDetect2's JSON annotations: one object for a recording, or an array of them."""
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import valid_times
+from earmark.datasets.formats.common.event_cells import valid_times
 from earmark.datasets.labels import NO_CLASS
 
 NAME = "BatDetect2 annotation file"

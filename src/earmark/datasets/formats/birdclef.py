@@ -3,7 +3,6 @@
 from earmark.datasets.formats.base import FileLabels, LabelFile
 from earmark.datasets.formats.table import read_table
 from earmark.tables.cells import parse_list
-from earmark.tables.columns import named_column
 
 NAME = "BirdCLEF table"
 _LABELS = ("primary_label", "secondary_labels")
@@ -17,7 +16,7 @@ def matches(file: LabelFile) -> bool:
 def read(file: LabelFile) -> FileLabels:
     """Read both kinds of bird as labels, since a secondary one is not absent."""
     table = file.table
-    primary, secondary = (named_column(table.header, name) for name in _LABELS)
+    primary, secondary = map(table.column, _LABELS)
     if secondary in table.ignored or "+" in file.chosen_columns.get("label", ""):
         return read_table(file, table)
     found = read_table(file, table.with_roles(secondary=secondary))

@@ -1,11 +1,10 @@
 """BirdCLEF's labelled soundscapes, in windows of 5 s. A window without a row is unlabelled."""
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import read_times
+from earmark.datasets.formats.common.event_cells import read_times
 from earmark.datasets.formats.table import read_table
 from earmark.datasets.labels import NO_CLASS
 from earmark.datasets.split_names import split_in_name
-from earmark.tables.columns import named_column
 
 NAME = "BirdCLEF soundscape table"
 _BY_END = ("audio_id", "site", "seconds", "birds")
@@ -28,10 +27,10 @@ def read(file: LabelFile) -> FileLabels:
 def _by_end(file: LabelFile) -> FileLabels:
     """A row gives the second at which its window ends, and its birds with spaces between them."""
     table = file.table_as_written
-    audio, site, end, birds = (named_column(table.header, name) for name in _BY_END)
-    roles = {"path": audio, "site": site, "end": end, "label": birds}
-    found = FileLabels([], columns=table.names(roles), companions=[file.path.with_name("test.csv")])
-    found.unused_columns = [n for n in table.header.cells if n and n not in found.columns.values()]
+    audio, site, end, birds = used = [*map(table.column, _BY_END)]
+    roles = dict(zip(("path", "site", "end", "label"), _BY_END, strict=True))
+    found = FileLabels([], columns=roles, companions=[file.path.with_name("test.csv")])
+    found.unused_columns = [n for c, n in enumerate(table.header.cells) if n and c not in used]
     metadata = {"split": split_in_name(file.path.stem)}
     for row in (row for row in table.body if row[audio] and row[site]):
         # The id alone may also be the number of a clip from xeno-canto.

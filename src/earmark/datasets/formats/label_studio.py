@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import valid_times
+from earmark.datasets.formats.common.event_cells import valid_times
 from earmark.datasets.formats.common.metadata import (
     read_metadata,
-    source_columns,
     with_metadata_roles,
+    with_source_roles,
 )
-from earmark.tables.columns import Table, named_column
+from earmark.tables.columns import Table
 from earmark.tables.header import has_audio_suffix
 from earmark.tables.read import Row, header_key, rows_of_records
 
@@ -42,17 +42,16 @@ def read(file: LabelFile) -> FileLabels:
     tasks, work = _nested(file) if _is_nested(file) else _flat(file)
     tasks = with_metadata_roles(file, tasks)
     controls = list(dict.fromkeys(control for one in work for control, _ in one.values))
-    chosen = _label_controls(file, work, {tasks.header[c] for c in tasks.columns.values()})
-    labelling = [column for column, name in enumerate(tasks.header.cells) if name in chosen]
-    sources = {} if file.options.group_by else source_columns(tasks, labelling)
+    chosen = _label_controls(file, work, {*tasks.names().values()})
+    tasks = with_source_roles(file, tasks, chosen)
     found = FileLabels([], in_editor_time=True, has_exact_labels=True)
-    found.columns = {"label": "+".join(chosen)} | tasks.names({**tasks.columns, **sources})
+    found.columns = {"label": "+".join(chosen)} | tasks.names()
     has_regions = any("start" in value for one in work for _, value in one.values)
     used = {*chosen, *found.columns.values(), *_bookkeeping(tasks.header)}
     for rater, (task, values) in enumerate(work):
         column, name = _recording(task)
         used.add(tasks.header[column])
-        metadata = read_metadata(task, tasks, sources)
+        metadata = read_metadata(task, tasks)
         own = [value for control, value in values if control in chosen]
         regions = [
             Entry(name, _labels(v), valid_times(v["start"], v["end"]), metadata=metadata)
@@ -108,7 +107,7 @@ def _flat(file: LabelFile) -> tuple[Table, list[_Annotation]]:
     bookkeeping = _bookkeeping(header)
     for row in file.table.body:
         record = dict(zip(header.cells, row.cells, strict=False))
-        if not row[named_column(header, "annotation_id")]:
+        if not row[file.table.column("annotation_id")]:
             continue
         work.append(annotation := _Annotation(row, []))
         others = {*bookkeeping, header[_recording(row)[0]]}

@@ -1,18 +1,15 @@
 """Raven selection tables."""
 
-from collections.abc import Iterable
 from pathlib import PureWindowsPath
-from typing import TextIO
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import read_band, read_channel, read_times
+from earmark.datasets.formats.common.event_cells import read_band, read_channel, read_times
 from earmark.datasets.formats.common.label_columns import with_verdicts
 from earmark.datasets.formats.common.metadata import read_metadata, with_metadata_roles
 from earmark.datasets.formats.common.model_output import score_column
 from earmark.datasets.formats.common.unused_columns import account_for_columns
-from earmark.datasets.formats.common.writing import Box, seconds, write_plain
 from earmark.tables.cells import without_thousands
-from earmark.tables.columns import Table, named_column
+from earmark.tables.columns import Table
 from earmark.tables.read import (
     MAX_TITLE_ROWS,
     Row,
@@ -23,14 +20,13 @@ from earmark.tables.read import (
 )
 
 NAME = "Raven selection table"
-SUFFIX = ".Table.1.selections.txt"
 UNNAMED = "event"
 """The label of the selections in a table that has no column of labels."""
-_BEGIN, _END, _LOW, _HIGH = "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"
-_FILES, _OFFSET = ("Begin Path", "Begin File"), "File Offset (s)"
+BEGIN, END, LOW, HIGH = "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"
+FILES, OFFSET = ("Begin Path", "Begin File"), "File Offset (s)"
 _NAMES = {
-    "selection": ["Selection"], "view": ["View"], "channel": ["Channel"], "start": [_BEGIN],
-    "end": [_END], "low": [_LOW], "high": [_HIGH], "offset": [_OFFSET], "path": _FILES,
+    "selection": ["Selection"], "view": ["View"], "channel": ["Channel"], "start": [BEGIN],
+    "end": [END], "low": [LOW], "high": [HIGH], "offset": [OFFSET], "path": FILES,
     "end path": ["End Path", "End File"],
 }  # fmt: skip
 _LABELS = ("Annotation", "Label", "Species", "Class", "Common Name", "Species Code", "Tags")
@@ -52,7 +48,7 @@ def read(file: LabelFile) -> FileLabels:
         table.columns.get, _NAMES
     )
     if offset is None and len({row[path] for row in table.body}) > 1:
-        raise header.error(f"covers several files, so it needs the column '{_OFFSET}'.")
+        raise header.error(f"covers several files, so it needs the column '{OFFSET}'.")
     labels, score = with_verdicts(table, _label_columns(file, table)), score_column(table)
     events: dict[object, Entry] = {}
     for row in without_thousands(table.body, (begin, end, offset), (low, high)):
@@ -63,7 +59,7 @@ def read(file: LabelFile) -> FileLabels:
             row[path] or None, names, _times(row, table), read_band(row, low, high), row=row
         )
         entry.channel, entry.confidence = read_channel(row, channel), parse_number(row[score])
-        entry.metadata = read_metadata(row, table, {})
+        entry.metadata = read_metadata(row, table)
         entry.end_file = row[end_path] if _are_different(row[path], row[end_path]) else None
         # A selection is listed once for each view and channel. Only a spectrogram knows its band.
         key = (row[selection] or row.line, entry.file, row[begin], names)
@@ -72,7 +68,7 @@ def read(file: LabelFile) -> FileLabels:
             earlier.channel = None
         if not row[view].casefold().startswith("waveform"):
             earlier.band_hz = entry.band_hz
-    parts = table.names({role: c for role, c in table.columns.items() if role not in _NAMES})
+    parts = {role: name for role, name in table.names().items() if role not in _NAMES}
     return FileLabels(
         list(events.values()) or [Entry(None)],
         columns={"label": "+".join(header[c] for c in labels.columns), **parts},
@@ -83,7 +79,7 @@ def read(file: LabelFile) -> FileLabels:
 
 
 def _header_index(rows: list[Row]) -> int | None:
-    wanted = {header_key(_BEGIN), header_key(_END)}
+    wanted = {header_key(BEGIN), header_key(END)}
     keys = (set(map(header_key, row.cells)) for row in rows[:MAX_TITLE_ROWS])
     return next((index for index, own in enumerate(keys) if wanted <= own), None)
 
@@ -94,7 +90,7 @@ def _times(row: Row, table: Table) -> tuple[float, float]:
     in_file_s = row.number(table.columns.get("offset"))
     shift_s = 0 if in_file_s is None else abs(in_file_s - start_s)
     if "path" not in table.columns and shift_s >= 1:
-        raise row.error(f"is in a later file of a sequence, so add the column '{_FILES[1]}'.")
+        raise row.error(f"is in a later file of a sequence, so add the column '{FILES[1]}'.")
     # The offset is often written with fewer digits than the begin time that it repeats.
     if "path" in table.columns and in_file_s is not None and shift_s > 1e-3:
         return in_file_s, in_file_s + end_s - start_s
@@ -113,8 +109,8 @@ def _label_columns(file: LabelFile, table: Table) -> list[int]:
     header, spare = table.header, table.spare_columns()
     if chosen := file.chosen_columns.get("label"):
         names = [chosen] if table.has(chosen) else chosen.split("+")
-        return [named_column(header, name) for name in names]
-    named = (find_column(header, [name]) for name in _LABELS)
+        return list(map(table.column, names))
+    named = map(table.find, _LABELS)
     usual = [column for column in named if column is not None and column not in table.ignored]
     worded = [
         column
@@ -129,31 +125,3 @@ def _label_columns(file: LabelFile, table: Table) -> list[int]:
         listed = ", ".join(header[column] for column in worded)
         raise header.error(f"the label could be any of {listed}. Name it with --label-column.")
     return worded
-
-
-def write(
-    file: TextIO, boxes: Iterable[Box], top_hz: float, file_starts_s: dict[str, float] | None = None
-) -> None:
-    """Write a selection table.
-
-    Args:
-        file: Open for writing text.
-        boxes: One for each selection.
-        top_hz: The upper edge of boxes that have no band.
-        file_starts_s: For a table over several recordings: where each begins when all of them,
-            those without events too, are played in a row.
-    """
-    names = ["Selection", "View", "Channel", _BEGIN, _END, _LOW, _HIGH, "Annotation", "Confidence"]
-
-    def cells(number: int, box: Box) -> list[object]:
-        shift = file_starts_s[box.file or ""] if file_starts_s is not None else 0.0
-        return [
-            *(number, "Spectrogram 1", box.channel or 1),
-            *(seconds(shift + box.start_s), seconds(shift + box.end_s)),
-            *(float(box.low_hz or 0), float(box.high_hz or top_hz), box.label),
-            "" if box.confidence is None else f"{box.confidence:.4f}",
-            *([box.file, seconds(box.start_s)] if file_starts_s is not None else []),
-        ]
-
-    write_plain(file, [names if file_starts_s is None else [*names, _FILES[0], _OFFSET]])
-    write_plain(file, (cells(number, box) for number, box in enumerate(boxes, 1)))

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from earmark.datasets.formats.base import FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import read_times
+from earmark.datasets.formats.common.event_cells import read_times
 from earmark.datasets.formats.table import read_table
-from earmark.tables.read import Row, find_column
+from earmark.tables.read import Row
 
 NAME = "review"
 CLEAR_COLUMNS = ("clear_from", "clear_until")
@@ -23,12 +23,10 @@ def matches(file: LabelFile) -> bool:
 def read(file: LabelFile) -> FileLabels:
     """Read the reviewed detections, and the clear stretches around them."""
     table = file.table
-    decision, detected, start, end = (
-        find_column(table.header, [name]) for name in ("decision", "detected", *CLEAR_COLUMNS)
-    )
+    decision, detected, start, end = map(table.find, ("decision", "detected", *CLEAR_COLUMNS))
     roles = {"decision": decision, "detected": detected, "clear from": start, "clear until": end}
     if table.has("path", "clip"):  # A sample's clips are only copies to listen to.
-        roles["path"] = find_column(table.header, ["path"])
+        roles["path"] = table.find("path")
     if (label := table.columns.get("label")) is not None:
         table = replace(table, body=[_labelled(r, label, decision, detected) for r in table.body])
     found = read_table(file, table.ignoring(["model", "clip"]).with_roles(**roles))

@@ -6,7 +6,7 @@ from itertools import dropwhile
 from xml.etree import ElementTree
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import (
+from earmark.datasets.formats.common.event_cells import (
     are_numbers,
     as_labels,
     read_band,
@@ -14,7 +14,7 @@ from earmark.datasets.formats.common.fields import (
     read_times,
     valid_times,
 )
-from earmark.datasets.formats.common.writing import are_marked
+from earmark.datasets.formats.common.model_output import are_marked
 from earmark.datasets.options import TimeUnit
 from earmark.tables.read import MAX_TITLE_ROWS, Row, body_below, header_key
 

@@ -1,16 +1,16 @@
 """The JSON of the soundevent package (AOEF), in which Whombat exports annotation projects."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 from earmark.datasets.formats.base import Band, Entry, FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import valid_times
+from earmark.datasets.formats.common.event_cells import valid_times
 from earmark.datasets.formats.common.metadata import (
     read_metadata,
-    source_columns,
     with_metadata_roles,
+    with_source_roles,
 )
+from earmark.datasets.windows import gaps
 from earmark.tables.columns import Table
 from earmark.tables.read import rows_of_records
 
@@ -113,7 +113,7 @@ def read(file: LabelFile) -> FileLabels:
             finished[uuid] += [] if clip["uuid"] in unfinished else [times]
     for uuid, covered in finished.items():
         add(uuid)
-        for gap in _gaps(covered, recordings[uuid]["duration"]):
+        for gap in gaps(covered, recordings[uuid]["duration"]):
             add(uuid, ("?",), gap)
     if unfinished:
         found.notes.append(
@@ -130,10 +130,10 @@ def _recording_tags(
     recordings = collection.items["recordings"]
     records = [dict(collection.tags(recording)) for recording in recordings.values()]
     header, *body = rows_of_records(records, file.path)
-    table = with_metadata_roles(file, Table(header, body, {}).ignoring(labels))
-    sources = {} if file.options.group_by else source_columns(table)
-    metadata = (read_metadata(row, table, sources) for row in body)
-    return table.names({**table.columns, **sources}), dict(zip(recordings, metadata, strict=True))
+    table = Table(header, body, {}).ignoring(labels)
+    table = with_source_roles(file, with_metadata_roles(file, table))
+    metadata = (read_metadata(row, table) for row in body)
+    return table.names(), dict(zip(recordings, metadata, strict=True))
 
 
 def _is_finished(task: dict[str, Any]) -> bool:
@@ -153,11 +153,3 @@ def _bounds(geometry: dict[str, Any]) -> tuple[tuple[float, float], Band]:
         coordinates = [inner for outer in coordinates for inner in outer]
     times, frequencies = coordinates[0::2], coordinates[1::2]
     return (min(times), max(times)), (min(frequencies), max(frequencies))
-
-
-def _gaps(covered: list[tuple[float, float]], duration_s: float) -> Iterator[tuple[float, float]]:
-    reach_s = 0.0
-    for start_s, end_s in [*sorted(covered), (duration_s, duration_s)]:
-        if start_s > reach_s + 1e-3:
-            yield reach_s, start_s
-        reach_s = max(reach_s, end_s)

@@ -4,7 +4,12 @@ import re
 from dataclasses import replace
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import read_band, read_channel, read_span, read_times
+from earmark.datasets.formats.common.event_cells import (
+    read_band,
+    read_channel,
+    read_span,
+    read_times,
+)
 from earmark.datasets.formats.common.label_columns import (
     RATER,
     LabelColumns,
@@ -12,25 +17,22 @@ from earmark.datasets.formats.common.label_columns import (
     marked_columns,
     stray_marks,
 )
-from earmark.datasets.formats.common.metadata import read_metadata, source_columns
+from earmark.datasets.formats.common.metadata import read_metadata, with_source_roles
 from earmark.datasets.formats.common.model_output import (
     has_own_layout,
     is_model_output,
     score_column,
 )
-from earmark.datasets.formats.common.table_roles import (
-    time_unit,
-    with_checked_roles,
-)
+from earmark.datasets.formats.common.table_roles import time_unit, with_checked_roles
 from earmark.datasets.formats.common.unused_columns import account_for_columns
 from earmark.datasets.path_fields import is_path_field
 from earmark.datasets.split_names import fold_named, is_fold_name, split_in_name, split_named
 from earmark.errors import EarmarkError
 from earmark.messages import count, some
 from earmark.tables.cells import is_missing, without_thousands
-from earmark.tables.columns import Table, no_such_column
+from earmark.tables.columns import Table
 from earmark.tables.header import has_audio_suffix
-from earmark.tables.read import Row, find_column, parse_number
+from earmark.tables.read import Row, parse_number
 
 NAME = "table"
 
@@ -78,26 +80,19 @@ def read_table(file: LabelFile, table: Table) -> FileLabels:
         found.lacks["label"] = _no_label_error(file, table)
         found.may_hold_labels = bool(spare) or "label" in table.columns
     for role in {"group", "fold"} & file.chosen_columns.keys() - columns.keys():
-        found.lacks[role] = no_such_column(table.header, file.chosen_columns[role])
-    sources = {} if file.options.group_by else source_columns(table, label_columns)
-    device = find_column(table.header, ("source_label", "device", "recorder", "site"))
-    used = {**columns, **sources, "rater": rater, "device": device}
-    found.columns = {role: table.header[c] for role, c in used.items() if c is not None}
-    if label_columns:
-        found.columns["label"] = "+".join(table.header[column] for column in label_columns)
-    found.unused_columns = account_for_columns(file, table, label_columns, used.values())
+        found.lacks[role] = table.no_such_column(file.chosen_columns[role])
+    label_names = [table.header[column] for column in label_columns]
+    device = table.find("source_label", "device", "recorder", "site")
+    table = with_source_roles(file, table, label_names).with_roles(rater=rater, device=device)
+    found.columns = table.names() | ({"label": "+".join(label_names)} if label_names else {})
+    found.unused_columns = account_for_columns(file, table, label_columns)
     found.time_unit = time_unit(table)
-    table = table.with_roles(score=score, rater=rater, device=device)
-    _read_rows(file, table, labels, sources, found)
+    _read_rows(file, table.with_roles(score=score), labels, found)
     return found
 
 
 def _read_rows(
-    file: LabelFile,
-    table: Table,
-    labels: LabelColumns | None,
-    sources: dict[str, int],
-    found: FileLabels,
+    file: LabelFile, table: Table, labels: LabelColumns | None, found: FileLabels
 ) -> None:
     columns = table.columns
     own_parts = _parts_in_name(file) if "path" in columns else {}
@@ -121,7 +116,7 @@ def _read_rows(
             raise row.error(
                 "has more cells than the header. Quote any cell that holds the separator."
             )
-        metadata = read_metadata(row, table, sources)
+        metadata = read_metadata(row, table)
         metadata |= {role: part for role, part in own_parts.items() if not metadata[role]}
         entry = Entry(name, metadata=metadata, row=row)
         entry.channel = read_channel(row, columns.get("channel"))
@@ -164,7 +159,7 @@ def _times(row: Row, table: Table) -> tuple[float, float]:
 
 def _no_label_error(file: LabelFile, table: Table) -> EarmarkError:
     if chosen := file.chosen_columns.get("label"):
-        return no_such_column(table.header, chosen)
+        return table.no_such_column(chosen)
     names = ", ".join(filter(None, table.header.cells))
     more = "" if table.has_header else " Name any times with --start-column and --end-column."
     for name, cell in stray_marks(table).items():

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from earmark.datasets.formats.base import Entry, FileLabels, LabelFile
-from earmark.datasets.formats.common.fields import valid_times
+from earmark.datasets.formats.common.event_cells import valid_times
 
 NAME = "Praat TextGrid"
 # Praat reads only the quoted strings and the free-standing numbers. `!` starts a comment.

@@ -1,1 +1,1 @@
-"""What several formats share: cells of events, columns of tables, voting and writing."""
+"""What several formats share: cells of events, columns of tables, and voting."""

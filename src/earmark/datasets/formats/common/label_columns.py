@@ -12,7 +12,7 @@ from earmark.datasets.labels import NO_CLASS
 from earmark.datasets.split_names import is_fold_name, split_named
 from earmark.tables.cells import is_missing
 from earmark.tables.columns import USUAL_NAMES, Table
-from earmark.tables.read import Row, find_column, parse_number
+from earmark.tables.read import Row, parse_number
 
 _YES = {"1", "true", "yes", "y", "x", "pos", "positive", "present", "wahr", "vrai", "ja"}
 _NO = {"0", "false", "no", "n", "neg", "negative", "absent", "falsch", "faux", "nein"}
@@ -55,7 +55,7 @@ def find_label_columns(file: LabelFile, table: Table) -> LabelColumns | None:
     if "label" in table.columns:
         columns = [table.columns["label"]]
     elif chosen := file.chosen_columns.get("label"):
-        named = [find_column(table.header, [name]) for name in chosen.split("+")]
+        named = [table.find(name) for name in chosen.split("+")]
         columns = [] if None in named else [column for column in named if column is not None]
     elif len(raters) > 1:
         return LabelColumns(raters, {table.key(c): _labeller(table, [c], True) for c in raters})
@@ -77,7 +77,7 @@ def with_verdicts(table: Table, columns: list[int]) -> LabelColumns:
     Raises:
         EarmarkError: The column of verdicts holds something other than yes or no.
     """
-    labeller, verdict = _labeller(table, columns), find_column(table.header, _VERDICTS)
+    labeller, verdict = _labeller(table, columns), table.find(*_VERDICTS)
     if verdict is None or verdict not in set(table.spare_columns()) - set(columns):
         return LabelColumns(columns, {None: labeller})
     values = _marks(table, verdict)
@@ -169,7 +169,7 @@ def _one_for_each_class(table: Table, spare: list[int]) -> list[int]:
         return named
     others = set(spare) - {*marked, *source_columns(table).values()}
     # Beside a column of words that recur, the marks may be mere flags such as `is_noisy`.
-    has_rival = any(
+    has_word_column = any(
         len(cells) > 1 and not all(parse_number(c) is not None and not c.isdigit() for c in cells)
         for cells in (_marks(table, column) for column in others)
         if len(cells) < len(table.body)
@@ -177,7 +177,7 @@ def _one_for_each_class(table: Table, spare: list[int]) -> list[int]:
     # A class whose column has a mistyped mark must not be dropped, however short the table is.
     words = {mark for column in marked for mark in _marks(table, column) if mark.isalpha()}
     has_typo = any(words & _marks(table, column) - _UNSURE for column in others)
-    return marked if table.has_header and not has_rival and not has_typo else []
+    return marked if table.has_header and not has_word_column and not has_typo else []
 
 
 def _only_spare(file: LabelFile, table: Table, spare: list[int]) -> list[int]:

@@ -1,11 +1,13 @@
 """Telling a table of a model's answers from one of labels."""
 
 import re
+from collections.abc import Iterable
 
-from earmark.datasets.formats.common.writing import are_marked
 from earmark.tables.columns import Table
 from earmark.tables.read import parse_number
 
+MODEL_MARK = "001"
+"""What earmark adds to the six decimals of a detection's start time: one nanosecond."""
 _PREDICTION_NAME = re.compile(r"pred|predict.*|autoid|embedding")
 _SCORE_NAME = re.compile(
     r"(det|detection|class|model|pred|predicted|prediction|max|mean|top1?)?"
@@ -54,6 +56,12 @@ def has_own_layout(table: Table) -> bool:
         or table.has("filename", "scene_label")
         or are_marked(row[table.columns.get("start")] for row in table.body)
     )
+
+
+def are_marked(onsets: Iterable[str]) -> bool:
+    """Return whether there are start times, and all end in `MODEL_MARK`."""
+    marks = {bool(re.fullmatch(rf"\d+\.\d{{6}}{MODEL_MARK}", cell)) for cell in onsets if cell}
+    return marks == {True}
 
 
 def _are_probabilities(table: Table, columns: list[int]) -> bool:

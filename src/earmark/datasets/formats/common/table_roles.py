@@ -7,7 +7,7 @@ from earmark.datasets.formats.common.metadata import with_split_role
 from earmark.datasets.options import TimeUnit
 from earmark.datasets.path_fields import is_path_field
 from earmark.tables.cells import is_missing
-from earmark.tables.columns import Table, named_column
+from earmark.tables.columns import Table
 from earmark.tables.read import parse_number
 
 _UNIT_NAMES: dict[TimeUnit, str] = {
@@ -28,7 +28,7 @@ def with_checked_roles(file: LabelFile, table: Table) -> Table:
         EarmarkError: A column that the user named is missing, or the times are incomplete.
     """
     for role in {"path", "start", "end"} & file.chosen_columns.keys() if table.has_header else ():
-        named_column(table.header, file.chosen_columns[role])
+        table.column(file.chosen_columns[role])
     table = _with_time_roles(table)
     roles = ("channel", "group")
     values = {role: table.values(table.columns[role]) for role in roles if role in table.columns}

@@ -1,7 +1,7 @@
 """Naming the columns that are not read, and stopping at one that could change the result."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from earmark.datasets.formats.base import LabelFile
 from earmark.tables.cells import is_missing
@@ -18,21 +18,18 @@ _FLAG_NAME = re.compile(
 )
 
 
-def account_for_columns(
-    file: LabelFile, table: Table, labels: list[int], also_used: Collection[int | None] = ()
-) -> list[str]:
+def account_for_columns(file: LabelFile, table: Table, labels: list[int]) -> list[str]:
     """Return the names of the columns that hold something and are not read.
 
     Args:
         file: The table's file.
         table: The table, with every role that is read.
         labels: The columns of its labels.
-        also_used: Further columns that are read.
 
     Raises:
         EarmarkError: One of them could change the labels, the times or the split.
     """
-    unused = [c for c in table.spare_columns() if c not in labels and c not in also_used]
+    unused = [c for c in table.spare_columns() if c not in labels]
     for column in unused:
         if doubt := _doubt(file, table, column, labels):
             name = table.header[column]

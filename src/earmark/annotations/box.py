@@ -1,14 +1,11 @@
 """The event record that the writers take, and the plain text that they write."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TextIO
 
+from earmark.datasets.formats.common.model_output import MODEL_MARK
 from earmark.tables.read import QUOTED
-
-# Three more decimals on a time with six: one nanosecond.
-_MODEL_MARK = "001"
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,10 +59,4 @@ def marked_onset(box: Box) -> str:
     That marks detections in formats with no column for confidence. An editor that saves the list
     again drops the mark.
     """
-    return seconds(box.start_s) + _MODEL_MARK * (box.confidence is not None)
-
-
-def are_marked(onsets: Iterable[str]) -> bool:
-    """Return whether there are start times, and all carry the mark of `marked_onset`."""
-    marks = {bool(re.fullmatch(rf"\d+\.\d{{6}}{_MODEL_MARK}", cell)) for cell in onsets if cell}
-    return marks == {True}
+    return seconds(box.start_s) + MODEL_MARK * (box.confidence is not None)
