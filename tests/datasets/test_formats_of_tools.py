@@ -409,3 +409,8 @@ def test_folders_may_name_the_query_sounds_of_few_shot_tables(tmp_path):
     dataset = load_data(tmp_path, DataOptions(label_column="folder1")).dataset
     assert events(dataset) == [(1, 2, "HB"), (1, 2, "PB")]
     assert set(background(dataset)) == {(2.25, 3.75), (5.25, 8)}
+
+
+def test_accents_are_composed_in_every_format(tmp_path):
+    grid = textgrid(("calls", [(1, 2, "he\u0301ron")]))
+    assert load(tmp_path, {"a.TextGrid": grid}).labels == ("h\u00e9ron",)

@@ -164,6 +164,7 @@ def test_another_cell_may_name_the_folder(tmp_path):
         ("file,label\na,POS\nb,NEG\nc,UNK", {"a": ("positive",), "b": ()}),
         ("file,label\na,yes\nb,no", {"a": ("yes",), "b": ("no",)}),
         ("file,rater1,rater2,rater3\na,dog,Dog,cat\nb,cat,,\nc,dog,cat,", DOG_AND_CAT),
+        ("file,rater1,rater2,rater3\na,dog,dog.,cat\nb,cat,\uff43at,dog", DOG_AND_CAT),
         ("file,annotator,label\na,1,dog\na,2,dog\na,3,cat\nb,1,cat\nc,1,dog\nc,2,cat", DOG_AND_CAT),
         (
             "file,annotator_id,dog_presence\na,1,1\na,2,-1\nb,1,0\nb,2,0\nb,3,1",
@@ -404,3 +405,8 @@ def test_a_label_column_is_refused_where_the_format_has_no_choice(tmp_path):
     make(tmp_path, "a.wav", {"a.txt": "0\t0.01\towl\n"})
     with pytest.raises(UsageError, match="no column 'species'"):
         listing(tmp_path, label_column="species")
+
+
+def test_a_group_number_is_the_same_with_a_decimal_point(tmp_path):
+    make(tmp_path, "a.wav b.wav", {"t.csv": "path,label,group\na.wav,dog,12\nb.wav,cat,12.0\n"})
+    assert listing(tmp_path, "group") == {"a": "12", "b": "12"}

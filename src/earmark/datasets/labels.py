@@ -1,5 +1,6 @@
 """From labels as people write them to classes, hard negatives and background."""
 
+import functools
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -19,7 +20,8 @@ NO_CLASS = "[]"
 _UNKNOWN = "unknown"
 
 
-def _key(label: str) -> str:
+def spelling_key(label: str) -> str:
+    """Return what all spellings of a `label` share, whatever their case, spacing or full stop."""
     plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
     # pandas writes the class 3 as 3.0 in any table where one row has no class.
     return plain.removesuffix(".0") if re.fullmatch(r"\d+\.0", plain) else plain
@@ -27,7 +29,7 @@ def _key(label: str) -> str:
 
 def _bare(label: str) -> str:
     """Speech Commands writes `_background_noise_` and `_unknown_`."""
-    return _key(label.replace("_", " "))
+    return spelling_key(label.replace("_", " "))
 
 
 def is_background_name(label: str) -> bool:
@@ -69,7 +71,7 @@ class Vocabulary:
         uses: Counter[str] = Counter()
         for cell, parts in self._parts.items():
             uses.update(dict.fromkeys(parts, cells[cell]))
-        self._keys = {_key(label) for label in (*uses, *known)}
+        self._keys = {spelling_key(label) for label in (*uses, *known)}
         positives = [
             label for label, _ in uses.most_common() if not self._is_negative(label)
             if not label.endswith("?")
@@ -80,7 +82,7 @@ class Vocabulary:
 
     def _is_negative(self, label: str) -> bool:
         return label.startswith("-") and (
-            _key(label[1:]) in self._keys or re.match(r"-[^\W\d]", label) is not None
+            spelling_key(label[1:]) in self._keys or re.match(r"-[^\W\d]", label) is not None
         )
 
     def _choose_classes(
@@ -89,24 +91,24 @@ class Vocabulary:
         self._exact: dict[str, str] = {label: label for label in known}
         for entry in classes:
             name, _, members = (part.strip() for part in entry.partition("="))
-            if _key(name) == _UNKNOWN:
+            if spelling_key(name) == _UNKNOWN:
                 raise UsageError(
                     f"'{name}' is the answer for none of the classes. "
                     f"Give this class another name, as in --classes stray={name}."
                 )
             for member in map(str.strip, members.split("+") if members else [name]):
-                if _key(member) not in self._keys:
+                if spelling_key(member) not in self._keys:
                     raise UsageError(f"No clip is labelled '{member}'. Labels: {some(used, 20)}.")
                 self._exact[member] = name
-        self._folded = {_key(label): name for label, name in self._exact.items()}
+        self._folded = {spelling_key(label): name for label, name in self._exact.items()}
         background = [label for label in used if is_background_name(label)]
         if not classes:
             kept = [label for label in used if label not in background]
             kept = kept or [label for label in used if _bare(label) != _UNKNOWN]
             spellings = defaultdict(list)
             for label in kept:
-                spellings[_key(label)].append(label)
-                self._folded.setdefault(_key(label), label)
+                spellings[spelling_key(label)].append(label)
+                self._folded.setdefault(spelling_key(label), label)
             self.merged = [names for names in spellings.values() if len(names) > 1]
         else:
             self.merged = []
@@ -121,7 +123,7 @@ class Vocabulary:
         self._others_are_background = len(self.labels) == 1
 
     def _class_of(self, label: str) -> str | None:
-        return self._exact.get(label) or self._folded.get(_key(label))
+        return self._exact.get(label) or self._folded.get(spelling_key(label))
 
     def interpret(self, clip: Clip) -> Clip | None:
         """Return `clip` with its classes, or `None` if it says nothing about any of them."""
@@ -152,7 +154,7 @@ def _split_cells(
     items = {cell: [cell] if cell in whole else parse_list(cell) for cell in cells}
     texts = {cell: re.split(r"[;|]", cell) for cell, own in items.items() if own is None}
     parts = {part for own in (*texts.values(), *filter(None, items.values())) for part in own}
-    alone = {_key(part).removeprefix("-") for part in parts} | set(map(_key, known))
+    alone = {spelling_key(part).removeprefix("-") for part in parts} | set(map(spelling_key, known))
     # A decimal comma, as in "0,5 kHz" or "2,4-D", separates nothing.
     pieces = {
         part: part.split(",")
@@ -160,15 +162,16 @@ def _split_cells(
         for part in own
         if "," in part and not re.search(r"\d,\d+[\s-]*[^\W\d]", part)
     }
-    lists = {part for part, own in pieces.items() if not alone.isdisjoint(map(_key, own))}
+    lists = {part for part, own in pieces.items() if not alone.isdisjoint(map(spelling_key, own))}
     # Names such as "Owl, barn" and "Owl, tawny" share a piece too, but have a space in them.
     unspaced = {part for part in pieces if ", " not in part}
     uses = Counter(
-        key for own in {frozenset(map(_key, pieces[p])) for p in unspaced} for key in own
+        key for own in {frozenset(map(spelling_key, pieces[p])) for p in unspaced} for key in own
     )
     if lists & unspaced or max(uses.values(), default=0) > 1:
         lists |= unspaced
     for cell, own in texts.items():
         labels = (label for part in own for label in (pieces[part] if part in lists else [part]))
         items[cell] = [" ".join(label.split()) for label in labels if label.strip()]
-    return {cell: own or [] for cell, own in items.items()}
+    composed = functools.partial(unicodedata.normalize, "NFC")
+    return {cell: list(map(composed, own or [])) for cell, own in items.items()}

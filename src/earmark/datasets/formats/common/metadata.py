@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from earmark.datasets.formats.base import LabelFile
+from earmark.datasets.labels import spelling_key
 from earmark.datasets.split_names import fold_named, split_named
 from earmark.tables.cells import is_missing, is_spreadsheet_error
 from earmark.tables.columns import USUAL_NAMES, Table
@@ -92,4 +93,4 @@ def _source(row: Row, table: Table, column: int) -> str:
             "source with any other. Fill it in, or choose another column with --group-by "
             "('file' if each recording is its own source)."
         )
-    return row[column].casefold()
+    return spelling_key(row[column])

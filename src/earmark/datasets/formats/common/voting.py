@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from earmark.datasets.formats.base import Entry
+from earmark.datasets.labels import spelling_key
 from earmark.tables.cells import parse_list
 
 
@@ -35,7 +36,7 @@ def _vote(rated: list[Entry]) -> list[Entry]:
     for entry in rated:
         for cell in entry.labels:
             for label in map(str.strip, parse_list(cell) or re.split(r"[;|]|,(?![\s\d])", cell)):
-                ballots[entry.rater].add(spelling.setdefault(label.casefold(), label))
+                ballots[entry.rater].add(spelling.setdefault(spelling_key(label), label))
     votes = Counter(label for ballot in ballots.values() for label in ballot)
     margins = {
         label: 2 * number - (len(ballots) - votes[f"{label}?"])
