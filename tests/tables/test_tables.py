@@ -86,3 +86,10 @@ def test_a_label_merged_down_several_rows_holds_for_each(tmp_path):
     book.save(tmp_path / "labels.xlsx")
     (rows,) = read_sheets(tmp_path / "labels.xlsx", None)
     assert [row[1] for row in rows] == ["label", "dog", "dog", "cat"]
+
+
+def test_a_json_array_past_the_row_limit_is_refused_as_soon_as_it_is_parsed(tmp_path, monkeypatch):
+    monkeypatch.setattr(read, "MAX_ROWS", 10)
+    (tmp_path / "t.json").write_text(str([0] * 99))
+    with pytest.raises(EarmarkError, match="10 rows"):
+        read.read_json(tmp_path / "t.json")

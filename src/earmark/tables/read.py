@@ -160,7 +160,9 @@ def read_json(path: Path, encoding: str | None = None) -> Any:
     text = read_text(path, encoding)
     if _JSON_LINES.match(text):
         return [record for _, record in _json_lines(text, path)]
-    return _parse_json(text, str(path))
+    document = _parse_json(text, str(path))
+    _check_rows(path, len(document) if isinstance(document, list | dict) else 0)
+    return document
 
 
 def rows_of_records(records: list[Any], path: Path) -> list[Row]:
