@@ -160,3 +160,9 @@ def test_audacity_writes_an_open_edge_as_minus_one(tmp_path):
     (tmp_path / "a.txt").write_text("1.000000\t2.000000\towl\n\\\t500.000000\t-1.000000\n")
     (box,) = read_annotations(tmp_path / "a.txt").boxes
     assert (box.low_hz, box.high_hz) == (500, None)
+
+
+def test_a_review_adds_to_labelled_recordings_whatever_it_names(tmp_path):
+    review = "path,start,end,label,decision,detected\na.wav,1,2,wren,accept,wren\n"
+    files = {"weak.csv": "path,label\na.wav,owl\n", "reviews.csv": review}
+    assert load(tmp_path, "a.wav", files).dataset.labels == ("owl", "wren")

@@ -120,7 +120,8 @@ def _refuse_competing_tables(source: Source, by_file: dict[Path, PlacedLabels]) 
     boxes = [(table, box) for table, placed in by_file.items() for box in placed.boxes]
     if whole.isdisjoint(_label_words(box for _, box in boxes)):
         for table, box in boxes:
-            if (other := first.get((box.path, True), table)) != table:
+            other = first.get((box.path, True), table)
+            if other != table and not source.label_files[table].is_partial:
                 refuse(other, table, box)
 
 

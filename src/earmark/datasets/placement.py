@@ -28,6 +28,7 @@ _TIME_REMEDY = (
     "they are positions in longer recordings, leave both columns unread with --ignore-column."
 )
 InfoOf = Callable[[Path], AudioInfo]
+_Measure = Callable[[Path], AudioInfo | None]
 
 
 @dataclass
@@ -93,8 +94,8 @@ def place_labels(
         for path, own in label_files.items()
     }
     timed = list({item.path for items in located.values() for item in items if item.entry.times})
-    measured = ordered_map(functools.partial(_measured, info_of), timed)
-    infos = dict(zip(timed, progress(measured, "Measuring recordings", len(timed)), strict=True))
+    measure = functools.cache(functools.partial(_measured, info_of))
+    list(progress(ordered_map(measure, timed), "Measuring recordings", len(timed)))
     from_zero = {
         own.format for own in label_files.values() if any(e.channel == 0 for e in own.entries)
     }
@@ -102,13 +103,14 @@ def place_labels(
     for path, own in label_files.items():
         first_channel = 0 if own.format in from_zero else 1
         for item in located[path]:
-            _place(item, own, first_channel, options, info_of, infos.get(item.path), placed[path])
+            _place(item, own, first_channel, options, measure, placed[path])
         by_format[own.format] += [(path, box) for box in placed[path].boxes]
     for name, boxes in by_format.items():
-        _check_times(boxes, infos, is_raven=name == raven.NAME)
+        _check_times(boxes, measure, is_raven=name == raven.NAME)
     for path, own in label_files.items():
-        _drop_misplaced(path, own, placed[path], infos)
-        _check_bands(path, own, placed[path], infos, options)
+        _drop_misplaced(path, own, placed[path], measure)
+        if not options.band_hz:
+            _check_bands(path, own, placed[path], measure)
         # A review of some detections is not a full annotation.
         has_rejections = any(n.startswith("-") for box in placed[path].boxes for n in box.labels)
         own.is_partial |= has_rejections or own.is_model_output or "partial" in path.name.casefold()
@@ -172,8 +174,7 @@ def _place(
     labels: FileLabels,
     first_channel: int,
     options: DataOptions,
-    info_of: InfoOf,
-    info: AudioInfo | None,
+    measure: _Measure,
     placed: PlacedLabels,
 ) -> None:
     entry = item.entry
@@ -183,7 +184,7 @@ def _place(
         (placed.clips if entry.labels else placed.complete).append(clip)
         return
     (start_s, end_s), (low_hz, high_hz) = entry.times, entry.band_hz
-    if info:
+    if info := measure(item.path):
         editor = info.editor_time
         stored_rate = info.sample_rate / editor.time_expansion
         unit = options.time_unit or labels.time_unit
@@ -200,34 +201,32 @@ def _place(
     box = replace(clip, start_s=start_s, end_s=end_s, band_hz=band_hz)
     pieces = [box if box.labels else replace(box, labels=("?",))]
     if item.end_path and info:
-        pieces = _across_files(pieces[0], info, item.end_path, info_of, placed.failures)
+        pieces = _across_files(pieces[0], info, item.end_path, measure, placed.failures)
     placed.boxes += pieces
     placed.complete += [Clip(piece.path, (), **entry.metadata) for piece in pieces]
 
 
 def _across_files(
-    box: Clip, info: AudioInfo, next_path: Path, info_of: InfoOf, failures: list[str]
+    box: Clip, info: AudioInfo, next_path: Path, measure: _Measure, failures: list[str]
 ) -> list[Clip]:
     """Cut a box that ends in the next recording in two."""
     end_s = box.end_s or 0.0
     first, rest_s = replace(box, end_s=min(end_s, info.duration_s)), end_s - info.duration_s
-    if (following := _measured(info_of, next_path)) and rest_s > following.duration_s + _ROUNDING_S:
+    if (following := measure(next_path)) and rest_s > following.duration_s + _ROUNDING_S:
         failures.append(f"{box}: the selection runs across more than two files. Split it.")
     elif rest_s > _ROUNDING_S:
         return [first, replace(box, path=next_path, start_s=0.0, end_s=rest_s)]
     return [first]
 
 
-def _is_late(box: Clip, infos: dict[Path, AudioInfo | None], overrun_s: float = math.inf) -> bool:
+def _is_late(box: Clip, measure: _Measure, overrun_s: float = math.inf) -> bool:
     """Whether it starts after the end of its audio, or ends more than `overrun_s` after it."""
-    info = infos.get(box.path)
+    info = measure(box.path)
     return info is not None and max(box.start_s, (box.end_s or 0) - overrun_s) >= info.duration_s
 
 
-def _check_times(
-    boxes: list[tuple[Path, Clip]], infos: dict[Path, AudioInfo | None], is_raven: bool
-) -> None:
-    late = [(table, box) for table, box in boxes if _is_late(box, infos, _MAX_OVERRUN_S)]
+def _check_times(boxes: list[tuple[Path, Clip]], measure: _Measure, is_raven: bool) -> None:
+    late = [(table, box) for table, box in boxes if _is_late(box, measure, _MAX_OVERRUN_S)]
     # Raven's times are seconds for certain, so only the recordings in question are left out.
     if not is_raven and len(late) > max(1, _MAX_LATE_SHARE * len(boxes)):
         raise EarmarkError(
@@ -237,10 +236,10 @@ def _check_times(
 
 
 def _drop_misplaced(
-    table: Path, labels: FileLabels, placed: PlacedLabels, infos: dict[Path, AudioInfo | None]
+    table: Path, labels: FileLabels, placed: PlacedLabels, measure: _Measure
 ) -> None:
     """A table whose events all miss a recording says nothing about it, nor makes it background."""
-    inside = {box.path for box in placed.boxes if not _is_late(box, infos)}
+    inside = {box.path for box in placed.boxes if not _is_late(box, measure)}
     missed = {box.path for box in placed.boxes} - inside
     remedy = _TIME_REMEDY
     if labels.format == raven.NAME:
@@ -253,16 +252,10 @@ def _drop_misplaced(
         listed[:] = (clip for clip in listed if clip.path not in missed)
 
 
-def _check_bands(
-    table: Path,
-    labels: FileLabels,
-    placed: PlacedLabels,
-    infos: dict[Path, AudioInfo | None],
-    options: DataOptions,
-) -> None:
-    rates = [info.sample_rate for box in placed.boxes if (info := infos.get(box.path))]
+def _check_bands(table: Path, labels: FileLabels, placed: PlacedLabels, measure: _Measure) -> None:
+    rates = [info.sample_rate for box in placed.boxes if (info := measure(box.path))]
     bands_hz = [box.band_hz for box in placed.boxes if box.band_hz]
-    if not rates or not bands_hz or options.band_hz:
+    if not rates or not bands_hz:
         return
     top_hz, (lows, highs) = max(rates) / 2, zip(*bands_hz, strict=True)
     if max(lows) >= top_hz:

@@ -26,10 +26,7 @@ _ENOUGH_CLIPS, _ENOUGH_IN_A_CLASS = 1000, 25
 _CALIBRATION_FOLDS, _CALIBRATION_HOLDOUT_FOLDS = 3, 10
 # The user's own split wins over a guessed source that would purge a larger share of the rest.
 _MAX_PURGED_SHARE = 0.25
-
-
-def _no_clips() -> Indices:
-    return np.zeros(0, np.intp)
+_NO_CLIPS: Indices = np.zeros(0, np.intp)
 
 
 @dataclass(frozen=True)
@@ -41,9 +38,9 @@ class Partition:
 
     name: str
     fit: Indices
-    calibration: Indices = field(default_factory=_no_clips)
-    test: Indices = field(default_factory=_no_clips)
-    purged: Indices = field(default_factory=_no_clips)
+    calibration: Indices = field(default_factory=_NO_CLIPS.copy)
+    test: Indices = field(default_factory=_NO_CLIPS.copy)
+    purged: Indices = field(default_factory=_NO_CLIPS.copy)
     """Clips that have no role, because they share a source with a test clip."""
 
 
@@ -103,7 +100,7 @@ class Splitter:
         given = clips if method == "auto" else ()
         self._given_folds = _indices_by_value([clip.fold for clip in given])
         splits = _indices_by_value([clip.split for clip in given])
-        self._test = splits.get("test", splits.get("validation", _no_clips()))
+        self._test = splits.get("test", splits.get("validation", _NO_CLIPS))
         self._unassigned = np.flatnonzero([not (clip.fold or clip.split) for clip in clips])
         if len(self._given_folds) < 2:
             self._given_folds = {}
@@ -114,7 +111,7 @@ class Splitter:
         if self._given_folds:
             self._fill_blank_folds(np.flatnonzero([clip.fold == "" for clip in clips]))
         self._purged_by = groups.certain if self._purges_too_much() else self._groups
-        validation = splits.get("validation", _no_clips()) if "test" in splits else _no_clips()
+        validation = splits.get("validation", _NO_CLIPS) if "test" in splits else _NO_CLIPS
         # One that shares a source with a training clip is fitted on instead.
         training = np.setdiff1d(self._labelled, np.concatenate([validation, self._test]))
         self._validation = validation[~self._shares_source(validation, training)]
@@ -221,14 +218,9 @@ class Splitter:
         return SplitPlan([*partitions, Partition("all", self._all)], how)
 
     def _partition(
-        self,
-        name: str,
-        pool: Indices,
-        calibration: Indices | None = None,
-        test: Indices | None = None,
+        self, name: str, pool: Indices, calibration: Indices = _NO_CLIPS, test: Indices = _NO_CLIPS
     ) -> Partition:
         """Make a partition in which nothing that shares a held-out source is fitted on."""
-        calibration, test = (_no_clips() if role is None else role for role in (calibration, test))
         allowed = self._without(pool, test)
         calibration = np.intersect1d(calibration, allowed)
         if not len(fit := self._without(allowed, calibration)):
