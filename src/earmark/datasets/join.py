@@ -1,10 +1,12 @@
 """Joining label files, tables of metadata and class folders into one set of labels."""
 
 import os
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from earmark.datasets.clips import Clip, Split
 from earmark.datasets.formats import class_folders
@@ -58,19 +60,21 @@ def attach_labels(sources: list[Source], options: DataOptions, info_of: InfoOf) 
     for source in sources:
         labelling = {p: own for p, own in source.label_files.items() if "label" not in own.lacks}
         by_file = place_labels(source.label_files, source.locator, options, info_of)
-        _refuse_rivals(source, {path: by_file[path] for path in labelling})
+        _refuse_competing_tables(source, {path: by_file[path] for path in labelling})
         levels = class_folders.part_levels(source.root, source.locator.files) if labelling else {}
         for path, placed in by_file.items():
             if path not in labelling:
                 if placed.boxes:
                     raise source.label_files[path].lacks["label"]
                 without_labels.append((path, source.label_files[path], placed.complete))
+                if placed.failures:
+                    source.label_files[path].notes.append(f"Passed over {some(placed.failures, 1)}")
                 continue
             if options.partial or labelling[path].is_partial:
                 placed.complete.clear()
             placed.update_clips(partial(_with_path_fields, source.root, levels, options))
             joined.placed.extend(placed)
-    _refuse_unsettled(sources, without_labels, joined.placed)
+    _refuse_unclear_lists(sources, without_labels, joined.placed)
     _add_class_folders(sources, joined, options)
     _add_metadata(joined.placed, without_labels, sources)
     _check_options(sources, joined.placed, options)
@@ -91,23 +95,42 @@ def _paths(clips: list[Clip]) -> set[str]:
     return set(map(os.path.abspath, {clip.path for clip in clips}))
 
 
-def _refuse_rivals(source: Source, by_file: dict[Path, PlacedLabels]) -> None:
+def _refuse_competing_tables(source: Source, by_file: dict[Path, PlacedLabels]) -> None:
     """Tables are joined when they list different recordings. Two over the same are a question."""
+    if len(by_file) < 2:
+        return
+
+    def refuse(one: Path, other: Path, clip: Clip) -> NoReturn:
+        names = [path.relative_to(source.path).as_posix() for path in (one, other)]
+        raise EarmarkError(
+            f"{source.path}: {' and '.join(names)} both list {clip.path.name}. Give the one to "
+            f"use, or add --ignore-file '{names[0]}' or --ignore-file '{names[1]}'."
+        )
+
     first: dict[tuple[Path, bool], Path] = {}
-    for table, placed in by_file.items() if len(by_file) > 1 else ():
+    for table, placed in by_file.items():
         labels = source.label_files[table]
         # Editors' files are often kept one for each species or annotator, and reviews add to them.
         adds = labels.in_editor_time or labels.is_partial or source.locator.named_after(table)
         for clip in placed.clips + ([] if adds else placed.boxes):
             if (other := first.setdefault((clip.path, clip.is_whole_file), table)) != table:
-                names = [path.relative_to(source.path).as_posix() for path in (other, table)]
-                raise EarmarkError(
-                    f"{source.path}: {' and '.join(names)} both list {clip.path.name}. Give the "
-                    f"one to use, or add --ignore-file '{names[0]}' or --ignore-file '{names[1]}'."
-                )
+                refuse(other, table, clip)
+    # Boxes may say where in a labelled recording its sounds are, but not if they name other things.
+    whole = _label_words(clip for placed in by_file.values() for clip in placed.clips)
+    boxes = [(table, box) for table, placed in by_file.items() for box in placed.boxes]
+    if whole.isdisjoint(_label_words(box for _, box in boxes)):
+        for table, box in boxes:
+            other = first.get((box.path, True), table)
+            if other != table and not source.label_files[table].is_partial:
+                refuse(other, table, box)
 
 
-def _refuse_unsettled(
+def _label_words(clips: Iterable[Clip]) -> set[str]:
+    cells = {label for clip in clips for label in clip.labels}
+    return set(re.findall(r"\w+", " ".join(cells).casefold()))
+
+
+def _refuse_unclear_lists(
     sources: list[Source], without_labels: list[_MetadataTable], placed: PlacedLabels
 ) -> None:
     """Stop at a table without labels unless it is clear what it adds."""
@@ -137,7 +160,7 @@ def _add_class_folders(sources: list[Source], joined: JoinedLabels, options: Dat
     labels = {name.casefold().lstrip("-") for c in placed.labelled for name in c.labels}
     is_complete = bool(placed.complete)
     for source in folders:
-        files = _uncut_audio(source, options)
+        files = _without_detected_clips(source, options)
         # Folders that a table points into are classes only if the table uses their names as labels.
         names = {path.parent.name.casefold() for path in files}
         if not annotated.isdisjoint(map(os.path.abspath, files)) and (
@@ -155,14 +178,14 @@ def _add_class_folders(sources: list[Source], joined: JoinedLabels, options: Dat
         try:
             found = class_folders.read(source.path, files, options)
         except EarmarkError as error:
-            raise _explained(source, error) from None
+            raise _naming_unread_files(source, error) from None
         if not is_path_field(options.label_column):
             refuse_unread_labels(source, {clip.labels[0] for clip in found.clips})
         joined.class_folders[source.path] = found
         placed.clips += [_with_path_fields(source.path, {}, options, clip) for clip in found.clips]
 
 
-def _uncut_audio(source: Source, options: DataOptions) -> list[Path]:
+def _without_detected_clips(source: Source, options: DataOptions) -> list[Path]:
     files = [path for path in source.audio if options.reviewed or ".earmark." not in path.name]
     if cut_out := len(source.audio) - len(files):
         message = (
@@ -176,7 +199,7 @@ def _uncut_audio(source: Source, options: DataOptions) -> list[Path]:
     return files
 
 
-def _explained(source: Source, error: EarmarkError) -> EarmarkError:
+def _naming_unread_files(source: Source, error: EarmarkError) -> EarmarkError:
     """When the folders give no labels either, name the file that may have been meant to."""
     if outputs := [path for path, reason in source.unused.items() if reason == MODEL_OUTPUT]:
         return EarmarkError(
