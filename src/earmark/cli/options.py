@@ -45,7 +45,7 @@ AllowNarrowBand = Annotated[
 
 def _data_options(
     label_column: Annotated[
-        str | None, Option(help="A column, several as a+b, folder2 or namepart3.")
+        str | None, Option(help="A column, several as a+b, folder2, namepart3 or nameprefix.")
     ] = None,
     path_column: Annotated[str | None, Option(help="The column of audio files.")] = None,
     fold_column: Annotated[
