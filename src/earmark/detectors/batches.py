@@ -16,9 +16,11 @@ from earmark.training.features import Features
 from earmark.training.hardware import to_device
 
 _SAMPLED_FRAMES = 4096  # An excerpt's peak is looked for in at most this many frames.
-_ANCHORED_SHARE = 0.9  # Of the crops, the share that lies on an event. All classes get as many.
+# Of the crops, the share that lies on an event, with as many for each class. The others lie
+# anywhere, which teaches what is background.
+_ANCHORED_SHARE = 0.6
 _PASTED_SHARE = 0.5  # Of the crops that are added to another, the share without its background.
-_MIX_DB = 10.0  # The largest gain of an added crop, either way.
+_MIX_DB = 5.0  # The largest gain of an added crop, either way. More would hide faint calls.
 
 
 class EventBatch(NamedTuple):

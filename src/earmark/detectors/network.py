@@ -17,7 +17,7 @@ _NATS_A_UNIT = UNIT_DB * NATS_PER_DB / 2  # Of magnitudes.
 _LEVEL_RADIUS = 12  # The level is the mean within this many hops on either side.
 _HEADROOM = 2.0  # The encoder's full scale lies so many units over that level.
 _POOLING_RADIUS = 6  # The classifier also gets the maximum over this many hops on either side.
-_TRUNK_REACH, _CONTEXT_WIDTH, _EDGE_WIDTH = 5, 256, 48
+_TRUNK_REACH, _CONTEXT_WIDTH, _EDGE_WIDTH = 4, 128, 48
 _EDGE_SLOPE = 4.0  # How steeply a logit falls where no call sounds.
 
 
@@ -29,8 +29,6 @@ class EventArchitecture(Architecture):
     """How many of the spectrogram's columns are averaged into each frame of the encoder."""
     reach: int = within(2, 0, 6)
     """The number of dilated layers over time. Each about doubles the temporal context."""
-    dropout: float = within(0.2, 0, 0.9)
-    """The dropout probability before the dilated layers."""
     finds_edges: bool = True
     """Whether events have edges at the spectrogram's resolution, which takes annotated boxes."""
 
@@ -53,8 +51,7 @@ class EventNetwork(Network):
         base = BaseNetwork()
         self.trunk = nn.ModuleDict({n: getattr(base, n) for n in ("early", "middle", "late")})
         base.early.requires_grad_(False)  # A third of the work, which small sets gain little from.
-        self.trunk["temporal"] = base.temporal[:1]
-        self.narrowed = nn.Sequential(nn.Dropout(settings.dropout), _block(512, _CONTEXT_WIDTH))
+        self.narrowed = _block(512, _CONTEXT_WIDTH)
         self.dilated = nn.ModuleList(
             _block(_CONTEXT_WIDTH, _CONTEXT_WIDTH, (1, 3), dilation=2 << n)
             for n in range(settings.reach)
