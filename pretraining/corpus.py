@@ -24,7 +24,7 @@ from earmark.audio.find import audio_files
 from earmark.datasets.fingerprint import Fingerprinter, shared_audio
 from earmark.errors import EarmarkError
 from earmark.files import whole_file
-from earmark.models.base_network import RATE
+from earmark.models.base_constants import RATE
 
 SYNTHETIC = "synthetic"
 _LONGEST_S, _SHORTEST_S, _SEGMENT = 40, 0.05, 4 * RATE

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from earmark.embeddings.level_normalized_mel import LevelNormalizedMel
-from earmark.models.base_network import FRAME_LENGTH, HOP_LENGTH, BaseNetwork
+from earmark.models.base_constants import FRAME_LENGTH, HOP_LENGTH
+from earmark.models.base_network import BaseNetwork
 from earmark.training.checkpoint import Checkpoint, restore, state_of
 from earmark.training.muon import Muon
 from earmark.training.trainer import optimizer_step

@@ -10,7 +10,7 @@ from corpus import Corpus
 from scipy.signal import lfilter
 
 from earmark.embeddings.conditions import Conditions, amplitude, log_uniform
-from earmark.models.base_network import RATE
+from earmark.models.base_constants import RATE
 
 _CONDITIONS = Conditions(1 << 16)
 _BANK = 256  # The number of prepared rooms, equalisers and noises.

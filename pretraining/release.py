@@ -24,9 +24,9 @@ from teacher import WINDOW, WINDOW_STEPS, Teacher
 from torch import Tensor, nn
 from torch.nn import functional
 
-from earmark.embeddings.base import DEPTHS, OTHER_SOUNDS_FILE, encoder_graph
+from earmark.embeddings.base import OTHER_SOUNDS_FILE, encoder_graph
 from earmark.embeddings.level_normalized_mel import LevelNormalizedMel, step_levels
-from earmark.embeddings.step_encoder import LEVELS, STEP, StepEncoder, window_spec_for
+from earmark.embeddings.step_encoder import StepEncoder, window_spec_for
 from earmark.estimators.step_head import pooled
 from earmark.files import STARTER_FILE
 from earmark.inference.model_info import (
@@ -38,14 +38,17 @@ from earmark.inference.model_info import (
     Calibration,
     ModelInfo,
 )
-from earmark.models.base_network import (
+from earmark.models.base_constants import (
+    DEPTHS,
     FRAME_LENGTH,
     HOP_LENGTH,
+    LEVELS,
     RATE,
     REACH_STEPS,
+    STEP,
     STEP_FRAMES,
-    blocks_of,
 )
+from earmark.models.base_network import blocks_of
 from earmark.onnx_export.convert import trace, with_metadata
 
 _OUTPUTS = [LOGITS, EMBEDDING, WINDOW_LOGITS, STEP_LOGITS]

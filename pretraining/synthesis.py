@@ -5,7 +5,7 @@ from scipy.interpolate import PchipInterpolator
 from scipy.signal import fftconvolve, lfilter
 
 from earmark.embeddings.conditions import log_uniform
-from earmark.models.base_network import RATE
+from earmark.models.base_constants import RATE
 
 SAMPLES = 4 * RATE
 _TIMES = np.arange(SAMPLES) / RATE

@@ -15,11 +15,12 @@ from sounds import PITCHES, RATE, class_folders, noise, recording, sound, tone, 
 import earmark
 from earmark.embeddings import yamnet
 from earmark.embeddings.base import OTHER_SOUNDS_FILE, base_encoder
-from earmark.embeddings.step_encoder import STEP, with_decimator
+from earmark.embeddings.step_encoder import with_decimator
 from earmark.embeddings.yamnet_network import YamnetNetwork
 from earmark.estimators.choose import chosen_specs, estimator_for, suited_to, training_corpus
 from earmark.estimators.ridge_head import ridge_regression
 from earmark.files import STARTER_FILE
+from earmark.models.base_constants import STEP
 
 
 @pytest.fixture(scope="module")

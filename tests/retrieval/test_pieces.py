@@ -10,10 +10,11 @@ from sounds import noise, recording, tone, write
 
 from earmark.datasets.clips import Clip
 from earmark.errors import EarmarkError
+from earmark.models.base_constants import FEATURES
 from earmark.retrieval import index as indexing
 from earmark.retrieval import query, ranking, whitening
 from earmark.retrieval.band import choose_band
-from earmark.retrieval.encoder import FEATURES, BaseEncoder
+from earmark.retrieval.encoder import BaseEncoder
 from earmark.retrieval.examples import example_rows
 from earmark.retrieval.questions import next_questions
 from earmark.retrieval.rows import RowFile, quantised, vectors_of, write_rows

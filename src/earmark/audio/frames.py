@@ -1,5 +1,7 @@
 """Short-time analysis of a stream, independent of how it is cut into blocks."""
 
+from importlib import import_module
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -22,19 +24,21 @@ class Framer:
 
 
 class PowerFrames:
-    """The power spectrogram of a stream, in Hann windows of `length` samples, `hop` apart."""
+    """The power spectrogram of a stream, in Hann windows of `length` samples, `hop` apart.
 
-    def __init__(self, length: int, hop: int) -> None:
+    With `is_short`, it uses NumPy's slower transform, which saves the time to import SciPy's.
+    """
+
+    def __init__(self, length: int, hop: int, is_short: bool = False) -> None:
         self._framer = Framer(length, hop)
+        self._rfft = import_module("numpy.fft" if is_short else "scipy.fft").rfft
         self._taper = np.hanning(length).astype(np.float32)
 
     def push(self, mono: Samples) -> Samples:
         """Add the samples `mono`, and return `(frames, bins)` for the frames that they complete."""
-        from scipy.fft import rfft  # Several times faster than numpy's in float32.
-
         run, length = self._framer.push(mono), self._framer.length
         if not len(run):
             return np.zeros((0, length // 2 + 1), np.float32)
-        spectra = rfft(sliding_window_view(run, length)[:: self._framer.hop] * self._taper)
+        spectra = self._rfft(sliding_window_view(run, length)[:: self._framer.hop] * self._taper)
         power: Samples = np.abs(spectra) ** 2
         return power

@@ -23,11 +23,14 @@ _PROMINENCE_DB = 15
 
 
 class PeakSpectrum:
-    """The highest power density that each band reaches at any moment of a clip."""
+    """The highest power density that each band reaches at any moment of a clip.
 
-    def __init__(self, sample_rate: int) -> None:
-        self._frames = PowerFrames(_FRAME_SAMPLES, _FRAME_SAMPLES)
-        self._averages = band_averages(sample_rate)
+    `is_short` is as for `PowerFrames`.
+    """
+
+    def __init__(self, sample_rate: int, is_short: bool = False) -> None:
+        self._frames = PowerFrames(_FRAME_SAMPLES, _FRAME_SAMPLES, is_short)
+        self._averages = _band_averages(sample_rate)
         self._peak = np.zeros(len(EDGES_HZ), np.float32)
 
     def push(self, mono: Samples) -> None:
@@ -43,7 +46,7 @@ class PeakSpectrum:
 
 
 @functools.cache
-def band_averages(sample_rate: int) -> Samples:
+def _band_averages(sample_rate: int) -> Samples:
     """Return `(bins, bands)`, which averages the power spectrum of 1024 samples in each band."""
     bins = np.fft.rfftfreq(_FRAME_SAMPLES, 1 / sample_rate)
     member = np.searchsorted(EDGES_HZ, bins)[:, None] == np.arange(len(EDGES_HZ))

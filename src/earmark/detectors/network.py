@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from earmark.models.base_network import STEP_FRAMES, BaseNetwork, levelled, scaled_input
+from earmark.models.base_constants import STEP_FRAMES
+from earmark.models.base_network import BaseNetwork, levelled, scaled_input
 from earmark.models.settings import within
 from earmark.models.spec import Architecture, InputShape, Network
 from earmark.nn.standardize import NATS_PER_DB

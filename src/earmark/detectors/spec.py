@@ -7,7 +7,7 @@ import numpy as np
 
 from earmark.detectors.network import UNIT_DB, EventArchitecture
 from earmark.detectors.timing import Timing
-from earmark.models.base_network import BANDS, KNEE_HZ, LOW_HZ, RATE, TOP_HZ
+from earmark.models.base_constants import BANDS, KNEE_HZ, LOW_HZ, RATE, TOP_HZ
 from earmark.models.catalogue import DETECTOR
 from earmark.models.settings import names
 from earmark.models.spec import AudioStats, FrontEnd, ModelConfig, ModelSpec, Recipe

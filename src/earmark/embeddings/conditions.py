@@ -11,7 +11,7 @@ from scipy import fft
 from scipy.signal import lfilter
 
 from earmark.audio.decode import Samples
-from earmark.models.base_network import RATE
+from earmark.models.base_constants import RATE
 
 Spectrum = NDArray[np.complex64]
 

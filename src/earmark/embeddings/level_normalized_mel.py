@@ -5,11 +5,10 @@ import math
 from torch import Tensor, nn
 from torch.nn import functional
 
-from earmark.models.base_network import BANDS, KNEE_HZ, LOW_HZ, RATE, TARGET_PEAK, TOP_HZ, levelled
+from earmark.models.base_constants import BANDS, FUTURE_S, KNEE_HZ, LOW_HZ, PAST_S, RATE, TOP_HZ
+from earmark.models.base_network import TARGET_PEAK, levelled
 from earmark.nn.logmel import LogMel
 
-PAST_S, FUTURE_S = 4.0, 0.64
-"""The gain follows the peak from so long before a frame until so long after it."""
 _LOWEST_PEAK = 1e-4 * TARGET_PEAK  # The gain is at most 80 dB.
 
 

@@ -10,17 +10,12 @@ from scipy.signal import firwin, kaiserord
 from torch import nn
 
 from earmark.audio.decode import Samples
-from earmark.embeddings.level_normalized_mel import FUTURE_S, PAST_S
 from earmark.inference.chunks import WindowSpec
 from earmark.inference.model_info import AUDIO
 from earmark.inference.session import OnnxSession
-from earmark.models.base_network import RATE, TOP_HZ
+from earmark.models.base_constants import FEATURES, FUTURE_S, LEVELS, PAST_S, RATE, STEP, TOP_HZ
 from earmark.onnx_export.convert import trace
 from earmark.onnx_export.graphs import join
-
-STEP = 2560
-"""The distance between steps, in samples. Step `i` is centred on sample `i * STEP`."""
-FEATURES, LEVELS = "features", "levels"
 
 
 @dataclass(frozen=True)

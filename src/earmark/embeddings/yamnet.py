@@ -8,11 +8,12 @@ from torch.nn import functional
 
 from earmark.download import download
 from earmark.embeddings.level_normalized_mel import LevelNormalizedMel, step_levels
-from earmark.embeddings.step_encoder import FEATURES, LEVELS, STEP, StepEncoder
+from earmark.embeddings.step_encoder import StepEncoder
 from earmark.embeddings.yamnet_network import FRAME_LENGTH, HOP_LENGTH, YamnetNetwork
 from earmark.errors import EarmarkError, first_line
 from earmark.files import cache_folder
 from earmark.inference.model_info import AUDIO
+from earmark.models.base_constants import FEATURES, LEVELS, STEP
 from earmark.onnx_export.convert import trace
 
 ADDRESS = (

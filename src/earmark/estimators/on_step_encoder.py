@@ -13,14 +13,7 @@ from earmark.audio.decode import Samples
 from earmark.datasets.clips import ABSENT, PRESENT, Indices, Targets
 from earmark.datasets.splits import Partition
 from earmark.embeddings.spec import StepEncoderSpec
-from earmark.embeddings.step_encoder import (
-    FEATURES,
-    LEVELS,
-    STEP,
-    StepEncoder,
-    window_spec_for,
-    with_decimator,
-)
+from earmark.embeddings.step_encoder import StepEncoder, window_spec_for, with_decimator
 from earmark.estimators import step_head, training_windows
 from earmark.estimators.estimator import Estimator, FittedModel
 from earmark.estimators.ridge_head import RidgeHead, fit_head
@@ -28,7 +21,7 @@ from earmark.estimators.step_examples import ExampleMaker, Examples, Rows
 from earmark.inference.model_info import STEP_LOGITS, WINDOW_LOGITS
 from earmark.inference.session import ModelSession
 from earmark.messages import count, log
-from earmark.models.base_network import RATE, TOP_HZ
+from earmark.models.base_constants import FEATURES, LEVELS, RATE, STEP, TOP_HZ
 from earmark.onnx_export.convert import check_outputs_match, trace, with_metadata
 from earmark.onnx_export.graphs import join
 from earmark.training.hardware import choose_hardware

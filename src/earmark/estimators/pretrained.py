@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 
 from earmark.datasets.splits import Partition
 from earmark.embeddings.spec import StepEncoderSpec
-from earmark.embeddings.step_encoder import STEP
 from earmark.estimators.ensemble import Ensemble, member_options, networks_for
 from earmark.estimators.estimator import Estimator, FittedModel
 from earmark.estimators.from_scratch import FromScratch
 from earmark.estimators.on_step_encoder import OnStepEncoder
 from earmark.messages import log
 from earmark.models import compact
-from earmark.models.base_network import RATE, TOP_HZ
+from earmark.models.base_constants import RATE, STEP, TOP_HZ
 from earmark.models.catalogue import COMPACT
 from earmark.models.registry import find_spec
 from earmark.training.requirements import DataRequirements

@@ -14,9 +14,9 @@ from scipy import fft
 from earmark.audio.decode import Samples
 from earmark.datasets.clips import ABSENT, PRESENT
 from earmark.embeddings.conditions import Conditions, amplitude, log_uniform
-from earmark.embeddings.step_encoder import STEP, StepEncoder
+from earmark.embeddings.step_encoder import StepEncoder
 from earmark.estimators.step_head import pooled
-from earmark.models.base_network import RATE
+from earmark.models.base_constants import RATE, STEP
 from earmark.training.activity import Stretches, activity_of
 
 _NATS_PER_DB = math.log(10) / 20  # Of the encoder's levels, which are magnitudes.

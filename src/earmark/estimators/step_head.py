@@ -6,16 +6,16 @@ from torch.nn import functional
 
 from earmark.estimators.ridge_head import LOGITS_PER_SCORE, RidgeHead
 from earmark.inference.model_info import EMBEDDING, LOGITS, STEP_LOGITS, WINDOW_LOGITS
+from earmark.models.base_constants import LOUDNESS_EXPONENT
 
 OUTPUTS = [LOGITS, EMBEDDING, WINDOW_LOGITS, STEP_LOGITS]
-_LOUDNESS_EXPONENT = 0.35  # In a window's mean, a step counts as its peak magnitude to this power.
 _SMOOTHING_STEPS, _MAX_CONTEXT_STEPS = 3, 15
 _STEP_TEMPERATURE = 2.0  # It sets how far hysteresis and a sound's prominence move a step's score.
 
 
 def pooled(roots: Tensor, levels: Tensor) -> Tensor:
     """Average `roots` `(batch, steps, features)` over the steps, weighted by their `levels`."""
-    return ((_LOUDNESS_EXPONENT * levels).transpose(1, 2).softmax(2) @ roots).flatten(1)
+    return ((LOUDNESS_EXPONENT * levels).transpose(1, 2).softmax(2) @ roots).flatten(1)
 
 
 class StepHead(nn.Module):
@@ -41,7 +41,7 @@ class StepHead(nn.Module):
 
     def forward(self, features: Tensor, levels: Tensor) -> tuple[Tensor, ...]:
         """Return the `OUTPUTS` for `features` and `levels`, each `(batch, steps, width)`."""
-        roots, weights = features.sqrt(), (_LOUDNESS_EXPONENT * levels).exp()
+        roots, weights = features.sqrt(), (LOUDNESS_EXPONENT * levels).exp()
         weighted = roots * weights
 
         def pooled_logits(size: int, padding: int) -> Tensor:

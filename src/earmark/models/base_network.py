@@ -11,16 +11,6 @@ from torch import Tensor, nn
 
 from earmark.files import STARTER_FILE
 
-FRAME_LENGTH, HOP_LENGTH = 512, 320
-"""Of its spectrogram, in samples."""
-STEP_FRAMES = 8
-"""The total stride in time: one step of 160 ms."""
-STEP_WIDTH = 3328
-"""The number of activations in a step, at all depths but the first."""
-REACH_STEPS = 7
-"""The receptive field of a step extends less than this far to either side."""
-RATE, BANDS, LOW_HZ, TOP_HZ, KNEE_HZ = 16000, 64, 125, 7500, 700
-"""Its sample rate and mel bands, which are YAMNet's."""
 TARGET_PEAK = 20.0
 """The gain control brings the largest mel magnitude to this, which is near full scale."""
 _LOG_OFFSET = 0.001

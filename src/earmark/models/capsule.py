@@ -7,7 +7,8 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from earmark.models import base_network as base
+from earmark.models import base_constants as base
+from earmark.models import base_network
 from earmark.models.settings import one_of, within
 from earmark.models.spec import (
     Architecture,
@@ -174,7 +175,7 @@ class _BaseCapsules(nn.Module):
 
     def __init__(self, dropout: float) -> None:
         super().__init__()
-        self.encoder = base.frozen_base()
+        self.encoder = base_network.frozen_base()
         self.poses = nn.Sequential(
             nn.BatchNorm2d(base.STEP_WIDTH),
             nn.Dropout(dropout),
@@ -184,7 +185,9 @@ class _BaseCapsules(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         log_mel = features.mean(1, keepdim=True) * (_UNIT_DB * NATS_PER_DB / 2)
-        _, *depths = self.encoder(base.levelled(log_mel, log_mel.amax((2, 3), keepdim=True)))
+        _, *depths = self.encoder(
+            base_network.levelled(log_mel, log_mel.amax((2, 3), keepdim=True))
+        )
         return self.poses(torch.cat([maps.flatten(1, 2) for maps in depths], 1)[:, :, None].sqrt())
 
 

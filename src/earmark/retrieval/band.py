@@ -14,14 +14,13 @@ from earmark.audio.convert import Mixer
 from earmark.audio.decode import Recording, Samples, open_recording
 from earmark.datasets.clips import Clip
 from earmark.datasets.reading import visit_readable_clips
-from earmark.datasets.spectrum import EDGES_HZ, Decibels, band_averages, class_band
+from earmark.datasets.spectrum import EDGES_HZ, Decibels, PeakSpectrum, class_band
 from earmark.errors import EarmarkError
-from earmark.retrieval.encoder import NATIVE_RATE
+from earmark.models.base_constants import RATE
 
 MEASURED_EXAMPLES = 5
 """Only the first few examples of each class are measured."""
 _PROBED_FILES, _MEASURED_S = 9, 30.0
-_FRAME = 1024  # In samples, as `band_averages` expects.
 _AUDIBLE_RATE, _ULTRASOUND_HZ = 48000, 20000
 # A sound is low if it is so much weaker over the first frequency than under the second.
 _LOW_DB, _LOW_EDGES_HZ = 30, (750, 375)
@@ -60,18 +59,15 @@ def choose_band(clips: Sequence[Clip], files: Sequence[Path]) -> Band:
             f"{recorded / 2:g} Hz. Give --rate {recorded} to search anyway."
         )
     if needed_hz < _ULTRASOUND_HZ:
-        rate = NATIVE_RATE if all(map(_is_low, spectra)) else min(rate, _AUDIBLE_RATE)
+        rate = RATE if all(map(_is_low, spectra)) else min(rate, _AUDIBLE_RATE)
     return Band(rate, min(needed_hz, rate / 2))
 
 
 def _measure(_: int, recording: Recording, blocks: Iterator[Samples]) -> tuple[Decibels, int]:
-    """As `PeakSpectrum`, whose import of SciPy would take a third of a query's time."""
-    mono = Mixer().push(np.concatenate([np.zeros((0, recording.channels), "f4"), *blocks]))[:, 0]
-    frames = np.pad(mono, (0, max(_FRAME - len(mono), 0)))
-    frames = frames[: len(frames) // _FRAME * _FRAME].reshape(-1, _FRAME)
-    power = np.abs(np.fft.rfft(frames * np.hanning(_FRAME).astype("f4"))) ** 2
-    peaks = (power @ band_averages(recording.sample_rate)).max(0)
-    return 10 * np.log10(peaks + 1e-20), recording.sample_rate
+    spectrum, mixer = PeakSpectrum(recording.sample_rate, is_short=True), Mixer()
+    for block in blocks:
+        spectrum.push(mixer.push(block)[:, 0])
+    return spectrum.finish(), recording.sample_rate
 
 
 def _is_low(spectra: Decibels) -> bool:

@@ -16,20 +16,15 @@ from earmark.inference.model_info import ModelInfo
 from earmark.inference.readouts import EmbeddingReadout, Readout
 from earmark.inference.runner import Runner
 from earmark.inference.session import ModelSession
+from earmark.models.base_constants import DEPTHS, FEATURES, LOW_HZ, RATE, STEP, TOP_HZ
 from earmark.retrieval.rows import Rows, quantised
 
-FEATURES = "features"
-DEPTHS = ("depth2", "depth3")
+SEARCH_DEPTHS = DEPTHS[:2]
 """The maps of the starter that are used. Later ones tell less of a call from its like."""
 HOP_STEPS = 6
 """The distance between rows, in the encoder's steps. A row is the mean of one step more."""
-LOUDNESS_EXPONENT = 0.35
-"""In a mean over time, a moment counts as its peak amplitude to this power."""
-NATIVE_RATE = 16000
-"""The rate that the encoder was trained at, in Hz. Audio at a higher one is heard slowed down."""
-_HOP = 2560 * HOP_STEPS  # In samples.
+_HOP = STEP * HOP_STEPS  # In samples.
 _PAST_HOPS, _FUTURE_HOPS = 6, 2  # The reach of the gain control and the convolutions together.
-_LOW_HZ, _TOP_HZ = 125, 7500
 _SILENCE_PEAK = 1e-5
 _VERSION = 1  # Raise it when the rows change, so that stored ones are not used.
 
@@ -74,7 +69,7 @@ class BaseEncoder:
     @property
     def band_hz(self) -> tuple[int, int]:
         """The lowest and the highest frequency that it hears."""
-        return _LOW_HZ * self.rate // NATIVE_RATE, _TOP_HZ * self.rate // NATIVE_RATE
+        return LOW_HZ * self.rate // RATE, TOP_HZ * self.rate // RATE
 
     @functools.cached_property
     def info(self) -> ModelInfo:
@@ -87,7 +82,7 @@ class BaseEncoder:
     @functools.cached_property
     def digest(self) -> str:
         """Identifies the weights and the rate."""
-        identity = _VERSION, file_digest(STARTER_FILE), self.rate, DEPTHS, HOP_STEPS
+        identity = _VERSION, file_digest(STARTER_FILE), self.rate, SEARCH_DEPTHS, HOP_STEPS
         return hashlib.sha256(repr(identity).encode()).hexdigest()
 
     @property
