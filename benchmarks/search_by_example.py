@@ -21,11 +21,11 @@ import earmark
 from earmark.datasets.clips import Clip
 from earmark.messages import log
 from earmark.outputs.run_folder import RunFolder
+from earmark.retrieval.active_learning import next_questions
 from earmark.retrieval.band import choose_band
 from earmark.retrieval.encoder import BaseEncoder
 from earmark.retrieval.examples import example_rows
 from earmark.retrieval.query import fit_queries
-from earmark.retrieval.questions import next_questions
 from earmark.surveys.decisions import MARGIN_S
 from earmark.workflows.few_shot import FewShotModel
 from earmark.workflows.search import Archive

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.linalg import inv, sqrtm
+from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.preprocessing import normalize
 from sounds import noise, recording, tone, write
 
 from earmark.datasets.clips import Clip
@@ -13,10 +15,10 @@ from earmark.errors import EarmarkError
 from earmark.models.base_constants import FEATURES
 from earmark.retrieval import index as indexing
 from earmark.retrieval import query, ranking, whitening
+from earmark.retrieval.active_learning import next_questions
 from earmark.retrieval.band import choose_band
 from earmark.retrieval.encoder import BaseEncoder
 from earmark.retrieval.examples import example_rows
-from earmark.retrieval.questions import next_questions
 from earmark.retrieval.rows import RowFile, quantised, vectors_of, write_rows
 from earmark.workflows.search import Archive
 
@@ -48,27 +50,43 @@ def test_a_row_file_gives_back_its_vectors_within_half_a_step(tmp_path_factory, 
     file.close()
 
 
-def test_whitening_is_the_shrunk_mahalanobis_metric(monkeypatch):
+def test_whitening_is_shrunk_pca_whitening_and_then_wccn(monkeypatch):
+    monkeypatch.setattr(whitening, "_PCA_COMPONENTS", 10)
     monkeypatch.setattr(whitening, "COMPONENTS", 6)
     rng = np.random.default_rng(0)
-    rows = rows_of(rng.standard_normal((500, 20)) @ rng.standard_normal((20, 20)) + 3)
-    vectors = vectors_of(rows).astype(float)
-    variances = vectors.var(0)
-    scaled = (vectors - vectors.mean(0)) / np.sqrt(variances + variances.mean())
-    values, axes = np.linalg.eigh(np.cov(scaled.T, bias=True))
-    kept = axes[:, -6:] * values[-6:] @ axes[:, -6:].T
-    precision = np.linalg.inv(kept + whitening._SHRINKAGE * values[-6:].mean() * np.eye(20))
-    lengths = np.sqrt(np.vecdot(scaled @ precision, scaled))
-    assert whitening.Whitening.fit(rows).apply(rows)["length"] == pytest.approx(lengths, rel=1e-3)
+    first, change = rng.standard_normal((2, 500, 20)) @ rng.standard_normal((2, 20, 20))
+    rows, neighbours = rows_of(first + 3), rows_of(first + 3 + change)
+    vectors, nearby = (vectors_of(one).astype(float) for one in (rows, neighbours))
+    scales = (vectors.var(0) + vectors.var(0).mean()) ** -0.5
+    pca = PCA(10).fit(vectors * scales)
+    values = pca.explained_variance_ * 499 / 500
+    one, other = (
+        pca.transform(x * scales) / np.sqrt(values + values.mean()) for x in (vectors, nearby)
+    )
+    changes = normalize(one) - normalize(other)
+    within = changes.T @ changes * 10 / (changes**2).sum()
+    expected = PCA(6).fit_transform(one @ inv(sqrtm((within + np.eye(10)) / 2)))
+    found = whitening.Whitening.fit(rows, neighbours).apply(rows)
+    assert found["length"] == pytest.approx(np.linalg.norm(expected, axis=1), rel=1e-3)
+    products = vectors_of(found) @ vectors_of(found).T
+    assert np.abs(products - expected @ expected.T).max() < 0.01 * products.max()
 
 
-def test_ridge_and_its_held_out_predictions_are_scikit_learn_s():
+def test_ridge_is_scikit_learn_s():
     vectors, is_present = np.random.default_rng(0).standard_normal((12, 30)), np.arange(12) < 5
-    weights, held_out = query._ridge(vectors, is_present)
-    oracle = Ridge(query._RIDGE, fit_intercept=False)
-    assert weights == pytest.approx(oracle.fit(vectors, 1.0 * is_present).coef_)
-    expected = cross_val_predict(oracle, vectors, 1.0 * is_present, cv=LeaveOneOut())
-    assert held_out == pytest.approx(expected)
+    oracle = Ridge(query._RIDGE, fit_intercept=False).fit(vectors, 1.0 * is_present)
+    assert query._ridge(vectors, is_present) == pytest.approx(oracle.coef_)
+
+
+def test_a_faint_call_leaves_the_background_as_it_is_and_gain_does_not_matter():
+    background = noise(12, level=0.01)
+    called = background.copy()
+    called[16000 * 4 :][:8000] += tone(2000, 0.5, level=0.03)
+    audio = np.stack([background, called, 8 * called])[:, None].astype("f4")
+    ((quiet, faint, louder),) = ENCODER.runner.session.run(audio, [FEATURES])
+    after = 7  # This row is past the convolutions' reach, and within that of the gain control.
+    assert np.linalg.norm(faint[after] - quiet[after]) < 0.1 * np.linalg.norm(quiet[after])
+    assert np.linalg.norm(faint - louder) < 0.02 * np.linalg.norm(faint)
 
 
 def test_a_long_recording_has_the_rows_of_one_pass_over_all_of_it(tmp_path):

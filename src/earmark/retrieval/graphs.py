@@ -13,9 +13,21 @@ from earmark.inference.model_info import (
     WINDOW_LOGITS,
     ModelInfo,
 )
-from earmark.models.base_constants import FEATURES, LEVELS, LOUDNESS_EXPONENT
+from earmark.models.base_constants import (
+    FEATURES,
+    FUTURE_S,
+    HOP_LENGTH,
+    LEVELS,
+    LOUDNESS_EXPONENT,
+    PAST_S,
+    RATE,
+)
 from earmark.retrieval.encoder import HOP_STEPS, SEARCH_DEPTHS
 from earmark.retrieval.whitening import Whitening
+
+# In the starter's graph: the spectrogram, and the nearby peak that the gain control divides it by.
+_LOG_MEL, _PEAKS = "/front_end/log_mel/Log_output_0", "/front_end/MaxPool_output_0"
+_LEAST_CREST = 4.2  # That peak counts as at least 36 dB over the mean level, as a natural log.
 
 
 def encoder_file(info: ModelInfo) -> bytes:
@@ -45,12 +57,9 @@ def classifier_file(
     """
     graph = StarterGraph()
     add = graph.add
-    scaled = add("Mul", add("Sub", _features(graph), whitening.mean), whitening.scales)
-    components = add("MatMul", scaled, whitening.axes)
-    whitened = add("Mul", components, whitening.gains)
-    own, full, kept = (add("ReduceSumSquare", x, axes=[2]) for x in (whitened, scaled, components))
-    squared = add("Add", own, add("Relu", add("Sub", full, kept)))
-    directions = add("Div", whitened, add("Sqrt", add("Add", squared, 1e-12)))
+    projection = whitening.scales[:, None] * whitening.axes @ whitening.gains
+    whitened = add("MatMul", add("Sub", _features(graph), whitening.mean), projection)
+    directions = add("Div", whitened, add("Add", add("ReduceL2", whitened, axes=[2]), 1e-6))
     steps = add("Add", add("MatMul", directions, weights), biases)
     # A window lies between two steps.
     windows = _pooled(graph, "MaxPool", steps, kernel_shape=[2])
@@ -65,12 +74,22 @@ def classifier_file(
 
 def _features(graph: StarterGraph) -> str:
     """The square roots of the activations, averaged by loudness around each row's centre."""
+    _limit_gain(graph)
     add = graph.add
     roots = add("Sqrt", graph.activations(SEARCH_DEPTHS))
     weights = add("Exp", add("Mul", LEVELS, LOUDNESS_EXPONENT))
     rows = {"kernel_shape": [HOP_STEPS + 1], "strides": [HOP_STEPS], "pads": [HOP_STEPS // 2] * 2}
     total = _pooled(graph, "AveragePool", add("Mul", roots, weights), **rows)
     return add("Div", total, _pooled(graph, "AveragePool", weights, **rows))
+
+
+def _limit_gain(graph: StarterGraph) -> None:
+    """Keep the gain control from raising the background, so it is alike around all faint calls."""
+    frames = [round(seconds * RATE / HOP_LENGTH) for seconds in (PAST_S, FUTURE_S)]
+    level = graph.add("ReduceMean", _LOG_MEL, axes=[2], keepdims=0)
+    background = graph.add("AveragePool", level, kernel_shape=[sum(frames) + 1], pads=frames)
+    lowest = graph.add("Add", background, _LEAST_CREST)
+    graph.add("Max", graph.detach(_PEAKS), lowest, output=_PEAKS)
 
 
 def _pooled(graph: StarterGraph, operator: str, steps: str, **attributes: Any) -> str:

@@ -22,6 +22,7 @@ from earmark.retrieval.store import SUFFIX, EmbeddingStore, Entry, key_of
 from earmark.retrieval.whitening import Whitening
 
 _SAMPLE_ROWS = 8192  # The whitening is fitted on at most so many.
+_NEIGHBOUR_ROWS = 3  # For the whitening, rows so far apart count as the same sound.
 _REFIT_SHARE = 0.2  # It is fitted again once this share of the rows has come or gone.
 _GROUP_ROWS = 1 << 16
 
@@ -59,9 +60,8 @@ class Index:
 
     @functools.cached_property
     def sample(self) -> Rows:
-        """An even sample of the rows."""
-        places = _spread(self.rows.count, _SAMPLE_ROWS // 2).tolist()
-        return np.concatenate([self.rows.read(place, place + 1) for place in places])
+        """A random sample of the rows."""
+        return self.rows.take(_spread(self.rows.count, _SAMPLE_ROWS // 2))
 
     def span(self, recording: int, start_s: float, end_s: float | None) -> tuple[int, int]:
         """Return the range of rows that are centred in a stretch, or else the nearest one."""
@@ -149,7 +149,7 @@ def _write(
     same = sum(entry.rows for entry in entries if entry.path in unchanged)
     changed = earlier.changed_rows + earlier.rows.count + total - 2 * same if earlier else total
     if earlier is None or changed > _REFIT_SHARE * total:
-        earlier, changed, whitening = None, 0, Whitening.fit(_stored_sample(store, entries))
+        earlier, changed, whitening = None, 0, Whitening.fit(*_stored_pairs(store, entries))
     else:
         whitening = earlier.whitening
 
@@ -175,14 +175,16 @@ def _stored(store: EmbeddingStore, entry: Entry) -> RowFile:
     return RowFile(store.file_of(entry.path))
 
 
-def _stored_sample(store: EmbeddingStore, entries: list[Entry]) -> Rows:
-    offsets, sample = _offsets(entries), list[Rows]()
+def _stored_pairs(store: EmbeddingStore, entries: list[Entry]) -> tuple[Rows, Rows]:
+    """A sample of the stored rows, and for each a later one of the same recording."""
+    offsets, sample, later = _offsets(entries), list[Rows](), list[Rows]()
     places = _spread(int(offsets[-1]), _SAMPLE_ROWS)
     numbers = offsets.searchsorted(places, "right") - 1
     for number in np.unique(numbers).tolist():
         file, own = _stored(store, entries[number]), places[numbers == number] - offsets[number]
-        sample += [file.read(place, place + 1) for place in own.tolist()]
-    return np.concatenate(sample)
+        sample.append(file.take(own))
+        later.append(file.take((own + _NEIGHBOUR_ROWS) % file.count))
+    return np.concatenate(sample), np.concatenate(later)
 
 
 def _offsets(entries: list[Entry]) -> NDArray[np.intp]:

@@ -10,7 +10,7 @@ from earmark.errors import UsageError
 from earmark.retrieval.index import Index
 from earmark.retrieval.query import known_spans
 from earmark.retrieval.ranking import Moment, Sought, peaks
-from earmark.retrieval.rows import Rows, vectors_of
+from earmark.retrieval.rows import Rows, squared_norms, vectors_of
 
 _NEIGHBOURS, _MAX_NORMAL_ROWS, _MIN_NORMAL_ROWS = 256, 20_000, 3
 
@@ -45,7 +45,7 @@ def _squared_distances(first: Rows, second: Rows) -> Samples:
     """`(first, second)`, from all of the first rows to the kept components of the second."""
     targets = vectors_of(second)
     products = vectors_of(first) @ targets.T
-    return (first["length"][:, None] ** 2 + np.vecdot(targets, targets) - 2 * products).clip(0)
+    return (squared_norms(first)[:, None] + np.vecdot(targets, targets) - 2 * products).clip(0)
 
 
 def _coreset(rows: Rows) -> Rows:

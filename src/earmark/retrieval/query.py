@@ -1,5 +1,6 @@
 """From the examples of a class to the direction in which it lies, and a threshold along that."""
 
+import math
 import os
 import statistics
 from collections.abc import Sequence
@@ -12,14 +13,14 @@ from earmark.datasets.clips import MASKED, PRESENT, Clip, targets_of
 from earmark.models.base_constants import LOUDNESS_EXPONENT
 from earmark.retrieval.index import Index
 from earmark.retrieval.rows import Rows, vectors_of
+from earmark.retrieval.whitening import unit
 
 _RIDGE = 1.0
 _LONGEST_MATCH_S = 10.0
-# Thresholds, in robust standard deviations above the median score of the searched recordings:
-# the one for a class with nothing to check it on, and the lowest that examples may choose.
-_DEFAULT_DEVIATIONS, _LOWEST_DEVIATIONS = 5.0, 3.0
 _MAD_TO_DEVIATION = 1.4826
-_MIN_CHECKED = 3  # So many examples, and as many counter-examples, can choose a threshold.
+# A threshold is the geometric mean of the typical example's own score and so many robust standard
+# deviations of the searched recordings' scores, both counted from the median of those.
+_THRESHOLD_DEVIATIONS = 3.25
 _EXAMPLE_SHARE = 0.8  # A threshold is at most this share of the typical example's own score.
 
 
@@ -63,19 +64,13 @@ def fit_queries(
     for label, targets in zip(labels, targets_of(clips, labels).T, strict=True):
         used, is_present = np.flatnonzero(targets != MASKED), targets[targets != MASKED] == PRESENT
         examples = [rows[number] for number in used[is_present].tolist()]
-        weights, held_out = _ridge(vectors[used], is_present)
-        direction = _unit(weights)
+        direction = unit(_ridge(vectors[used], is_present))
         scores = cosines(index.sample, direction[:, None])
         median = float(np.median(scores))
         deviation = max(_MAD_TO_DEVIATION * float(np.median(np.abs(scores - median))), 0.01)
         typical = float(np.median([cosines(own, direction[:, None]).max() for own in examples]))
-        threshold = median + _DEFAULT_DEVIATIONS * deviation
-        if min(len(examples), len(used) - len(examples)) >= _MIN_CHECKED:
-            # From the regression's scale to that of the cosines of single rows.
-            scale = typical / max(float(np.median(vectors[used[is_present]] @ weights)), 1e-6)
-            lowest = median + _LOWEST_DEVIATIONS * deviation
-            threshold = max(scale * _best_cut(held_out, is_present), lowest)
-        threshold = min(threshold, _EXAMPLE_SHARE * typical)
+        margin = math.sqrt(_THRESHOLD_DEVIATIONS * deviation * max(typical - median, 0))
+        threshold = min(median + margin, _EXAMPLE_SHARE * typical)
         length_s = min(index.hop_s * statistics.median(map(len, examples)), _LONGEST_MATCH_S)
         known = known_spans([clips[number] for number in used.tolist()], index)
         queries.append(Query(label, direction, threshold, deviation, length_s, known))
@@ -93,22 +88,9 @@ def known_spans(clips: Sequence[Clip], index: Index) -> list[tuple[int, int]]:
 
 
 def _mean_direction(rows: Rows) -> Samples:
-    return _unit(((rows["peak"] + 1e-12) ** LOUDNESS_EXPONENT / rows["length"]) @ vectors_of(rows))
+    return unit(((rows["peak"] + 1e-12) ** LOUDNESS_EXPONENT / rows["length"]) @ vectors_of(rows))
 
 
-def _unit(vector: Samples) -> Samples:
-    return (vector / (np.linalg.norm(vector) + 1e-20)).astype(np.float32)
-
-
-def _ridge(vectors: Samples, is_present: np.ndarray) -> tuple[Samples, Samples]:
-    """The weights, and each clip's leave-one-out prediction."""
-    solved = np.linalg.solve(vectors.T @ vectors + _RIDGE * np.eye(vectors.shape[1]), vectors.T)
-    weights, leverages = solved @ is_present, np.vecdot(vectors, solved.T)
-    return weights, (vectors @ weights - leverages * is_present) / (1 - leverages)
-
-
-def _best_cut(scores: Samples, is_present: np.ndarray) -> float:
-    """The threshold with the highest F1, halfway between two scores."""
-    order = np.argsort(-scores)
-    f1 = 2 * is_present[order].cumsum() / (is_present.sum() + np.arange(1, len(order) + 1))
-    return float(scores[order][f1.argmax() :][:2].mean())
+def _ridge(vectors: Samples, is_present: np.ndarray) -> Samples:
+    gram = vectors.T @ vectors + _RIDGE * np.eye(vectors.shape[1])
+    return np.linalg.solve(gram, vectors.T @ is_present)

@@ -26,6 +26,8 @@ class Moment(NamedTuple):
     start: float
     end: float
     score: float
+    row: int
+    """The row of the index on which it is centred."""
 
 
 class Sought(NamedTuple):
@@ -122,4 +124,4 @@ def _moment(index: Index, row: int, score: float, length_s: float) -> Moment:
     duration_s = index.entries[recording].duration_s
     start = max(0.0, min(centre_s - length_s / 2, duration_s - length_s))
     end = min(start + length_s, duration_s)
-    return Moment(recording, round(start, 6), round(end, 6), float(score))
+    return Moment(recording, round(start, 6), round(end, 6), float(score), row)

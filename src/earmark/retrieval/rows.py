@@ -23,24 +23,31 @@ _TRAILER = np.dtype([("rows", "<i8"), ("width", "<i8"), ("footer_bytes", "<i8")]
 def row_type(width: int) -> np.dtype[Any]:
     """Return the record of a vector of `width` features, which is `codes * scale`.
 
-    Its `length` includes any dimensions that were dropped. `peak` is the amplitude of its audio.
+    `length` is its norm, and `dropped` the squared norm of any dimensions that were left out.
+    `peak` is the amplitude of its audio.
     """
-    return np.dtype([("codes", "i1", (width,)), *((n, "<f4") for n in ("scale", "length", "peak"))])
+    numbers = ("scale", "length", "dropped", "peak")
+    return np.dtype([("codes", "i1", (width,)), *((name, "<f4") for name in numbers)])
 
 
-def quantised(vectors: Samples, peaks: Samples, lengths: Samples | None = None) -> Rows:
-    """Return the rows of `vectors` `(rows, features)`. `lengths` are by default their own."""
+def quantised(vectors: Samples, peaks: Samples, dropped: Samples | float = 0.0) -> Rows:
+    """Return the rows of `vectors` `(rows, features)`."""
     rows = np.zeros(len(vectors), row_type(vectors.shape[1]))
     rows["scale"] = np.abs(vectors).max(1, initial=1e-12) / 127
     rows["codes"] = np.rint(vectors / rows["scale"][:, None])
-    rows["length"] = np.linalg.norm(vectors, axis=1) if lengths is None else lengths
-    rows["peak"] = peaks
+    rows["length"] = np.linalg.norm(vectors, axis=1) + 1e-6
+    rows["dropped"], rows["peak"] = dropped, peaks
     return rows
 
 
 def vectors_of(rows: Rows) -> Samples:
     """Return the vectors `(rows, features)` that `rows` stand for."""
     return rows["codes"] * rows["scale"][:, None]
+
+
+def squared_norms(rows: Rows) -> Samples:
+    """Return those of the whole vectors, with the dimensions that were left out."""
+    return rows["length"] ** 2 + rows["dropped"]
 
 
 def write_rows(path: Path, blocks: Iterable[Rows], footer: Callable[[], bytes]) -> None:
@@ -79,6 +86,12 @@ class RowFile:
         with self._lock:
             self._file.seek(start * self._type.itemsize)
             return np.frombuffer(self._file.read((stop - start) * self._type.itemsize), self._type)
+
+    def take(self, places: NDArray[np.intp]) -> Rows:
+        """Return the rows at `places`."""
+        # Joining records with `np.concatenate` compares their fields for each, which is slow.
+        records = (self.read(place, place + 1).tobytes() for place in places.tolist())
+        return np.frombuffer(b"".join(records), self._type)
 
     def blocks(self, start: int = 0, stop: int | None = None) -> Iterator[Rows]:
         """Yield the rows from `start` up to `stop`, or the end, in blocks of bounded size."""

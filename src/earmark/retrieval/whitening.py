@@ -1,4 +1,8 @@
-"""Regularised PCA whitening, which plays down whatever is common in the searched recordings."""
+"""The projection that plays down what is common in the searched recordings, and what is fleeting.
+
+It is regularised PCA whitening, and then within-class covariance normalisation (WCCN), for which
+moments that lie close in time stand in for examples of one class.
+"""
 
 from typing import NamedTuple, Self
 
@@ -8,15 +12,16 @@ from earmark.audio.decode import Samples
 from earmark.retrieval.rows import Rows, quantised, vectors_of
 
 COMPONENTS = 256
-_STANDARDISING_FLOOR = 1.0  # Added to each feature's variance, as a share of their mean.
-_SHRINKAGE = 0.3  # Added to each eigenvalue, as a share of the mean of those that are kept.
+_PCA_COMPONENTS = 512
+_SHRINKAGE = 1.0  # Added to each variance and eigenvalue, as a share of their mean.
 _OVERSAMPLING, _POWER_ITERATIONS = 32, 2
 
 
 class Whitening(NamedTuple):
-    """A vector's whitened components are `((vector - mean) * scales) @ axes * gains`.
+    """A vector's whitened components are `((vector - mean) * scales) @ axes @ gains`.
 
-    The `scales` are such that the directions which are left out would have a gain of 1.
+    The `axes` are orthonormal. The `scales` are such that the directions which they leave out
+    would have a gain of 1.
     """
 
     mean: Samples
@@ -25,28 +30,47 @@ class Whitening(NamedTuple):
     gains: Samples
 
     @classmethod
-    def fit(cls, sample: Rows) -> Self:
-        """Fit it to a `sample` of rows, by randomised subspace iteration."""
-        vectors = vectors_of(sample)
-        vectors -= (mean := vectors.mean(0))
-        variances = vectors.var(0)
-        scales = (variances + _STANDARDISING_FLOOR * variances.mean() + 1e-12) ** -0.5
-        vectors *= scales
-        width = min(COMPONENTS + _OVERSAMPLING, *vectors.shape)
-        basis = np.random.default_rng(0).standard_normal((len(mean), width), np.float32)
-        for _ in range(_POWER_ITERATIONS):
-            basis = np.linalg.qr(vectors.T @ (vectors @ basis))[0]
-        projected = vectors @ basis
-        values, rotation = np.linalg.eigh(projected.T @ projected / len(vectors))
-        values, rotation = values[-COMPONENTS:].clip(0), rotation[:, -COMPONENTS:]
+    def fit(cls, sample: Rows, neighbours: Rows) -> Self:
+        """Fit it to a `sample` of rows, each with one of `neighbours` that lies close in time."""
+        vectors, nearby = vectors_of(sample), vectors_of(neighbours)
+        mean, variances = vectors.mean(0), vectors.var(0)
+        scales = (variances + _SHRINKAGE * variances.mean() + 1e-12) ** -0.5
+        for array in (vectors, nearby):
+            array -= mean
+            array *= scales
+        values, axes = _principal_components(vectors, _PCA_COMPONENTS)
         floor = _SHRINKAGE * values.mean() + 1e-6
-        parts = mean, scales / floor**0.5, basis @ rotation, (1 + values / floor) ** -0.5
+        axes *= (1 + values / floor) ** -0.5
+        whitened = vectors @ axes
+        changes = unit(whitened) - unit(nearby @ axes)
+        values, rotation = np.linalg.eigh(changes.T @ changes)
+        # A direction of average change keeps its gain.
+        rotation *= ((_SHRINKAGE + values / (values.mean() + 1e-6)) / (_SHRINKAGE + 1)) ** -0.5
+        whitened = whitened @ rotation
+        kept = np.linalg.eigh(whitened.T @ whitened)[1][:, -COMPONENTS:]
+        parts = mean, scales / floor**0.5, *np.linalg.qr(axes @ (rotation @ kept))
         return cls._make(part.astype(np.float32) for part in parts)
 
     def apply(self, rows: Rows) -> Rows:
         """Return the whitened `rows`."""
         scaled = (vectors_of(rows) - self.mean) * self.scales
         components = scaled @ self.axes
-        whitened = components * self.gains
-        own, full, kept = (np.vecdot(one, one) for one in (whitened, scaled, components))
-        return quantised(whitened, rows["peak"], np.sqrt(own + (full - kept).clip(0) + 1e-12))
+        dropped = np.vecdot(scaled, scaled) - np.vecdot(components, components)
+        return quantised(components @ self.gains, rows["peak"], dropped.clip(0))
+
+
+def unit(vectors: Samples) -> Samples:
+    """Scale `vectors` `(..., features)` to length 1, unless they are zero."""
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return (vectors / (lengths + 1e-20)).astype(np.float32)
+
+
+def _principal_components(centred: Samples, number: int) -> tuple[Samples, Samples]:
+    """The largest variances and their axes, by randomised subspace iteration."""
+    shape = centred.shape[1], min(number + _OVERSAMPLING, *centred.shape)
+    basis = np.random.default_rng(0).standard_normal(shape, np.float32)
+    for _ in range(_POWER_ITERATIONS):
+        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    projected = centred @ basis
+    values, rotation = np.linalg.eigh(projected.T @ projected / len(centred))
+    return values[-number:].clip(0), (basis @ rotation[:, -number:]).astype(np.float32)

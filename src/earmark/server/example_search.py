@@ -24,12 +24,12 @@ from earmark.files import whole_file
 from earmark.messages import printable
 from earmark.outputs.owner import MARK, OutputConflict, OutputOwner, writing_to
 from earmark.report.media import SLOW_DOWN
+from earmark.retrieval.active_learning import next_questions
 from earmark.retrieval.band import Band, choose_band
 from earmark.retrieval.encoder import BaseEncoder
 from earmark.retrieval.examples import example_rows
 from earmark.retrieval.index import Index
 from earmark.retrieval.query import fit_queries
-from earmark.retrieval.questions import next_questions
 from earmark.retrieval.ranking import Moment, best_matches
 from earmark.retrieval.rows import Rows
 from earmark.retrieval.store import EmbeddingStore

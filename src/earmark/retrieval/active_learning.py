@@ -2,11 +2,15 @@
 
 from itertools import chain
 
+import numpy as np
+
 from earmark.retrieval.index import Index
 from earmark.retrieval.query import Query
 from earmark.retrieval.ranking import Moment, best_matches
+from earmark.retrieval.rows import squared_norms
 
 _SHORTLIST = 1000
+_SALIENCE_WEIGHT = 0.7  # In deviations of the score, for each deviation of the salience.
 # Calls this close together are most likely one animal's, and more than a few teach little.
 _SAME_BOUT_S, _QUESTIONS_A_BOUT = 30.0, 3
 
@@ -15,11 +19,15 @@ def next_questions(index: Index, query: Query, number: int, answered: int) -> li
     """Return `number` moments to ask about, after `answered` decisions on this class.
 
     Relevance sampling, which finds more examples, alternates with uncertainty sampling, which finds
-    the boundary. Moments close in time to several that are known or listed come last.
+    the boundary. Both prefer salient moments, which lie far from the recordings' usual sound, since
+    a faint call mostly teaches its background. Those close in time to several others come last.
     """
     (best,) = best_matches(index, [query], max(_SHORTLIST, number))
-    doubtful = sorted(best, key=lambda moment: abs(moment.score - query.threshold))
-    orders = (best, doubtful) if answered % 2 == 0 else (doubtful, best)
+    scores, rows = np.array([one.score for one in best]), np.array([one.row for one in best])
+    salience, usual = (np.log(squared_norms(own)) for own in (index.rows.take(rows), index.sample))
+    bonus = _SALIENCE_WEIGHT * query.deviation * salience / (usual.std() + 1e-3)
+    merits = (scores, -np.abs(scores - query.threshold))[:: -1 if answered % 2 else 1]
+    orders = [[best[n] for n in np.argsort(-merit - bonus).tolist()] for merit in merits]
     asked, chosen = dict[int, list[float]](), list[Moment]()
     for recording, centre_s in (index.place(first) for first, _ in query.known):
         asked.setdefault(recording, []).append(centre_s)
