@@ -31,13 +31,14 @@ from earmark.workflows.few_shot import FewShotModel
 from earmark.workflows.search import Archive
 
 CUT_MARGIN_S, DECISIONS = 0.1, 40
+TABLE_SUFFIX = ".Table.1.selections.txt"
 
 
 def boxes_of(files):
     """For each species, the times of its boxes in each recording."""
     boxes = defaultdict(lambda: defaultdict(list))
     for file in files:
-        with file.with_suffix(".Table.1.selections.txt").open() as table:
+        with file.with_suffix(TABLE_SUFFIX).open() as table:
             for row in csv.DictReader(table, delimiter="\t"):
                 times = float(row["Begin Time (s)"]), float(row["End Time (s)"])
                 boxes[row["Annotation"]][file].append(times)
@@ -122,7 +123,12 @@ def main(train, test=None):
         for name, examples in (("together", [five]), ("one by one", sorted(five.iterdir()))):
             score = mean_average_precision(searched(examples, new), truth, new)
             print(f"search, five examples, species {name}: mAP {score:.3f}", flush=True)
-        for name, examples in (("one example", one), ("five examples", five)):
+        tables = [file.with_suffix(TABLE_SUFFIX) for file in known]
+        for name, examples in (
+            ("one example", one),
+            ("five examples", five),
+            ("all boxes", tables),
+        ):
             run = earmark.train(examples, Path(scratch, name), unlabelled=known)
             print(f"train --unlabelled, {name}: {describe_model(run, truth, new)}", flush=True)
         run = after_decisions(one, boxes, known, Path(scratch, "decided"))

@@ -4,10 +4,11 @@
 
 The recordings are joined into one of ten minutes. An archive of HOURS is made of links to that,
 and its index of copies of those rows, which a query reads as it would any others. Times are CPU
-seconds of whole commands on one thread.
+seconds of whole commands on one thread, and for a further search the median of three.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ import numpy as np
 import soundfile
 from common import EARMARK
 
+import earmark
 from earmark.datasets.clips import Clip
 from earmark.retrieval import index as indexing
 from earmark.retrieval.active_learning import next_questions
@@ -58,18 +60,26 @@ def main(birds, *all_hours):
     with tempfile.TemporaryDirectory() as name:
         scratch, files = Path(name), sorted(Path(birds).glob("*.wav"))[:200]
         os.environ |= {"EARMARK_CACHE": str(scratch / "cache"), "OMP_NUM_THREADS": "1"}
+        # Without its bytecode, Python compiles every module at each start.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         rate = soundfile.info(files[0]).samplerate
         audio = np.concatenate([soundfile.read(file, dtype="int16")[0] for file in files])
         soundfile.write(long := scratch / "long.wav", audio[: 3600 // FILES_AN_HOUR * rate], rate)
         hour, example = linked(long, scratch / "hour", 1), f"{files[0]}@2.3-2.6"
-        print(f"detect, one hour: {cost('detect', hour)[0]:.1f} s")
-        print(f"first search, one hour: {cost('search', example, '--in', hour)[0]:.1f} s")
+        search = "search", example, "--in"
+        cost(*search, files[1])  # Writes the bytecode.
+        shutil.rmtree(scratch / "cache")
+        print(f"first search, one hour: {cost(*search, hour)[0]:.1f} s")
         sizes = (file.stat().st_size for file in (scratch / "cache").rglob("*.rows"))
         print(f"on disk for that hour at {rate} Hz: {sum(sizes) / 1e6:.1f} MB", flush=True)
+        print(f"the same at 16 kHz: {cost(*search, hour, '--rate', '16000')[0]:.1f} s")
+        print(f"detect with the starter: {cost('detect', hour)[0]:.1f} s")
+        run = earmark.train(example, scratch / "run", unlabelled=hour).folder
+        print(f"detect with the search's model: {cost('detect', hour, '-m', run)[0]:.1f} s")
         index = Archive(hour).indexed(BaseEncoder(rate, 1), None)
         for hours in map(int, all_hours or (100, 1000)):
             path = repeat_index(index, folder := linked(long, scratch / str(hours), hours))
-            seconds, memory = min(cost("search", example, "--in", folder) for _ in range(2))
+            seconds, memory = sorted(cost(*search, folder) for _ in range(3))[1]
             print(
                 f"further search, {hours} hours: {seconds:.2f} s, {memory:.0f} MB of memory, "
                 f"index {path.stat().st_size / 1e6:.0f} MB; "
