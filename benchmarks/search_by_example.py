@@ -28,7 +28,7 @@ from earmark.retrieval.examples import example_rows
 from earmark.retrieval.query import fit_queries
 from earmark.surveys.decisions import MARGIN_S
 from earmark.workflows.few_shot import FewShotModel
-from earmark.workflows.search import Archive
+from earmark.workflows.search import RecordingSet
 
 CUT_MARGIN_S, DECISIONS = 0.1, 40
 TABLE_SUFFIX = ".Table.1.selections.txt"
@@ -94,7 +94,7 @@ def after_decisions(examples, boxes, files, out):
     """The page's loop, with the annotations answering: yes if the species sounds in what plays."""
     clips = [Clip(file, (file.parent.name,)) for file in sorted(examples.glob("*/*"))]
     band = choose_band(clips, files)
-    index = Archive(files).indexed(BaseEncoder(band.rate, 1), None)
+    index = RecordingSet(files).indexed(BaseEncoder(band.rate, 1), None)
     rows = example_rows(clips, index)
     for species, by_file in boxes.items():
         for answered in range(1, DECISIONS + 1):

@@ -27,7 +27,7 @@ from earmark.retrieval.encoder import BaseEncoder
 from earmark.retrieval.examples import example_rows
 from earmark.retrieval.query import fit_queries
 from earmark.retrieval.store import key_of
-from earmark.workflows.search import Archive
+from earmark.workflows.search import RecordingSet
 
 FILES_AN_HOUR = 6
 
@@ -49,7 +49,7 @@ def linked(recording, folder, hours):
 
 
 def repeat_index(index, folder):
-    entries = [index.entries[0]._replace(path=str(file)) for file in Archive(folder).files]
+    entries = [index.entries[0]._replace(path=str(file)) for file in RecordingSet(folder).files]
     index.number_of = {entry.path: 0 for entry in entries}
     path = index.store.folder / f"index-{key_of([str(folder)])}" / "copies.rows"
     indexing._write(index.store, path, entries, index, index.number_of)
@@ -76,7 +76,7 @@ def main(birds, *all_hours):
         print(f"detect with the starter: {cost('detect', hour)[0]:.1f} s")
         run = earmark.train(example, scratch / "run", unlabelled=hour).folder
         print(f"detect with the search's model: {cost('detect', hour, '-m', run)[0]:.1f} s")
-        index = Archive(hour).indexed(BaseEncoder(rate, 1), None)
+        index = RecordingSet(hour).indexed(BaseEncoder(rate, 1), None)
         for hours in map(int, all_hours or (100, 1000)):
             path = repeat_index(index, folder := linked(long, scratch / str(hours), hours))
             seconds, memory = sorted(cost(*search, folder) for _ in range(3))[1]

@@ -20,7 +20,7 @@ from earmark.retrieval.band import choose_band
 from earmark.retrieval.encoder import BaseEncoder
 from earmark.retrieval.examples import example_rows
 from earmark.retrieval.rows import RowFile, quantised, vectors_of, write_rows
-from earmark.workflows.search import Archive
+from earmark.workflows.search import RecordingSet
 
 ENCODER = BaseEncoder(16000, 1)
 
@@ -35,7 +35,7 @@ def index(tmp_path_factory):
     for seed, seconds in enumerate((0.1, 9, 2, 40, 14)):
         placed = [(start, start + 1, "mid") for start in range(3, int(seconds) - 1, 6)]
         write(site / f"{seed}.wav", recording(seconds, placed, seed))
-    return Archive(site).indexed(ENCODER, None)
+    return RecordingSet(site).indexed(ENCODER, None)
 
 
 @given(st.integers(0, 2**32), st.integers(1, 3000), st.integers(0, 1000))
@@ -92,7 +92,7 @@ def test_a_faint_call_leaves_the_background_as_it_is_and_gain_does_not_matter():
 def test_a_long_recording_has_the_rows_of_one_pass_over_all_of_it(tmp_path):
     audio = recording(150, [(start, start + 1, "low") for start in range(2, 148, 7)])
     path = write(tmp_path / "long.wav", audio, subtype="FLOAT")
-    stored = RowFile(Archive(path).indexed(ENCODER, None).store.file_of(str(path)))
+    stored = RowFile(RecordingSet(path).indexed(ENCODER, None).store.file_of(str(path)))
     (whole,) = ENCODER.runner.session.run(audio[None, None], [FEATURES])
     found = vectors_of(stored.read(0, stored.count))
     assert found.shape == whole[0].shape
@@ -110,7 +110,7 @@ def test_the_scan_finds_the_peaks_that_a_plain_loop_does(index, seed, top, group
         expected += [one for n, one in enumerate(own) if one == own[max(n - 2, 0) : n + 3].max()]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(indexing, "_GROUP_ROWS", group)
-        sought = [ranking.Sought(2.0, [])]
+        sought = [ranking.PeakOptions(2.0, [])]
         (found,) = ranking.peaks(index, lambda rows: query.cosines(rows, direction), sought, top)
     assert [one.score for one in found] == pytest.approx(sorted(expected)[::-1][:top], abs=1e-6)
 

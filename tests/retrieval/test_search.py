@@ -17,7 +17,7 @@ from earmark.retrieval import store
 from earmark.retrieval.encoder import BaseEncoder
 from earmark.retrieval.examples import example_rows
 from earmark.retrieval.query import cosines, fit_queries
-from earmark.workflows.search import Archive
+from earmark.workflows.search import RecordingSet
 
 PLACED = {
     "a.wav": [(3, 4, "low"), (12, 13, "high")],
@@ -131,7 +131,7 @@ def test_an_interrupted_search_resumes(site, encoded, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Archive, "_note", interrupt)
+        patch.setattr(RecordingSet, "_note", interrupt)
         with pytest.raises(KeyboardInterrupt):
             earmark.search("high.wav", "site", threads=1)
     assert len(encoded) == 1
@@ -233,7 +233,7 @@ def test_a_few_examples_and_unlabelled_recordings_give_an_ordinary_model(site, t
 
 def test_the_saved_model_scores_as_the_index_does(site):
     model = earmark.load(earmark.train("site/a.wav@12-13", "run", unlabelled="site"))
-    index = Archive("site").indexed(BaseEncoder(16000, 1), None)
+    index = RecordingSet("site").indexed(BaseEncoder(16000, 1), None)
     clips = [Clip(site / "a.wav", ("a",), None, 12, 13)]
     (query,) = fit_queries(clips, example_rows(clips, index), index)
     rows = index.rows.read(*index.span(index.number_of[str(site / "b.flac")], 0, None))

@@ -112,7 +112,7 @@ def test_a_search_that_died_says_so_and_gives_no_download(model, site, monkeypat
     def broken(*_):
         raise MemoryError("no room")
 
-    monkeypatch.setattr("earmark.server.folder_search.event_array", broken)
+    monkeypatch.setattr("earmark.server.folder_detection.event_array", broken)
     with client_for(model, site) as client:
         page = searched(client)
         assert (page["error"], page["recordings"]) == ("MemoryError: no room", [0, 1])

@@ -1,9 +1,7 @@
 """What turns audio into rows: the built-in encoder at any speed, or a model's embedding."""
 
 import functools
-import hashlib
-from dataclasses import dataclass
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 import numpy as np
 
@@ -29,66 +27,46 @@ _SILENCE_PEAK = 1e-5
 _VERSION = 2  # Raise it when the rows change, so that stored ones are not used.
 
 
-class Encoder(Protocol):
-    """Row `i` of a recording is centred on sample `centre + i * hop`, at `info.sample_rate`."""
+class Encoder(ABC):
+    """Row `i` of a recording is centred on sample `centre + i * hop`, at `info.sample_rate`.
+
+    Attributes:
+        info: The rate and the channels that it takes.
+        digest: Identifies its rows.
+        window_spec: Gives the `hop`, and the context that a row depends on.
+        centre: In samples.
+        readout: Gives the rows of a chunk.
+    """
+
+    info: ModelInfo
+    digest: str
+    window_spec: WindowSpec
+    centre: int
+    readout: Readout[Rows]
 
     @property
-    def info(self) -> ModelInfo:
-        """The rate and the channels that it takes."""
-
-    @property
-    def digest(self) -> str:
-        """Identifies its rows."""
-
-    @property
-    def window_spec(self) -> WindowSpec:
-        """Gives the `hop`, and the context that a row depends on."""
-
-    @property
-    def centre(self) -> int:
-        """The centre of the first row, in samples."""
-
-    @property
-    def readout(self) -> Readout[Rows]:
-        """Gives the rows of a chunk."""
-
-    @property
+    @abstractmethod
     def runner(self) -> Runner:
         """Runs it."""
 
 
-@dataclass(frozen=True)
-class BaseEncoder:
-    """The built-in encoder, which takes audio at `rate` Hz for its own 16 kHz, on `threads`."""
+class BaseEncoder(Encoder):
+    """The built-in encoder, which takes audio at `rate` Hz for its own 16 kHz, on `threads`.
 
-    rate: int
-    threads: int
-    centre = 0
+    Attributes:
+        band_hz: The lowest and the highest frequency that it hears.
+    """
+
     window_spec = WindowSpec(_HOP, _HOP, _PAST_HOPS * _HOP, 1, _FUTURE_HOPS * _HOP)
+    centre = 0
 
-    @property
-    def band_hz(self) -> tuple[int, int]:
-        """The lowest and the highest frequency that it hears."""
-        return LOW_HZ * self.rate // RATE, TOP_HZ * self.rate // RATE
-
-    @functools.cached_property
-    def info(self) -> ModelInfo:
-        """The metadata of a model on it, without the classes."""
-        spec = vars(self.window_spec)
-        return ModelInfo(
-            "search", (), True, self.rate, needed_hz=0.0, silence_peak=_SILENCE_PEAK, **spec
+    def __init__(self, rate: int, threads: int) -> None:
+        self.readout, self._threads, spec = _BaseReadout(), threads, vars(self.window_spec)
+        self.band_hz = LOW_HZ * rate // RATE, TOP_HZ * rate // RATE
+        self.info = ModelInfo(
+            "search", (), True, rate, needed_hz=0.0, silence_peak=_SILENCE_PEAK, **spec
         )
-
-    @functools.cached_property
-    def digest(self) -> str:
-        """Identifies the weights and the rate."""
-        identity = _VERSION, file_digest(STARTER_FILE), self.rate, SEARCH_DEPTHS, HOP_STEPS
-        return hashlib.sha256(repr(identity).encode()).hexdigest()
-
-    @property
-    def readout(self) -> Readout[Rows]:
-        """Gives the rows of a chunk."""
-        return _BaseReadout()
+        self.digest = repr((_VERSION, file_digest(STARTER_FILE), rate, SEARCH_DEPTHS, HOP_STEPS))
 
     @functools.cached_property
     def runner(self) -> Runner:
@@ -97,17 +75,22 @@ class BaseEncoder:
             from earmark.retrieval.graphs import encoder_file
 
         session = ModelSession(encoder_file(self.info), "The built-in encoder", 1)
-        return Runner(session, self.threads, allow_narrow_band=True)
+        return Runner(session, self._threads, allow_narrow_band=True)
 
 
-class ModelEncoder:
+class ModelEncoder(Encoder):
     """The `embedding` of each window of a `classifier`."""
 
     def __init__(self, classifier: Classifier) -> None:
-        self.info, self.runner, self.readout = classifier.info, classifier.runner, _ModelReadout()
+        self._classifier, self.info, self.readout = classifier, classifier.info, _ModelReadout()
         self.digest = f"{_VERSION} {classifier.digest}"
         self.window_spec = self.readout.window_spec(classifier.session)
         self.centre = self.info.window // 2
+
+    @property
+    def runner(self) -> Runner:
+        """That of the classifier."""
+        return self._classifier.runner
 
 
 class _BaseReadout:

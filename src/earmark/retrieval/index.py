@@ -18,7 +18,7 @@ from earmark.errors import EarmarkError
 from earmark.messages import count, log, progress
 from earmark.outputs.journal import stamp_of
 from earmark.retrieval.rows import RowFile, Rows, write_rows
-from earmark.retrieval.store import SUFFIX, EmbeddingStore, Entry, key_of
+from earmark.retrieval.store import SUFFIX, EmbeddingStore, StoredRecording, key_of
 from earmark.retrieval.whitening import Whitening
 
 _SAMPLE_ROWS = 8192  # The whitening is fitted on at most so many.
@@ -45,7 +45,9 @@ class Index:
         with np.load(io.BytesIO(self.rows.footer)) as stored:
             self.whitening = Whitening(*(stored[name] for name in Whitening._fields))
             self.changed_rows = int(stored["changed_rows"])
-            self.entries = [Entry(*one) for one in json.loads(stored["entries"].tobytes())]
+            self.entries = [
+                StoredRecording(*one) for one in json.loads(stored["entries"].tobytes())
+            ]
         self.offsets = _offsets(self.entries)
         self.number_of = {entry.path: number for number, entry in enumerate(self.entries)}
         """The place in `entries` of each absolute path."""
@@ -90,7 +92,7 @@ def open_index(
     store: EmbeddingStore,
     inputs: Sequence[Path],
     files: Iterable[Path],
-    on_file: Callable[[Entry | EarmarkError], None],
+    on_file: Callable[[StoredRecording | EarmarkError], None],
 ) -> Index:
     """Return the index of some recordings, after encoding those that are new or have changed.
 
@@ -116,7 +118,7 @@ def open_index(
         log.info(f"Indexing {count(len(missing), 'recording')}, which is needed only once.")
     for outcome in progress(store.add(missing), "Indexing", len(missing)) if missing else ():
         on_file(outcome)
-        if isinstance(outcome, Entry):
+        if isinstance(outcome, StoredRecording):
             found[outcome.path] = outcome
     if not (entries := [entry for entry in found.values() if entry]):
         raise EarmarkError("None of the recordings to search can be read.")
@@ -140,7 +142,7 @@ def _latest(store: EmbeddingStore, folder: Path) -> Index | None:
 def _write(
     store: EmbeddingStore,
     path: Path,
-    entries: list[Entry],
+    entries: list[StoredRecording],
     earlier: Index | None,
     unchanged: Iterable[str],
 ) -> None:
@@ -166,7 +168,7 @@ def _write(
     write_rows(path, blocks(), footer.getvalue)
 
 
-def _stored(store: EmbeddingStore, entry: Entry) -> RowFile:
+def _stored(store: EmbeddingStore, entry: StoredRecording) -> RowFile:
     """The rows of an indexed recording, which are made again if they have been deleted."""
     if store.entry(entry.path, entry.stamp) is None:
         list(store.add({entry.path: entry.stamp}))
@@ -175,7 +177,7 @@ def _stored(store: EmbeddingStore, entry: Entry) -> RowFile:
     return RowFile(store.file_of(entry.path))
 
 
-def _stored_pairs(store: EmbeddingStore, entries: list[Entry]) -> tuple[Rows, Rows]:
+def _stored_pairs(store: EmbeddingStore, entries: list[StoredRecording]) -> tuple[Rows, Rows]:
     """A sample of the stored rows, and for each a later one of the same recording."""
     offsets, sample, later = _offsets(entries), list[Rows](), list[Rows]()
     places = _spread(int(offsets[-1]), _SAMPLE_ROWS)
@@ -187,7 +189,7 @@ def _stored_pairs(store: EmbeddingStore, entries: list[Entry]) -> tuple[Rows, Ro
     return np.concatenate(sample), np.concatenate(later)
 
 
-def _offsets(entries: list[Entry]) -> NDArray[np.intp]:
+def _offsets(entries: list[StoredRecording]) -> NDArray[np.intp]:
     return np.cumsum([0, *(entry.rows for entry in entries)])
 
 

@@ -9,7 +9,7 @@ from earmark.datasets.clips import Clip
 from earmark.errors import UsageError
 from earmark.retrieval.index import Index
 from earmark.retrieval.query import known_spans
-from earmark.retrieval.ranking import Moment, Sought, peaks
+from earmark.retrieval.ranking import Moment, PeakOptions, peaks
 from earmark.retrieval.rows import Rows, squared_norms, vectors_of
 
 _NEIGHBOURS, _MAX_NORMAL_ROWS, _MIN_NORMAL_ROWS = 256, 20_000, 3
@@ -37,8 +37,8 @@ def least_alike(
         return nearest / (nearest + usual)
 
     # The sudden start and end of a recording would pass for faults.
-    sought = Sought(index.hop_s, known_spans(clips, index), skips_edges=True)
-    return peaks(index, score, [sought], top)[0]
+    columns = PeakOptions(index.hop_s, known_spans(clips, index), skips_edges=True)
+    return peaks(index, score, [columns], top)[0]
 
 
 def _squared_distances(first: Rows, second: Rows) -> Samples:

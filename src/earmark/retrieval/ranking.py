@@ -30,7 +30,7 @@ class Moment(NamedTuple):
     """The row of the index on which it is centred."""
 
 
-class Sought(NamedTuple):
+class PeakOptions(NamedTuple):
     """How to pick the peaks of one column of scores."""
 
     length_s: float
@@ -46,36 +46,33 @@ def best_matches(index: Index, queries: Sequence[Query], top: int) -> list[list[
     for first in range(0, len(queries), _QUERIES_A_PASS):
         batch = queries[first : first + _QUERIES_A_PASS]
         directions = np.stack([query.direction for query in batch], axis=1)
-        sought = [Sought(query.length_s, query.known) for query in batch]
-        found += peaks(index, functools.partial(cosines, directions=directions), sought, top)
+        columns = [PeakOptions(query.length_s, query.known) for query in batch]
+        found += peaks(index, functools.partial(cosines, directions=directions), columns, top)
     return [[moment for moment in own if moment.score > 0] for own in found]
 
 
 def peaks(
-    index: Index, score: Callable[[Rows], Samples], sought: Sequence[Sought], top: int
+    index: Index, score: Callable[[Rows], Samples], columns: Sequence[PeakOptions], top: int
 ) -> list[list[Moment]]:
     """Scan the index once, and return the highest local maxima of each column of scores.
 
     Args:
         index: What is searched.
         score: Gives `(rows, columns)` for a block of rows.
-        sought: One for each column.
+        columns: How to pick the peaks of each.
         top: How many moments to keep of each.
     """
-    best = [(np.zeros(0, np.intp), np.zeros(0)) for _ in sought]
+    best = [(np.zeros(0, np.intp), np.zeros(0)) for _ in columns]
     least_radius = min(round(_MIN_GAP_S / index.hop_s), _MIN_GAP_ROWS)
     for offsets in index.groups():
         start, stop, sizes = int(offsets[0]), int(offsets[-1]), np.diff(offsets)
         scores = np.concatenate([score(rows) for rows in index.rows.blocks(start, stop)])
-        # For each row, the range of its recording.
-        bounds = (offsets[:-1] - start).repeat(sizes), (offsets[1:] - start).repeat(sizes)
-        for column, (length_s, known, skips_edges) in enumerate(sought):
+        firsts, stops = offsets[:-1] - start, offsets[1:] - start
+        bounds = firsts.repeat(sizes), stops.repeat(sizes)  # Those of each row's recording.
+        for column, (length_s, known, skips_edges) in enumerate(columns):
             if skips_edges:
-                firsts, lasts = (
-                    (offsets[:-1] - start)[sizes > 2],
-                    (offsets[1:] - start - 1)[sizes > 2],
-                )
-                scores[np.r_[firsts, lasts], column] = scores[np.r_[firsts + 1, lasts - 1], column]
+                for edges, inwards in ((firsts[sizes > 2], 1), (stops[sizes > 2] - 1, -1)):
+                    scores[edges, column] = scores[edges + inwards, column]
             smoothed = _with_context(scores[:, column], *bounds)
             radius = max(1, least_radius, round(length_s / index.hop_s))
             for first, end in known:
@@ -90,16 +87,14 @@ def peaks(
             best[column] = rows[order], values[order]
     return [
         [_moment(index, int(row), value, one.length_s) for row, value in zip(*own, strict=True)]
-        for own, one in zip(best, sought, strict=True)
+        for own, one in zip(best, columns, strict=True)
     ]
 
 
 def _with_context(scores: Samples, firsts: NDArray[np.intp], stops: NDArray[np.intp]) -> Samples:
     rows, totals = np.arange(len(scores)), np.r_[0, scores.cumsum(dtype=np.float64)]
-    low, high = (
-        np.maximum(rows - _CONTEXT_ROWS, firsts),
-        np.minimum(rows + _CONTEXT_ROWS + 1, stops),
-    )
+    low = np.maximum(rows - _CONTEXT_ROWS, firsts)
+    high = np.minimum(rows + _CONTEXT_ROWS + 1, stops)
     around = (totals[high] - totals[low]) / (high - low)
     return (1 - _CONTEXT_SHARE) * scores + _CONTEXT_SHARE * around
 

@@ -24,7 +24,7 @@ from earmark.retrieval.rows import RowFile, Rows, write_rows
 SUFFIX = ".rows"
 
 
-class Entry(NamedTuple):
+class StoredRecording(NamedTuple):
     """What is known of one stored recording. All fields are JSON values."""
 
     path: str
@@ -67,14 +67,14 @@ class EmbeddingStore:
         key = key_of(path)
         return self.folder / key[:2] / f"{key}{SUFFIX}"
 
-    def entry(self, path: str, stamp: list[int]) -> Entry | None:
+    def entry(self, path: str, stamp: list[int]) -> StoredRecording | None:
         """Return the entry of a recording, unless it is missing, damaged or out of date."""
         with suppress(OSError, ValueError, TypeError):
-            entry = Entry(*json.loads(RowFile(self.file_of(path)).footer))
+            entry = StoredRecording(*json.loads(RowFile(self.file_of(path)).footer))
             return entry if entry.stamp == stamp else None
         return None
 
-    def add(self, stamps: Mapping[str, list[int]]) -> Iterator[Entry | EarmarkError]:
+    def add(self, stamps: Mapping[str, list[int]]) -> Iterator[StoredRecording | EarmarkError]:
         """Encode and store the recordings whose paths are the keys of `stamps`, in order."""
         if stamps:
             task = _StoreTask(self, stamps, self.encoder.readout, self.channel)
@@ -88,7 +88,9 @@ class _StoreTask:
     readout: Readout[Rows]
     channel: int | None
 
-    def __call__(self, session: ModelSession, recording: Recording, parts: Iterator[Rows]) -> Entry:
+    def __call__(
+        self, session: ModelSession, recording: Recording, parts: Iterator[Rows]
+    ) -> StoredRecording:
         path, sizes = recording.name, []
         began = start_time(Path(path))
 
@@ -97,13 +99,13 @@ class _StoreTask:
                 sizes.append(len(part))
                 yield part
 
-        def entry() -> Entry:
+        def entry() -> StoredRecording:
             facts = sum(sizes), recording.duration_s, recording.sample_rate
             times = (
                 began.isoformat() if began else None,
                 json.loads(json.dumps(astuple(recording.editor_time))),
             )
-            return Entry(path, self.stamps[path], *facts, *times)
+            return StoredRecording(path, self.stamps[path], *facts, *times)
 
         write_rows(self.store.file_of(path), counted(), lambda: json.dumps(entry()).encode())
         return entry()

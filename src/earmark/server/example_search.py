@@ -34,7 +34,7 @@ from earmark.retrieval.ranking import Moment, best_matches
 from earmark.retrieval.rows import Rows
 from earmark.retrieval.store import EmbeddingStore
 from earmark.server.decisions import Decisions, Detection, Verdict
-from earmark.server.folder_index import FolderIndex
+from earmark.server.folder_indexing import FolderIndexing
 from earmark.server.review import Review, is_class_name
 from earmark.surveys.decisions import Decision, is_class
 from earmark.surveys.detections import label_key
@@ -60,10 +60,10 @@ class ExampleSearch:
 
     def __init__(self, review: Review, scratch: Path, encoding: str | None) -> None:
         self._review, self._scratch, self._encoding = review, scratch, encoding
-        self._channel, self._table = review.search.options.channel, review.decisions.path
-        self._owner = OutputOwner([*review.search.files, self._table])
+        self._channel, self._table = review.job.options.channel, review.decisions.path
+        self._owner = OutputOwner([*review.job.files, self._table])
         self._lock, self._uploads = threading.RLock(), dict[str, Path]()
-        self._indexing: FolderIndex | None = None
+        self._indexing: FolderIndexing | None = None
         self._bands: dict[tuple[Clip, ...], Band] = {}
         self._rows: dict[Clip, Rows] = {}
 
@@ -168,12 +168,14 @@ class ExampleSearch:
             indexing = self._indexing_for(clips) if any(clip.labels for clip in clips) else None
             if indexing is None or (index := indexing.index) is None:
                 raise UsageError("Give an example, and wait for its candidates, before you save.")
-            model = FewShotModel(clips, self._rows_of(clips, index), index, self._band(clips)[1])
+            model = FewShotModel(
+                clips, self._rows_of(clips, index), index, self._band(clips).needed_hz
+            )
             names = (RUNS / f"search-{number}" for number in itertools.count(1))
             out = next(name for name in names if not os.path.lexists(name)).absolute()
             data = {
                 "data": [str(self._decisions.path)],
-                "unlabelled": [str(self._review.search.folder)],
+                "unlabelled": [str(self._review.job.folder)],
             }
             with RunFolder(out, False, [], saves_model=True) as folder:
                 model.save(folder, data, indexing.failures)
@@ -194,17 +196,17 @@ class ExampleSearch:
         """Only each class's first example counts, so that no answer leads to a new index."""
         firsts = tuple({clip.labels: clip for clip in reversed(clips) if clip.labels}.values())
         if (key := tuple(sorted(firsts, key=lambda clip: clip.labels))) not in self._bands:
-            self._bands[key] = choose_band(key, self._review.search.files)
+            self._bands[key] = choose_band(key, self._review.job.files)
         return self._bands[key]
 
-    def _indexing_for(self, clips: list[Clip]) -> FolderIndex:
-        rate, search = self._band(clips).rate, self._review.search
-        encoder = BaseEncoder(rate, search.classifier.threads)
-        if self._indexing is None or self._indexing.store.encoder != encoder:
+    def _indexing_for(self, clips: list[Clip]) -> FolderIndexing:
+        rate, job = self._band(clips).rate, self._review.job
+        if self._indexing is None or self._indexing.store.encoder.info.sample_rate != rate:
             if self._indexing:
                 self._indexing.stop()
+            encoder = BaseEncoder(rate, job.classifier.threads)
             store, self._rows = EmbeddingStore(encoder, self._channel), {}
-            self._indexing = FolderIndex(store, search.folder, search.files)
+            self._indexing = FolderIndexing(store, job.folder, job.files)
         return self._indexing
 
     def _rows_of(self, clips: list[Clip], index: Index) -> list[Rows]:
@@ -217,7 +219,7 @@ class ExampleSearch:
         name = self._decisions.name_of(file := Path(entry.path))
         return {
             **_described(name, entry.duration_s, entry.sample_rate),
-            "path": printable(file.relative_to(self._review.search.folder).as_posix()),
+            "path": printable(file.relative_to(self._review.job.folder).as_posix()),
             "start": moment.start,
             "end": moment.end,
             "label": label,
@@ -236,7 +238,7 @@ class ExampleSearch:
         (has_sound,) = visit_readable_clips([clip], lambda _, __, b: any(map(np.any, b)), "Example")
         if not has_sound:
             raise EarmarkError("That stretch holds only silence. Mark the sound itself.")
-        choose_band([clip], self._review.search.files)
+        choose_band([clip], self._review.job.files)
 
     def _kept(self, clip: Clip) -> Detection:
         """Copy a stretch of an upload, with the audio around it, to beside the table."""

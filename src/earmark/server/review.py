@@ -17,7 +17,7 @@ from earmark.inference.model_info import UNKNOWN
 from earmark.messages import printable
 from earmark.outputs.owner import OutputConflict, OutputOwner
 from earmark.server.decisions import Decisions, Detection, Verdict
-from earmark.server.folder_search import MAX_FAILURES_SHOWN, FolderSearch
+from earmark.server.folder_detection import FolderDetection
 from earmark.server.playback import shown_top_hz
 from earmark.surveys.decisions import BACKGROUND, Decision, RecordingDecisions, is_class
 from earmark.surveys.detections import Detections, label_key
@@ -27,7 +27,9 @@ from earmark.surveys.verdicts import Verdicts, apply_decisions
 
 Order = Literal["sample", "least", "most"]
 _SURROUNDINGS_S = 15.0  # The most audio on either side of a detection that is recorded as clear.
-_INDEXING_SHARE = 0.1  # The most of a search's time that goes to sorting its events for the page.
+_SORTING_SHARE = (
+    0.1  # The most of the detection's time that goes to sorting its events for the page.
+)
 
 
 class NewClassError(UsageError):
@@ -35,7 +37,7 @@ class NewClassError(UsageError):
 
 
 @dataclass(frozen=True)
-class _Index:
+class _SortedEvents:
     """The events that were found by some time, in the orders in which they are asked about."""
 
     detections: Detections
@@ -45,7 +47,7 @@ class _Index:
 
 
 class Review:
-    """Searches a folder in a background thread, and takes decisions on what it finds.
+    """Detects events in a folder in a background thread, and takes decisions on what it finds.
 
     Args:
         classifier: The model that detects.
@@ -63,21 +65,21 @@ class Review:
         options: DetectOptions,
         encoding: str | None = None,
     ) -> None:
-        self.search = FolderSearch(classifier, folder, options)
-        self._owner = OutputOwner([classifier.name, *self.search.files])
+        self.job = FolderDetection(classifier, folder, options)
+        self._owner = OutputOwner([classifier.name, *self.job.files])
         self.decisions = Decisions(table, options.channel, self._owner, encoding)
-        self._files = {self.decisions.name_of(path): path for path in self.search.files}
-        self._lock, self._next_indexing = threading.RLock(), 0.0
-        self._index = self._new_index()
-        self._applied: tuple[_Index, list[Decision], Verdicts] | None = None
+        self._files = {self.decisions.name_of(path): path for path in self.job.files}
+        self._lock, self._next_sorting = threading.RLock(), 0.0
+        self._sorted = self._sort_events()
+        self._applied: tuple[_SortedEvents, list[Decision], Verdicts] | None = None
 
     def start(self) -> None:
-        """Begin the search."""
-        self.search.start(self.decisions.path)
+        """Begin to detect."""
+        self.job.start(self.decisions.path)
 
     def stop(self) -> None:
-        """End the search after its current recording, and unlock the table."""
-        self.search.stop()
+        """Stop detecting after its current recording, and unlock the table."""
+        self.job.stop()
         self._owner.close()
 
     @property
@@ -87,7 +89,7 @@ class Review:
 
     def file(self, name: str) -> Path:
         """Return the recording that the table calls `name`, or raise `EarmarkError`."""
-        if name not in self._files or not self.search.is_inside(self._files[name]):
+        if name not in self._files or not self.job.is_inside(self._files[name]):
             raise UsageError("There is no such recording.")
         if not self._files[name].is_file():
             raise EarmarkError(f"{name} can no longer be found. Is its drive still connected?")
@@ -96,25 +98,14 @@ class Review:
     def current(self) -> Verdicts:
         """Return the events so far, and what the table says about them as it is now."""
         with self._lock:
-            is_behind = len(self._index.detections.recordings) < self.search.recordings_found
-            is_due = self.search.state != "searching" or time.monotonic() >= self._next_indexing
+            is_behind = len(self._sorted.detections.recordings) < self.job.recordings_found
+            is_due = self.job.state != "running" or time.monotonic() >= self._next_sorting
             if is_behind and is_due:
-                self._index = self._new_index()
-            index, rows = self._index, self.decisions.current()
-            if not (self._applied and self._applied[0] is index and self._applied[1] is rows):
-                self._applied = index, rows, apply_decisions(index.detections, rows, index.names)
+                self._sorted = self._sort_events()
+            found, rows = self._sorted, self.decisions.current()
+            if not (self._applied and self._applied[0] is found and self._applied[1] is rows):
+                self._applied = found, rows, apply_decisions(found.detections, rows, found.names)
             return self._applied[2]
-
-    def progress(self) -> dict[str, Any]:
-        """Return how far the search has come. Take it before the results that it describes."""
-        search = self.search
-        return {
-            "searching": search.state == "searching",
-            "error": search.error,
-            "recordings": [search.searched, len(search.files)],
-            "failed": len(search.failures),
-            "failures": search.failures[:MAX_FAILURES_SHOWN],
-        }
 
     def page(
         self, label: str | None, order: Order, size: int, sample_size: int = SAMPLE_SIZE
@@ -128,11 +119,11 @@ class Review:
             sample_size: How many decisions each class is to have, for `sample`.
         """
         with self._lock:
-            progress, verdicts = self.progress(), self.current()
+            progress, verdicts = self.job.progress(), self.current()
             detections = verdicts.detections
-            waiting = self._index.by_confidence[:: -1 if order == "most" else 1]
+            waiting = self._sorted.by_confidence[:: -1 if order == "most" else 1]
             if order == "sample":
-                waiting = self._index.sample.remaining(verdicts, sample_size)
+                waiting = self._sorted.sample.remaining(verdicts, sample_size)
         chosen = waiting = waiting[~verdicts.decided[waiting]]
         classes, labels = detections.events["label"][waiting], list(detections.labels)
         if label is not None:
@@ -194,17 +185,17 @@ class Review:
         with self._lock:
             self.decisions.undo(detection, _stored_verdict(detection, verdict))
 
-    def _new_index(self) -> _Index:
-        started, detections = time.monotonic(), self.search.detections()
+    def _sort_events(self) -> _SortedEvents:
+        started, detections = time.monotonic(), self.job.detections()
         names = RecordingNames([one.path for one in detections.recordings], detections.roots)
         by_confidence = np.argsort(detections.events["confidence"], kind="stable")
-        index = _Index(detections, names, StratifiedSample(detections), by_confidence)
-        self._next_indexing = started + (time.monotonic() - started) / _INDEXING_SHARE
-        return index
+        found = _SortedEvents(detections, names, StratifiedSample(detections), by_confidence)
+        self._next_sorting = started + (time.monotonic() - started) / _SORTING_SHARE
+        return found
 
     def _position(self, detection: Detection) -> int:
-        detections, file = self._index.detections, self._files.get(detection.path)
-        if file and (number := self._index.names.find(str(file), file.parent)) is not None:
+        detections, file = self._sorted.detections, self._files.get(detection.path)
+        if file and (number := self._sorted.names.find(str(file), file.parent)) is not None:
             span = detections.span_of(number)
             for offset in np.flatnonzero(detections.events["start"][span] == detection.start):
                 event = detections.event(index := span.start + int(offset))
@@ -215,7 +206,7 @@ class Review:
     def _classes(self) -> list[str]:
         """The model's, and those that the table adds."""
         heard = {one.heard for one in self.decisions.current()}
-        names = [*self.search.classifier.labels, *sorted(filter(is_class, heard)), BACKGROUND]
+        names = [*self.job.classifier.labels, *sorted(filter(is_class, heard)), BACKGROUND]
         return list({label_key(name): name for name in reversed(names)}.values())[::-1]
 
     def _spelled(self, label: str, is_new: bool) -> str:
@@ -235,14 +226,14 @@ class Review:
     ) -> tuple[float, ...]:
         """The stretch around a detection with no other, and no sound that a review has named."""
         event, number = detections.event(index), detections.events["recording"][index]
-        span, options = detections.span_of(number), self.search.options
+        span, options = detections.span_of(number), self.job.options
         others = np.delete(detections.events[span], index - span.start)
         named = [one for one in earlier.decisions if is_class(one.heard)]
         starts = np.append(others["start"], [one.start for one in named])
         ends = np.append(others["end"], [one.end for one in named])
         start = ends[starts < event.end].max(initial=max(0.0, event.start - _SURROUNDINGS_S))
         limit = min(detections.recordings[number].duration_s, event.end + _SURROUNDINGS_S)
-        end, info = starts[starts >= event.end].min(initial=limit), self.search.classifier.info
+        end, info = starts[starts >= event.end].min(initial=limit), self.job.classifier.info
         if options.is_timeline(info) or start > event.start:
             return ()
         # Events that a stricter threshold hides are no background.
@@ -254,9 +245,9 @@ class Review:
         file = Path(recording.path)
         return {
             "recording": self.decisions.name_of(file),
-            "path": printable(file.relative_to(self.search.folder).as_posix()),
+            "path": printable(file.relative_to(self.job.folder).as_posix()),
             "duration": recording.duration_s,
-            "top_hz": shown_top_hz(self.search.classifier.info, recording.sample_rate),
+            "top_hz": shown_top_hz(self.job.classifier.info, recording.sample_rate),
             **asdict(detections.event(index)),
         }
 

@@ -62,13 +62,13 @@ def survey_routes(reviewing: Callable[[], Review]) -> APIRouter:
         return computed(reviewing().current(), query)
 
     def final_results(query: SurveyQuery) -> tuple[Validation, Survey]:
-        if reviewing().search.state != "finished":
-            raise OutputConflict("The search has not finished, so the results are incomplete.")
+        if reviewing().job.state != "finished":
+            raise OutputConflict("Detection has not finished, so the results are incomplete.")
         return results(query)
 
     @router.get("")
     def overview(query: Controls, by: str = "site", label: str = "") -> JSONResponse:
-        progress = reviewing().progress()
+        progress = reviewing().job.progress()
         if not reviewing().current().detections.recordings:
             return JSONResponse(progress)
         (validation, survey), keys = results(query), parse_keys(by)

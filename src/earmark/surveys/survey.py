@@ -1,6 +1,7 @@
 """Counts and effort by site, date, night and hour."""
 
 import functools
+import math
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, timedelta
@@ -56,10 +57,7 @@ class Survey:
     """
 
     def __init__(
-        self,
-        verdicts: Verdicts,
-        thresholds: Mapping[str, float],
-        options: SurveyOptions,
+        self, verdicts: Verdicts, thresholds: Mapping[str, float], options: SurveyOptions
     ) -> None:
         detections, recordings = verdicts.detections, verdicts.detections.recordings
         sites = sites_of([one.path for one in recordings], detections.roots, options.site)
@@ -68,21 +66,16 @@ class Survey:
         detected = np.union1d(detections.events["label"], counted.classes).tolist()
         self.labels = _reported(counted.labels, detected, options.classes)
         places = {label: place for place, label in enumerate(self.labels)}
-        classes = np.array([places.get(label, -1) for label in counted.labels], int)[
-            counted.classes
-        ]
+        place_of = np.array([places.get(label, -1) for label in counted.labels], int)
+        classes = place_of[counted.classes]
         positions, self._classes = counted.positions[classes >= 0], classes[classes >= 0]
         self._confirmed, events = counted.confirmed[classes >= 0], detections.events[positions]
-        self._cells, self._lengths_s = (
-            self._effort.cell_of_event[positions],
-            events["end"] - events["start"],
-        )
+        self._cells = self._effort.cell_of_event[positions]
+        self._lengths_s = events["end"] - events["start"]
         self.sites = sorted(set(sites), key=_natural_order)
         self.has_clock_times = any(one.began for one in recordings)
-        self.occasion, self.occasion_days = (
-            options.occasion or self._usual_occasion(),
-            options.occasion_days,
-        )
+        self.occasion = options.occasion or self._usual_occasion()
+        self.occasion_days = options.occasion_days
         self.notes = list(self._notes(verdicts, thresholds, options))
         self.warnings = list(_warnings(detections, sites, options))
         if added := counted.labels[len(detections.labels) :]:
@@ -181,9 +174,8 @@ class Survey:
     def _totals(self, group_of_cell: Indices, groups: int, weights: Any) -> np.ndarray:
         """`(groups, labels)`: the sum of the events' weights."""
         places = group_of_cell[self._cells] * len(self.labels) + self._classes
-        return np.bincount(places, weights, groups * len(self.labels)).reshape(
-            groups, len(self.labels)
-        )
+        shape = groups, len(self.labels)
+        return np.bincount(places, weights, math.prod(shape)).reshape(shape)
 
     def check_keys(self, keys: Iterable[str]) -> None:
         """Raise `EarmarkError` if a key needs clock times, and no recording has one."""
@@ -199,10 +191,7 @@ class Survey:
         return "date" if by_day_s > 2 / 3 * self._effort.seconds[hours >= 0].sum() else "night"
 
     def _notes(
-        self,
-        verdicts: Verdicts,
-        thresholds: Mapping[str, float],
-        options: SurveyOptions,
+        self, verdicts: Verdicts, thresholds: Mapping[str, float], options: SurveyOptions
     ) -> Iterator[str]:
         detections, hours = verdicts.detections, self._effort.seconds.sum() / 3600
         yield (

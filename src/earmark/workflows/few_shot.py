@@ -24,7 +24,8 @@ from earmark.retrieval.graphs import classifier_file
 from earmark.retrieval.index import Index
 from earmark.retrieval.query import cosines, fit_queries
 from earmark.retrieval.rows import Rows
-from earmark.workflows.search import Archive, Paths, as_paths
+from earmark.workflows.path_lists import Paths, as_paths
+from earmark.workflows.search import RecordingSet
 
 if TYPE_CHECKING:
     from earmark.estimators.options import TrainOptions
@@ -59,17 +60,17 @@ def train_few_shot(
         if getattr(given, field.name) != field.default:
             name = "set" if field.name == "settings" else field.name.replace("_", "-")
             raise UsageError(f"--{name} would have no effect with --unlabelled. Leave one out.")
-    options, archive = train.options or DataOptions(), Archive(unlabelled)
+    options, recordings = train.options or DataOptions(), RecordingSet(unlabelled)
     with RunFolder(out, train.overwrite, as_paths(examples), saves_model=True) as folder:
         clips = read_examples(as_paths(examples), None, options)
-        band = choose_band(clips, archive.files)
-        index = archive.indexed(BaseEncoder(band.rate, usable_cores()), options.channel)
+        band = choose_band(clips, recordings.files)
+        index = recordings.indexed(BaseEncoder(band.rate, usable_cores()), options.channel)
         settings = {
             "data": [str(path.absolute()) for path in as_paths(examples)],
-            "unlabelled": [str(path.absolute()) for path in archive.inputs],
+            "unlabelled": [str(path.absolute()) for path in recordings.inputs],
         }
         fitted = FewShotModel(clips, example_rows(clips, index), index, band.needed_hz)
-        return fitted.save(folder, settings, archive.failures, credit)
+        return fitted.save(folder, settings, recordings.failures, credit)
 
 
 @dataclass(frozen=True)

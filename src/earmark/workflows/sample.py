@@ -15,7 +15,8 @@ from earmark.outputs.tree import OutputTree
 from earmark.surveys.decisions import REVIEWS
 from earmark.surveys.detections import Detections
 from earmark.surveys.sampling import SAMPLE_SIZE, StratifiedSample
-from earmark.workflows.survey_inputs import Paths, as_paths, read_inputs
+from earmark.workflows.path_lists import Paths, as_paths
+from earmark.workflows.survey_inputs import read_inputs
 
 _COLUMNS = ("clip", "detected", "decision", "label", "path", "start", "end", "channel", "model")
 

@@ -29,12 +29,12 @@ from earmark.retrieval.index import Index, open_index
 from earmark.retrieval.novelty import least_alike
 from earmark.retrieval.query import fit_queries
 from earmark.retrieval.ranking import Moment, best_matches
-from earmark.retrieval.store import EmbeddingStore, Entry
+from earmark.retrieval.store import EmbeddingStore, StoredRecording
+from earmark.workflows.path_lists import Paths, as_paths
 
 UNLIKE = "unlike"
 MIN_RATE, MAX_TOP = 1000, 1_000_000
 _IN_TIME_ORDER = ("raven", "audacity", "dcase")
-Paths = PathLike | Iterable[PathLike]
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,16 +136,16 @@ def search(
         raise UsageError(f"The format is one of {', '.join(EVENT_FORMATS)}, not '{format}'.")
     if not 1 <= top <= MAX_TOP or (threads is not None and threads < 1):
         raise UsageError(f"--top is from 1 to {MAX_TOP}, and --threads at least 1.")
-    options, archive = options or DataOptions(), Archive(paths)
-    if form == "audacity" and len(archive.files) > 1:
+    options, recordings = options or DataOptions(), RecordingSet(paths)
+    if form == "audacity" and len(recordings.files) > 1:
         raise UsageError("An Audacity label track is for one recording. Use csv or raven.")
     clips = read_examples(as_paths(examples), None if unlike else label, options)
-    encoder = _encoder(model, rate, threads, clips, archive.files)
-    read = [*as_paths(examples), *(clip.path for clip in clips), *archive.files]
+    encoder = _encoder(model, rate, threads, clips, recordings.files)
+    read = [*as_paths(examples), *(clip.path for clip in clips), *recordings.files]
     with OutputOwner(read, overwrite) as owner:
         if table:
             owner.claim_file(table)
-        index = archive.indexed(encoder, options.channel)
+        index = recordings.indexed(encoder, options.channel)
         rows = example_rows(clips, index)
         if unlike:
             ranked = {label or UNLIKE: least_alike(index, clips, rows, top)}
@@ -153,9 +153,9 @@ def search(
             queries = fit_queries(clips, rows, index)
             labels = (query.label for query in queries)
             ranked = dict(zip(labels, best_matches(index, queries, top), strict=True))
-        found = [archive.result(index, one, name) for name, own in ranked.items() for one in own]
+        found = [recordings.result(index, one, name) for name, own in ranked.items() for one in own]
         written = _by_recording(found) if form in _IN_TIME_ORDER else found
-        info, names = replace(encoder.info, labels=tuple(ranked)), list(map(str, archive.files))
+        info, names = replace(encoder.info, labels=tuple(ranked)), list(map(str, recordings.files))
         if table:
             with owner.replacing_text(table) as file:
                 EVENT_FORMATS[form].write(EventTable(file, info, options.channel, names), written)
@@ -166,15 +166,10 @@ def search(
         for one in found
         for event in one.events
     ]
-    return SearchResult(matches, len(index.entries), index.hours, archive.failures)
+    return SearchResult(matches, len(index.entries), index.hours, recordings.failures)
 
 
-def as_paths(paths: Paths) -> list[Path]:
-    """Return one path or several as a list."""
-    return [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-
-
-class Archive:
+class RecordingSet:
     """The recordings in `paths`, which are files and folders.
 
     Attributes:
@@ -206,7 +201,7 @@ class Archive:
         event = Event(moment.start, moment.end, label, min(confidence, 1.0))
         return entry.with_events(str(self._spelled[entry.path]), [event])
 
-    def _note(self, outcome: Entry | EarmarkError) -> None:
+    def _note(self, outcome: StoredRecording | EarmarkError) -> None:
         if isinstance(outcome, EarmarkError):
             log.error(outcome)
             self.failures.append(outcome)

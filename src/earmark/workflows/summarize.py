@@ -13,7 +13,8 @@ from earmark.surveys.options import SurveyOptions
 from earmark.surveys.survey import Survey, parse_keys
 from earmark.surveys.thresholds import Thresholds, as_thresholds
 from earmark.surveys.validation import Validation
-from earmark.workflows.survey_inputs import Paths, as_paths, read_inputs
+from earmark.workflows.path_lists import Paths, as_paths
+from earmark.workflows.survey_inputs import read_inputs
 
 
 def summarize(

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -26,8 +26,7 @@ from earmark.surveys.detections import EVENT, Detections, Events, label_key
 from earmark.surveys.event_tables import read_events
 from earmark.surveys.recording_names import RecordingNames
 from earmark.surveys.verdicts import Verdicts, apply_decisions
-
-Paths = PathLike | Iterable[PathLike]
+from earmark.workflows.path_lists import Paths, as_paths
 
 
 @dataclass(frozen=True)
@@ -85,12 +84,6 @@ def read_inputs(
     if others := list(dict.fromkeys(one.path for one in verdicts.unmatched)):
         log.warning(f"Left out the decisions about other recordings: {some(others, 3)}.")
     return SurveyInputs(verdicts, [t for job in jobs for t in job.tables], tables)
-
-
-def as_paths(paths: Paths) -> list[Path]:
-    """List one path or several, each once."""
-    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
-    return list({os.path.abspath(path): Path(path) for path in listed}.values())
 
 
 def _review_tables(given: Paths | None, roots: Sequence[Path]) -> list[Path]:

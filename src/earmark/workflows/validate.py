@@ -9,7 +9,8 @@ from earmark.messages import log
 from earmark.outputs import survey_files
 from earmark.outputs.owner import OutputOwner
 from earmark.surveys.validation import Target, Validation, validate_classes
-from earmark.workflows.survey_inputs import Paths, as_paths, read_inputs
+from earmark.workflows.path_lists import Paths, as_paths
+from earmark.workflows.survey_inputs import read_inputs
 
 
 def validate(

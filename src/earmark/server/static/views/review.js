@@ -5,7 +5,7 @@ import { $, fillSelect, formatTime, listRow, make, percent, setText, showError }
 import { bindKeys } from "../keys.js";
 import { play, stop } from "../player.js";
 import { getJson, postJson } from "../requests.js";
-import { POLL_MS, showSearch } from "../search_progress.js";
+import { POLL_MS, showProgress } from "../progress.js";
 import { drawSpectrogram, pictureUrl } from "../spectrogram.js";
 
 const LISTED = 8;
@@ -56,7 +56,7 @@ export function setUpReview(settings) {
     $("next").replaceChildren(...next.map(row));
     $("next-title").hidden = !next.length;
     if (next.length) new Image().src = pictureUrl(stretchOf(next[0]), $("review-view"));
-    showSearch(page);
+    showProgress(page);
     showCounts(page, settings);
     setText($("nothing"), current ? "" : whyNothing(page));
     clearTimeout(poll);

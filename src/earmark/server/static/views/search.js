@@ -5,7 +5,7 @@ import { $, fillSelect, formatTime, make, markCurrent, setText, showError } from
 import { bindKeys } from "../keys.js";
 import { play, stop } from "../player.js";
 import { getJson, postJson } from "../requests.js";
-import { POLL_MS, showSearch } from "../search_progress.js";
+import { POLL_MS, showProgress } from "../progress.js";
 import { drawSpectrogram } from "../spectrogram.js";
 import { setUpExample, sourceOf } from "./example.js";
 
@@ -53,7 +53,7 @@ export function setUpSearch(settings) {
     $("search-results").hidden = !label;
     $("search-table").textContent = page.table;
     setText($("search-missing"), page.missing.length ? `Decisions on files that have gone are left out: ${page.missing.join(", ")}.` : "");
-    showSearch(page.indexing ?? { recordings: [0, 1], failed: 0, failures: [], error: "" }, INDEXING);
+    showProgress(page.indexing ?? { recordings: [0, 1], failed: 0, failures: [], error: "" }, INDEXING);
     const waiting = page.candidates.filter((one) => !skipped.has(idOf(one)) && !(first && idOf(one) === idOf(first)));
     candidates = [...(first?.label === label ? [first] : []), ...waiting].slice(0, TILES);
     tiles = new Map(candidates.map((one) => [idOf(one), tiles.get(idOf(one)) ?? tileOf({ ...one, confidence: undefined })]));

@@ -2,7 +2,7 @@
 
 import { $, fillList, fillSelect, fillTable, setText, showError } from "../dom.js";
 import { causeOfFailure, download, getJson, url } from "../requests.js";
-import { POLL_MS, showSearch } from "../search_progress.js";
+import { POLL_MS, showProgress } from "../progress.js";
 
 export function setUpSurvey() {
   let poll;
@@ -21,7 +21,7 @@ export function setUpSurvey() {
       const survey = await getJson("/survey", asked);
       if (turn !== latest) return;
       showError("");
-      showSearch(survey);
+      showProgress(survey);
       $("survey-results").hidden = !survey.counts;
       if (survey.counts) showSurvey(survey, asked);
       if (survey.searching && !$("survey-page").hidden) poll = setTimeout(refresh, 5 * POLL_MS);

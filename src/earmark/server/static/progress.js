@@ -1,11 +1,11 @@
-// How far the search of the folder has come, and what it could not read. Shown above every view of the folder.
+// How far the detection or indexing of the folder has come, and what it could not read. Shown above every view of the folder.
 
 import { $, fillList, setText } from "./dom.js";
 
 export const POLL_MS = 1000;
-const DETECTING = { verb: "Searched", stopped: "The search stopped", missing: "detections are missing" };
+const DETECTING = { verb: "Searched", stopped: "Detection stopped", missing: "detections are missing" };
 
-export function showSearch({ searching, error, recordings: [searched, total], failed, failures }, words = DETECTING) {
+export function showProgress({ searching, error, recordings: [searched, total], failed, failures }, words = DETECTING) {
   $("searching").hidden = !searching;
   Object.assign($("search-bar"), { value: searched, max: total });
   $("search-count").textContent = `${words.verb} ${searched} of ${total} recordings`;
