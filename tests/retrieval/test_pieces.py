@@ -64,6 +64,7 @@ def test_whitening_is_shrunk_pca_whitening_and_then_wccn(monkeypatch):
         pca.transform(x * scales) / np.sqrt(values + values.mean()) for x in (vectors, nearby)
     )
     changes = normalize(one) - normalize(other)
+    changes = changes[np.argsort(np.linalg.norm(changes, axis=1))[:250]]
     within = changes.T @ changes * 10 / (changes**2).sum()
     expected = PCA(6).fit_transform(one @ inv(sqrtm((within + np.eye(10)) / 2)))
     found = whitening.Whitening.fit(rows, neighbours).apply(rows)

@@ -22,7 +22,6 @@ from earmark.retrieval.store import SUFFIX, EmbeddingStore, StoredRecording, key
 from earmark.retrieval.whitening import Whitening
 
 _SAMPLE_ROWS = 8192  # The whitening is fitted on at most so many.
-_NEIGHBOUR_ROWS = 3  # For the whitening, rows so far apart count as the same sound.
 _REFIT_SHARE = 0.2  # It is fitted again once this share of the rows has come or gone.
 _GROUP_ROWS = 1 << 16
 
@@ -178,14 +177,14 @@ def _stored(store: EmbeddingStore, entry: StoredRecording) -> RowFile:
 
 
 def _stored_pairs(store: EmbeddingStore, entries: list[StoredRecording]) -> tuple[Rows, Rows]:
-    """A sample of the stored rows, and for each a later one of the same recording."""
+    """A sample of the stored rows, and for each the next of the same recording."""
     offsets, sample, later = _offsets(entries), list[Rows](), list[Rows]()
     places = _spread(int(offsets[-1]), _SAMPLE_ROWS)
     numbers = offsets.searchsorted(places, "right") - 1
     for number in np.unique(numbers).tolist():
         file, own = _stored(store, entries[number]), places[numbers == number] - offsets[number]
         sample.append(file.take(own))
-        later.append(file.take((own + _NEIGHBOUR_ROWS) % file.count))
+        later.append(file.take((own + 1) % file.count))
     return np.concatenate(sample), np.concatenate(later)
 
 

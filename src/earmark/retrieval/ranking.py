@@ -41,14 +41,14 @@ class PeakOptions(NamedTuple):
 
 
 def best_matches(index: Index, queries: Sequence[Query], top: int) -> list[list[Moment]]:
-    """Return the `top` moments for each query, the best first, if so many are like it at all."""
+    """Return the `top` moments for each query, the best first, without digital silence."""
     found = []
     for first in range(0, len(queries), _QUERIES_A_PASS):
         batch = queries[first : first + _QUERIES_A_PASS]
         directions = np.stack([query.direction for query in batch], axis=1)
         columns = [PeakOptions(query.length_s, query.known) for query in batch]
         found += peaks(index, functools.partial(cosines, directions=directions), columns, top)
-    return [[moment for moment in own if moment.score > 0] for own in found]
+    return [[moment for moment in own if moment.score != 0] for own in found]
 
 
 def peaks(

@@ -1,7 +1,7 @@
 """The projection that plays down what is common in the searched recordings, and what is fleeting.
 
 It is regularised PCA whitening, and then within-class covariance normalisation (WCCN), for which
-moments that lie close in time stand in for examples of one class.
+successive moments that are alike stand in for examples of one class.
 """
 
 from typing import NamedTuple, Self
@@ -31,7 +31,7 @@ class Whitening(NamedTuple):
 
     @classmethod
     def fit(cls, sample: Rows, neighbours: Rows) -> Self:
-        """Fit it to a `sample` of rows, each with one of `neighbours` that lies close in time."""
+        """Fit it to a `sample` of rows, and the row that follows each, among `neighbours`."""
         vectors, nearby = vectors_of(sample), vectors_of(neighbours)
         mean, variances = vectors.mean(0), vectors.var(0)
         scales = (variances + _SHRINKAGE * variances.mean() + 1e-12) ** -0.5
@@ -43,6 +43,9 @@ class Whitening(NamedTuple):
         axes *= (1 + values / floor) ** -0.5
         whitened = vectors @ axes
         changes = unit(whitened) - unit(nearby @ axes)
+        # The larger changes are to another sound, and would play down every isolated call.
+        sizes = np.vecdot(changes, changes)
+        changes = changes[sizes <= np.median(sizes)]
         values, rotation = np.linalg.eigh(changes.T @ changes)
         # A direction of average change keeps its gain.
         rotation *= ((_SHRINKAGE + values / (values.mean() + 1e-6)) / (_SHRINKAGE + 1)) ** -0.5

@@ -153,7 +153,12 @@ def search(
             queries = fit_queries(clips, rows, index)
             labels = (query.label for query in queries)
             ranked = dict(zip(labels, best_matches(index, queries, top), strict=True))
-        found = [recordings.result(index, one, name) for name, own in ranked.items() for one in own]
+        found = [
+            recordings.result(index, moment, name)
+            for name, own in ranked.items()
+            for moment in own
+            if moment.score > 0 or unlike
+        ]
         written = _by_recording(found) if form in _IN_TIME_ORDER else found
         info, names = replace(encoder.info, labels=tuple(ranked)), list(map(str, recordings.files))
         if table:
@@ -197,7 +202,7 @@ class RecordingSet:
 
     def result(self, index: Index, moment: Moment, label: str) -> RecordingEvents:
         """Return a `moment` of the `index` as the one event of its recording."""
-        entry, confidence = index.entries[moment.recording], round(max(moment.score, 0.0), 4)
+        entry, confidence = index.entries[moment.recording], round(moment.score, 4)
         event = Event(moment.start, moment.end, label, min(confidence, 1.0))
         return entry.with_events(str(self._spelled[entry.path]), [event])
 
