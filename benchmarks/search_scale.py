@@ -19,7 +19,6 @@ import numpy as np
 import soundfile
 from common import EARMARK
 
-import earmark
 from earmark.datasets.clips import Clip
 from earmark.retrieval import index as indexing
 from earmark.retrieval.active_learning import next_questions
@@ -74,7 +73,8 @@ def main(birds, *all_hours):
         print(f"on disk for that hour at {rate} Hz: {sum(sizes) / 1e6:.1f} MB", flush=True)
         print(f"the same at 16 kHz: {cost(*search, hour, '--rate', '16000')[0]:.1f} s")
         print(f"detect with the starter: {cost('detect', hour)[0]:.1f} s")
-        run = earmark.train(example, scratch / "run", unlabelled=hour).folder
+        train = "train", example, "--unlabelled", hour, "-o", (run := scratch / "run")
+        subprocess.run([*EARMARK, *train], check=True, capture_output=True)
         print(f"detect with the search's model: {cost('detect', hour, '-m', run)[0]:.1f} s")
         index = RecordingSet(hour).indexed(BaseEncoder(rate, 1), None)
         for hours in map(int, all_hours or (100, 1000)):

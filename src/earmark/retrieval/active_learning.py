@@ -4,10 +4,11 @@ from itertools import chain
 
 import numpy as np
 
+from earmark.audio.decode import Samples
 from earmark.retrieval.index import Index
 from earmark.retrieval.query import Query
 from earmark.retrieval.ranking import Moment, best_matches
-from earmark.retrieval.rows import squared_norms
+from earmark.retrieval.rows import Rows
 
 _SHORTLIST = 1000
 _SALIENCE_WEIGHT = 0.7  # In deviations of the score, for each deviation of the salience.
@@ -24,7 +25,7 @@ def next_questions(index: Index, query: Query, number: int, answered: int) -> li
     """
     (best,) = best_matches(index, [query], max(_SHORTLIST, number))
     scores, rows = np.array([one.score for one in best]), np.array([one.row for one in best])
-    salience, usual = (np.log(squared_norms(own)) for own in (index.rows.take(rows), index.sample))
+    salience, usual = _salience(index.rows.take(rows)), _salience(index.sample)
     bonus = _SALIENCE_WEIGHT * query.deviation * salience / (usual.std() + 1e-3)
     merits = (scores, -np.abs(scores - query.threshold))[:: -1 if answered % 2 else 1]
     orders = [[best[n] for n in np.argsort(-merit - bonus).tolist()] for merit in merits]
@@ -41,3 +42,7 @@ def next_questions(index: Index, query: Query, number: int, answered: int) -> li
         chosen.append(moment)
         asked.setdefault(moment.recording, []).append(moment.start)
     return list(dict.fromkeys(chain(chosen, best)))[:number]
+
+
+def _salience(rows: Rows) -> Samples:
+    return np.log(rows["length"] ** 2 + rows["dropped"])

@@ -10,9 +10,10 @@ from earmark.errors import UsageError
 from earmark.retrieval.index import Index
 from earmark.retrieval.query import known_spans
 from earmark.retrieval.ranking import Moment, PeakOptions, peaks
-from earmark.retrieval.rows import Rows, squared_norms, vectors_of
+from earmark.retrieval.rows import Rows, vectors_of
 
 _NEIGHBOURS, _MAX_NORMAL_ROWS, _MIN_NORMAL_ROWS = 256, 20_000, 3
+_SHRINKAGE = 0.3  # Added to each eigenvalue, as a share of their mean.
 
 
 def least_alike(
@@ -29,11 +30,21 @@ def least_alike(
     if len(normal) < _MIN_NORMAL_ROWS:
         least_s = _MIN_NORMAL_ROWS * index.hop_s
         raise UsageError(f"--unlike needs at least {least_s:.1f} s of normal sound. Give more.")
-    neighbours = _coreset(normal[:: len(normal) // _MAX_NORMAL_ROWS + 1])
-    usual = np.median(_squared_distances(index.sample, neighbours).min(1)) + 1e-6
+    # The index favours what is steady, so its rows are whitened fully, for a Mahalanobis distance.
+    sample = vectors_of(index.sample)
+    values, axes = np.linalg.eigh(sample.T @ sample)
+    axes *= (1 + values.clip(0) / (_SHRINKAGE * values.mean() + 1e-6)) ** -0.5
+    neighbours = _coreset(vectors_of(normal[:: len(normal) // _MAX_NORMAL_ROWS + 1]) @ axes)
+
+    def squared_distances(block: Rows) -> Samples:
+        vectors = vectors_of(block) @ axes
+        nearest = (np.vecdot(neighbours, neighbours) - 2 * vectors @ neighbours.T).min(1)
+        return (nearest + np.vecdot(vectors, vectors) + block["dropped"]).clip(0)
+
+    usual = np.median(squared_distances(index.sample)) + 1e-6
 
     def score(block: Rows) -> Samples:
-        nearest = _squared_distances(block, neighbours).min(1, keepdims=True)
+        nearest = squared_distances(block)[:, None]
         return nearest / (nearest + usual)
 
     # The sudden start and end of a recording would pass for faults.
@@ -41,21 +52,14 @@ def least_alike(
     return peaks(index, score, [columns], top)[0]
 
 
-def _squared_distances(first: Rows, second: Rows) -> Samples:
-    """`(first, second)`, from all of the first rows to the kept components of the second."""
-    targets = vectors_of(second)
-    products = vectors_of(first) @ targets.T
-    return (squared_norms(first)[:, None] + np.vecdot(targets, targets) - 2 * products).clip(0)
-
-
-def _coreset(rows: Rows) -> Rows:
+def _coreset(vectors: Samples) -> Samples:
     """Greedy k-centre selection, which unlike a random sample keeps rare normal sounds."""
-    if len(rows) <= _NEIGHBOURS:
-        return rows
-    vectors, chosen, nearest = vectors_of(rows), [0], np.full(len(rows), np.inf)
+    if len(vectors) <= _NEIGHBOURS:
+        return vectors
+    chosen, nearest = [0], np.full(len(vectors), np.inf)
     squares = np.vecdot(vectors, vectors)
     while len(chosen) < _NEIGHBOURS:
         last = chosen[-1]
         nearest = np.minimum(nearest, squares + squares[last] - 2 * vectors @ vectors[last])
         chosen.append(int(nearest.argmax()))
-    return rows[chosen]
+    return vectors[chosen]

@@ -45,11 +45,6 @@ def vectors_of(rows: Rows) -> Samples:
     return rows["codes"] * rows["scale"][:, None]
 
 
-def squared_norms(rows: Rows) -> Samples:
-    """Return those of the whole vectors, with the dimensions that were left out."""
-    return rows["length"] ** 2 + rows["dropped"]
-
-
 def write_rows(path: Path, blocks: Iterable[Rows], footer: Callable[[], bytes]) -> None:
     """Write `blocks` in constant memory, and then what `footer` gives, all or nothing."""
     with writing_to(path.parent), whole_file(path) as scratch, scratch.open("wb") as file:

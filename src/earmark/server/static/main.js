@@ -43,7 +43,7 @@ function takeDrops(settings) {
 
 try {
   const settings = await getJson("/settings");
-  $("model").textContent = `${settings.name} (${settings.kind}, ${settings.labels.length} classes)`;
+  $("model").textContent = `${settings.name} (${settings.kind}, ${settings.labels.length} ${settings.labels.length === 1 ? "class" : "classes"})`;
   $("model").title = settings.labels.join(", ");
   document.title = `${settings.name}: earmark`;
   setUpPlayer(settings);
