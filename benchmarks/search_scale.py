@@ -22,10 +22,9 @@ from common import EARMARK
 from earmark.datasets.clips import Clip
 from earmark.retrieval import index as indexing
 from earmark.retrieval.active_learning import next_questions
-from earmark.retrieval.encoder import BaseEncoder
+from earmark.retrieval.encoder import BaseEncoder, key_of
 from earmark.retrieval.examples import example_rows
 from earmark.retrieval.query import fit_queries
-from earmark.retrieval.store import key_of
 from earmark.workflows.search import RecordingSet
 
 FILES_AN_HOUR = 6

@@ -1,13 +1,15 @@
 """What turns audio into rows: the built-in encoder at any speed, or a model's embedding."""
 
 import functools
+import hashlib
 from abc import ABC, abstractmethod
 
 import numpy as np
 
+from earmark import __version__
 from earmark.audio.decode import Samples
 from earmark.errors import needs_extra
-from earmark.files import STARTER_FILE, file_digest
+from earmark.files import STARTER_FILE, cache_folder, file_digest, whole_file
 from earmark.inference.chunks import Chunk, WindowSpec
 from earmark.inference.classifier import Classifier
 from earmark.inference.model_info import ModelInfo
@@ -15,6 +17,7 @@ from earmark.inference.readouts import EmbeddingReadout, Readout
 from earmark.inference.runner import Runner
 from earmark.inference.session import ModelSession
 from earmark.models.base_constants import DEPTHS, FEATURES, LOW_HZ, RATE, STEP, TOP_HZ
+from earmark.outputs.owner import writing_to
 from earmark.retrieval.rows import Rows, quantised
 
 SEARCH_DEPTHS = DEPTHS[:2]
@@ -25,6 +28,11 @@ _HOP = STEP * HOP_STEPS  # In samples.
 _PAST_HOPS, _FUTURE_HOPS = 6, 2  # The reach of the gain control and the convolutions together.
 _SILENCE_PEAK = 1e-5
 _VERSION = 2  # Raise it when the rows change, so that stored ones are not used.
+
+
+def key_of(identity: object) -> str:
+    """Return a file name for anything whose `repr` identifies it."""
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
 
 
 class Encoder(ABC):
@@ -71,10 +79,15 @@ class BaseEncoder(Encoder):
     @functools.cached_property
     def runner(self) -> Runner:
         """Opened on first use, since a search of stored rows may not need it."""
+        # The graph is kept, since building it would take a sixth of a further search's time.
         with needs_extra("search"):
-            from earmark.retrieval.graphs import encoder_file
+            path = cache_folder() / "search" / f"{key_of((__version__, self.digest))}.onnx"
+            if not path.is_file():
+                from earmark.retrieval.graphs import encoder_file
 
-        session = ModelSession(encoder_file(self.info), "The built-in encoder", 1)
+                with writing_to(path.parent), whole_file(path) as scratch:
+                    scratch.write_bytes(encoder_file(self.info))
+        session = ModelSession(path.read_bytes(), str(path), 1)
         return Runner(session, self._threads, allow_narrow_band=True)
 
 

@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 from earmark.errors import EarmarkError
 from earmark.messages import count, log, progress
 from earmark.outputs.journal import stamp_of
+from earmark.retrieval.encoder import key_of
 from earmark.retrieval.rows import RowFile, Rows, write_rows
-from earmark.retrieval.store import SUFFIX, EmbeddingStore, StoredRecording, key_of
+from earmark.retrieval.store import SUFFIX, EmbeddingStore, StoredRecording
 from earmark.retrieval.whitening import Whitening
 
 _SAMPLE_ROWS = 8192  # The whitening is fitted on at most so many.

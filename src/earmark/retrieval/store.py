@@ -1,6 +1,5 @@
 """The embeddings of recordings, stored once for each encoder and file."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -18,7 +17,7 @@ from earmark.inference.detector import Event
 from earmark.inference.readouts import Readout
 from earmark.inference.recording_events import RecordingEvents
 from earmark.inference.session import ModelSession
-from earmark.retrieval.encoder import Encoder
+from earmark.retrieval.encoder import Encoder, key_of
 from earmark.retrieval.rows import RowFile, Rows, write_rows
 
 SUFFIX = ".rows"
@@ -42,11 +41,6 @@ class StoredRecording(NamedTuple):
         began = datetime.fromisoformat(self.began) if self.began else None
         editor_time = EditorTime(*self.editor_time)
         return RecordingEvents(name, self.duration_s, self.sample_rate, began, events, editor_time)
-
-
-def key_of(identity: object) -> str:
-    """Return a file name for anything whose `repr` identifies it."""
-    return hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
 
 
 class EmbeddingStore:
