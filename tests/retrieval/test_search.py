@@ -83,7 +83,8 @@ def test_labelled_data_gives_a_ranking_for_each_class(site, tmp_path, own_model,
     assert len(found.matches) == 6
 
 
-def test_unlike_ranks_faults_above_a_rare_normal_sound(site, tmp_path):
+@pytest.mark.parametrize("length_s", [30, 300])  # Only the second has more rows than components.
+def test_unlike_ranks_faults_above_a_rare_normal_sound(site, tmp_path, length_s):
     def machine(seed, seconds, *others):
         audio = tone(300, seconds, level=0.1) + noise(seconds, seed, level=0.02)
         for start, extra in others:
@@ -92,8 +93,8 @@ def test_unlike_ranks_faults_above_a_rare_normal_sound(site, tmp_path):
 
     beep = tone(2000, 1)
     write(tmp_path / "normal/day.wav", machine(0, 400, (200, beep)))
-    write(tmp_path / "now/a.wav", machine(1, 30, (5, beep), (20, tone(5000, 1, level=0.05))))
-    write(tmp_path / "now/b.wav", machine(2, 30, (10, noise(1, 3, level=0.2)), (25, beep)))
+    write(tmp_path / "now/a.wav", machine(1, length_s, (5, beep), (20, tone(5000, 1, level=0.05))))
+    write(tmp_path / "now/b.wav", machine(2, length_s, (10, noise(1, 3, level=0.2)), (25, beep)))
     found = earmark.search("normal", "now", unlike=True, top=2)
     places = sorted((os.path.basename(m.path), m.start, m.label) for m in found.matches)
     near = [pytest.approx(second, abs=1) for second in (20, 10)]

@@ -27,7 +27,7 @@ HOP_STEPS = 6
 _HOP = STEP * HOP_STEPS  # In samples.
 _PAST_HOPS, _FUTURE_HOPS = 6, 2  # The reach of the gain control and the convolutions together.
 _SILENCE_PEAK = 1e-5
-_VERSION = 2  # Raise it when the rows change, so that stored ones are not used.
+_VERSION = 3  # Raise it when the rows change, so that stored ones are not used.
 
 
 def key_of(identity: object) -> str:

@@ -13,7 +13,7 @@ from earmark.retrieval.ranking import Moment, PeakOptions, peaks
 from earmark.retrieval.rows import Rows, vectors_of
 
 _NEIGHBOURS, _MAX_NORMAL_ROWS, _MIN_NORMAL_ROWS = 256, 20_000, 3
-_SHRINKAGE = 0.3  # Added to each eigenvalue, as a share of their mean.
+_SHRINKAGE = 0.6  # Added to each eigenvalue, as a share of their mean.
 
 
 def least_alike(

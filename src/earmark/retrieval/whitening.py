@@ -20,8 +20,7 @@ _OVERSAMPLING, _POWER_ITERATIONS = 32, 2
 class Whitening(NamedTuple):
     """A vector's whitened components are `((vector - mean) * scales) @ axes @ gains`.
 
-    The `axes` are orthonormal. The `scales` are such that the directions which they leave out
-    would have a gain of 1.
+    The `axes` are orthonormal, and the `scales` give the directions outside them a gain of 1.
     """
 
     mean: Samples
@@ -40,9 +39,9 @@ class Whitening(NamedTuple):
             array *= scales
         values, axes = _principal_components(vectors, _PCA_COMPONENTS)
         floor = _SHRINKAGE * values.mean() + 1e-6
-        axes *= (1 + values / floor) ** -0.5
-        whitened = vectors @ axes
-        changes = unit(whitened) - unit(nearby @ axes)
+        gains = (1 + values / floor) ** -0.5
+        whitened = vectors @ axes * gains
+        changes = unit(whitened) - unit(nearby @ axes * gains)
         # The larger changes are to another sound, and would play down every isolated call.
         sizes = np.vecdot(changes, changes)
         changes = changes[sizes <= np.median(sizes)]
@@ -51,7 +50,7 @@ class Whitening(NamedTuple):
         rotation *= ((_SHRINKAGE + values / (values.mean() + 1e-6)) / (_SHRINKAGE + 1)) ** -0.5
         whitened = whitened @ rotation
         kept = np.linalg.eigh(whitened.T @ whitened)[1][:, -COMPONENTS:]
-        parts = mean, scales / floor**0.5, *np.linalg.qr(axes @ (rotation @ kept))
+        parts = mean, scales / floor**0.5, axes, (gains[:, None] * rotation) @ kept
         return cls._make(part.astype(np.float32) for part in parts)
 
     def apply(self, rows: Rows) -> Rows:
