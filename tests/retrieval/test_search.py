@@ -17,7 +17,7 @@ from earmark.retrieval import store
 from earmark.retrieval.encoder import BaseEncoder
 from earmark.retrieval.examples import example_rows
 from earmark.retrieval.query import cosines, fit_queries
-from earmark.workflows.search import Archive
+from earmark.workflows.search import RecordingSet
 
 PLACED = {
     "a.wav": [(3, 4, "low"), (12, 13, "high")],
@@ -83,7 +83,8 @@ def test_labelled_data_gives_a_ranking_for_each_class(site, tmp_path, own_model,
     assert len(found.matches) == 6
 
 
-def test_unlike_ranks_faults_above_a_rare_normal_sound(site, tmp_path):
+@pytest.mark.parametrize("length_s", [30, 300])  # Only the second has more rows than components.
+def test_unlike_ranks_faults_above_a_rare_normal_sound(site, tmp_path, length_s):
     def machine(seed, seconds, *others):
         audio = tone(300, seconds, level=0.1) + noise(seconds, seed, level=0.02)
         for start, extra in others:
@@ -92,8 +93,8 @@ def test_unlike_ranks_faults_above_a_rare_normal_sound(site, tmp_path):
 
     beep = tone(2000, 1)
     write(tmp_path / "normal/day.wav", machine(0, 400, (200, beep)))
-    write(tmp_path / "now/a.wav", machine(1, 30, (5, beep), (20, tone(5000, 1, level=0.05))))
-    write(tmp_path / "now/b.wav", machine(2, 30, (10, noise(1, 3, level=0.2)), (25, beep)))
+    write(tmp_path / "now/a.wav", machine(1, length_s, (5, beep), (20, tone(5000, 1, level=0.05))))
+    write(tmp_path / "now/b.wav", machine(2, length_s, (10, noise(1, 3, level=0.2)), (25, beep)))
     found = earmark.search("normal", "now", unlike=True, top=2)
     places = sorted((os.path.basename(m.path), m.start, m.label) for m in found.matches)
     near = [pytest.approx(second, abs=1) for second in (20, 10)]
@@ -131,7 +132,7 @@ def test_an_interrupted_search_resumes(site, encoded, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Archive, "_note", interrupt)
+        patch.setattr(RecordingSet, "_note", interrupt)
         with pytest.raises(KeyboardInterrupt):
             earmark.search("high.wav", "site", threads=1)
     assert len(encoded) == 1
@@ -233,7 +234,7 @@ def test_a_few_examples_and_unlabelled_recordings_give_an_ordinary_model(site, t
 
 def test_the_saved_model_scores_as_the_index_does(site):
     model = earmark.load(earmark.train("site/a.wav@12-13", "run", unlabelled="site"))
-    index = Archive("site").indexed(BaseEncoder(16000, 1), None)
+    index = RecordingSet("site").indexed(BaseEncoder(16000, 1), None)
     clips = [Clip(site / "a.wav", ("a",), None, 12, 13)]
     (query,) = fit_queries(clips, example_rows(clips, index), index)
     rows = index.rows.read(*index.span(index.number_of[str(site / "b.flac")], 0, None))

@@ -2,117 +2,108 @@
 
 import functools
 import hashlib
-from dataclasses import dataclass
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 import numpy as np
 
+from earmark import __version__
 from earmark.audio.decode import Samples
 from earmark.errors import needs_extra
-from earmark.files import STARTER_FILE, file_digest
+from earmark.files import STARTER_FILE, cache_folder, file_digest, whole_file
 from earmark.inference.chunks import Chunk, WindowSpec
 from earmark.inference.classifier import Classifier
 from earmark.inference.model_info import ModelInfo
 from earmark.inference.readouts import EmbeddingReadout, Readout
 from earmark.inference.runner import Runner
 from earmark.inference.session import ModelSession
+from earmark.models.base_constants import DEPTHS, FEATURES, LOW_HZ, RATE, STEP, TOP_HZ
+from earmark.outputs.owner import writing_to
 from earmark.retrieval.rows import Rows, quantised
 
-FEATURES = "features"
-DEPTHS = ("depth2", "depth3")
+SEARCH_DEPTHS = DEPTHS[:2]
 """The maps of the starter that are used. Later ones tell less of a call from its like."""
 HOP_STEPS = 6
 """The distance between rows, in the encoder's steps. A row is the mean of one step more."""
-LOUDNESS_EXPONENT = 0.35
-"""In a mean over time, a moment counts as its peak amplitude to this power."""
-NATIVE_RATE = 16000
-"""The rate that the encoder was trained at, in Hz. Audio at a higher one is heard slowed down."""
-_HOP = 2560 * HOP_STEPS  # In samples.
+_HOP = STEP * HOP_STEPS  # In samples.
 _PAST_HOPS, _FUTURE_HOPS = 6, 2  # The reach of the gain control and the convolutions together.
-_LOW_HZ, _TOP_HZ = 125, 7500
 _SILENCE_PEAK = 1e-5
-_VERSION = 1  # Raise it when the rows change, so that stored ones are not used.
+_VERSION = 3  # Raise it when the rows change, so that stored ones are not used.
 
 
-class Encoder(Protocol):
-    """Row `i` of a recording is centred on sample `centre + i * hop`, at `info.sample_rate`."""
+def key_of(identity: object) -> str:
+    """Return a file name for anything whose `repr` identifies it."""
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+
+
+class Encoder(ABC):
+    """Row `i` of a recording is centred on sample `centre + i * hop`, at `info.sample_rate`.
+
+    Attributes:
+        info: The rate and the channels that it takes.
+        digest: Identifies its rows.
+        window_spec: Gives the `hop`, and the context that a row depends on.
+        centre: In samples.
+        readout: Gives the rows of a chunk.
+    """
+
+    info: ModelInfo
+    digest: str
+    window_spec: WindowSpec
+    centre: int
+    readout: Readout[Rows]
 
     @property
-    def info(self) -> ModelInfo:
-        """The rate and the channels that it takes."""
-
-    @property
-    def digest(self) -> str:
-        """Identifies its rows."""
-
-    @property
-    def window_spec(self) -> WindowSpec:
-        """Gives the `hop`, and the context that a row depends on."""
-
-    @property
-    def centre(self) -> int:
-        """The centre of the first row, in samples."""
-
-    @property
-    def readout(self) -> Readout[Rows]:
-        """Gives the rows of a chunk."""
-
-    @property
+    @abstractmethod
     def runner(self) -> Runner:
         """Runs it."""
 
 
-@dataclass(frozen=True)
-class BaseEncoder:
-    """The built-in encoder, which takes audio at `rate` Hz for its own 16 kHz, on `threads`."""
+class BaseEncoder(Encoder):
+    """The built-in encoder, which takes audio at `rate` Hz for its own 16 kHz, on `threads`.
 
-    rate: int
-    threads: int
-    centre = 0
+    Attributes:
+        band_hz: The lowest and the highest frequency that it hears.
+    """
+
     window_spec = WindowSpec(_HOP, _HOP, _PAST_HOPS * _HOP, 1, _FUTURE_HOPS * _HOP)
+    centre = 0
 
-    @property
-    def band_hz(self) -> tuple[int, int]:
-        """The lowest and the highest frequency that it hears."""
-        return _LOW_HZ * self.rate // NATIVE_RATE, _TOP_HZ * self.rate // NATIVE_RATE
-
-    @functools.cached_property
-    def info(self) -> ModelInfo:
-        """The metadata of a model on it, without the classes."""
-        spec = vars(self.window_spec)
-        return ModelInfo(
-            "search", (), True, self.rate, needed_hz=0.0, silence_peak=_SILENCE_PEAK, **spec
+    def __init__(self, rate: int, threads: int) -> None:
+        self.readout, self._threads, spec = _BaseReadout(), threads, vars(self.window_spec)
+        self.band_hz = LOW_HZ * rate // RATE, TOP_HZ * rate // RATE
+        self.info = ModelInfo(
+            "search", (), True, rate, needed_hz=0.0, silence_peak=_SILENCE_PEAK, **spec
         )
-
-    @functools.cached_property
-    def digest(self) -> str:
-        """Identifies the weights and the rate."""
-        identity = _VERSION, file_digest(STARTER_FILE), self.rate, DEPTHS, HOP_STEPS
-        return hashlib.sha256(repr(identity).encode()).hexdigest()
-
-    @property
-    def readout(self) -> Readout[Rows]:
-        """Gives the rows of a chunk."""
-        return _BaseReadout()
+        self.digest = repr((_VERSION, file_digest(STARTER_FILE), rate, SEARCH_DEPTHS, HOP_STEPS))
 
     @functools.cached_property
     def runner(self) -> Runner:
         """Opened on first use, since a search of stored rows may not need it."""
+        # The graph is kept, since building it would take a sixth of a further search's time.
         with needs_extra("search"):
-            from earmark.retrieval.graphs import encoder_file
+            path = cache_folder() / "search" / f"{key_of((__version__, self.digest))}.onnx"
+            if not path.is_file():
+                from earmark.retrieval.graphs import encoder_file
 
-        session = ModelSession(encoder_file(self.info), "The built-in encoder", 1)
-        return Runner(session, self.threads, allow_narrow_band=True)
+                with writing_to(path.parent), whole_file(path) as scratch:
+                    scratch.write_bytes(encoder_file(self.info))
+        session = ModelSession(path.read_bytes(), str(path), 1)
+        return Runner(session, self._threads, allow_narrow_band=True)
 
 
-class ModelEncoder:
+class ModelEncoder(Encoder):
     """The `embedding` of each window of a `classifier`."""
 
     def __init__(self, classifier: Classifier) -> None:
-        self.info, self.runner, self.readout = classifier.info, classifier.runner, _ModelReadout()
+        self._classifier, self.info, self.readout = classifier, classifier.info, _ModelReadout()
         self.digest = f"{_VERSION} {classifier.digest}"
         self.window_spec = self.readout.window_spec(classifier.session)
         self.centre = self.info.window // 2
+
+    @property
+    def runner(self) -> Runner:
+        """That of the classifier."""
+        return self._classifier.runner
 
 
 class _BaseReadout:

@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 from earmark.errors import EarmarkError
 from earmark.messages import count, log, progress
 from earmark.outputs.journal import stamp_of
+from earmark.retrieval.encoder import key_of
 from earmark.retrieval.rows import RowFile, Rows, write_rows
-from earmark.retrieval.store import SUFFIX, EmbeddingStore, Entry, key_of
+from earmark.retrieval.store import SUFFIX, EmbeddingStore, StoredRecording
 from earmark.retrieval.whitening import Whitening
 
 _SAMPLE_ROWS = 8192  # The whitening is fitted on at most so many.
@@ -44,7 +45,9 @@ class Index:
         with np.load(io.BytesIO(self.rows.footer)) as stored:
             self.whitening = Whitening(*(stored[name] for name in Whitening._fields))
             self.changed_rows = int(stored["changed_rows"])
-            self.entries = [Entry(*one) for one in json.loads(stored["entries"].tobytes())]
+            self.entries = [
+                StoredRecording(*one) for one in json.loads(stored["entries"].tobytes())
+            ]
         self.offsets = _offsets(self.entries)
         self.number_of = {entry.path: number for number, entry in enumerate(self.entries)}
         """The place in `entries` of each absolute path."""
@@ -59,9 +62,8 @@ class Index:
 
     @functools.cached_property
     def sample(self) -> Rows:
-        """An even sample of the rows."""
-        places = _spread(self.rows.count, _SAMPLE_ROWS // 2).tolist()
-        return np.concatenate([self.rows.read(place, place + 1) for place in places])
+        """A random sample of the rows."""
+        return self.rows.take(_spread(self.rows.count, _SAMPLE_ROWS // 2))
 
     def span(self, recording: int, start_s: float, end_s: float | None) -> tuple[int, int]:
         """Return the range of rows that are centred in a stretch, or else the nearest one."""
@@ -90,7 +92,7 @@ def open_index(
     store: EmbeddingStore,
     inputs: Sequence[Path],
     files: Iterable[Path],
-    on_file: Callable[[Entry | EarmarkError], None],
+    on_file: Callable[[StoredRecording | EarmarkError], None],
 ) -> Index:
     """Return the index of some recordings, after encoding those that are new or have changed.
 
@@ -116,7 +118,7 @@ def open_index(
         log.info(f"Indexing {count(len(missing), 'recording')}, which is needed only once.")
     for outcome in progress(store.add(missing), "Indexing", len(missing)) if missing else ():
         on_file(outcome)
-        if isinstance(outcome, Entry):
+        if isinstance(outcome, StoredRecording):
             found[outcome.path] = outcome
     if not (entries := [entry for entry in found.values() if entry]):
         raise EarmarkError("None of the recordings to search can be read.")
@@ -140,7 +142,7 @@ def _latest(store: EmbeddingStore, folder: Path) -> Index | None:
 def _write(
     store: EmbeddingStore,
     path: Path,
-    entries: list[Entry],
+    entries: list[StoredRecording],
     earlier: Index | None,
     unchanged: Iterable[str],
 ) -> None:
@@ -149,7 +151,7 @@ def _write(
     same = sum(entry.rows for entry in entries if entry.path in unchanged)
     changed = earlier.changed_rows + earlier.rows.count + total - 2 * same if earlier else total
     if earlier is None or changed > _REFIT_SHARE * total:
-        earlier, changed, whitening = None, 0, Whitening.fit(_stored_sample(store, entries))
+        earlier, changed, whitening = None, 0, Whitening.fit(*_stored_pairs(store, entries))
     else:
         whitening = earlier.whitening
 
@@ -166,7 +168,7 @@ def _write(
     write_rows(path, blocks(), footer.getvalue)
 
 
-def _stored(store: EmbeddingStore, entry: Entry) -> RowFile:
+def _stored(store: EmbeddingStore, entry: StoredRecording) -> RowFile:
     """The rows of an indexed recording, which are made again if they have been deleted."""
     if store.entry(entry.path, entry.stamp) is None:
         list(store.add({entry.path: entry.stamp}))
@@ -175,17 +177,19 @@ def _stored(store: EmbeddingStore, entry: Entry) -> RowFile:
     return RowFile(store.file_of(entry.path))
 
 
-def _stored_sample(store: EmbeddingStore, entries: list[Entry]) -> Rows:
-    offsets, sample = _offsets(entries), list[Rows]()
+def _stored_pairs(store: EmbeddingStore, entries: list[StoredRecording]) -> tuple[Rows, Rows]:
+    """A sample of the stored rows, and for each the next of the same recording."""
+    offsets, sample, later = _offsets(entries), list[Rows](), list[Rows]()
     places = _spread(int(offsets[-1]), _SAMPLE_ROWS)
     numbers = offsets.searchsorted(places, "right") - 1
     for number in np.unique(numbers).tolist():
         file, own = _stored(store, entries[number]), places[numbers == number] - offsets[number]
-        sample += [file.read(place, place + 1) for place in own.tolist()]
-    return np.concatenate(sample)
+        sample.append(file.take(own))
+        later.append(file.take((own + 1) % file.count))
+    return np.concatenate(sample), np.concatenate(later)
 
 
-def _offsets(entries: list[Entry]) -> NDArray[np.intp]:
+def _offsets(entries: list[StoredRecording]) -> NDArray[np.intp]:
     return np.cumsum([0, *(entry.rows for entry in entries)])
 
 
