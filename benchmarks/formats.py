@@ -11,7 +11,7 @@ from pathlib import Path
 
 import earmark
 from earmark.annotations import raven, read_annotations
-from earmark.tables.columns import find_table
+from earmark.tables.columns import detect_header
 from earmark.tables.read import read_sheets
 
 
@@ -38,7 +38,7 @@ def annotations(folder):
         try:
             boxes = read_annotations(path).boxes
         except earmark.EarmarkError:
-            table = find_table(read_sheets(path)[0], {})
+            table = detect_header(read_sheets(path)[0], {})
             print(f"{path.name}: a list of {len(table.body)} labelled clips, with no times")
             continue
         with tempfile.TemporaryDirectory() as scratch:

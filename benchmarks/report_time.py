@@ -18,13 +18,13 @@ from earmark.workflows import train
 def main(data):
     spent = []
 
-    def timed(*arguments, report=train.report):
+    def timed(*arguments, report=train.render_report):
         started = time.perf_counter()
         page = report(*arguments)
         spent.append(time.perf_counter() - started)
         return page
 
-    with tempfile.TemporaryDirectory() as out, patch.object(train, "report", timed):
+    with tempfile.TemporaryDirectory() as out, patch.object(train, "render_report", timed):
         os.environ["EARMARK_CACHE"] = str(Path(out, "cache"))
         total_s = seconds(lambda: train.train(data, out))
         size = Path(out, "report.html").stat().st_size

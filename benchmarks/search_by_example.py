@@ -23,7 +23,7 @@ from earmark.messages import log
 from earmark.outputs.run_folder import RunFolder
 from earmark.retrieval.active_learning import next_questions
 from earmark.retrieval.band import choose_band
-from earmark.retrieval.encoder import BaseEncoder
+from earmark.retrieval.encoder import BuiltinEncoder
 from earmark.retrieval.examples import example_rows
 from earmark.retrieval.query import fit_queries
 from earmark.surveys.decisions import MARGIN_S
@@ -94,7 +94,7 @@ def after_decisions(examples, boxes, files, out):
     """The page's loop, with the annotations answering: yes if the species sounds in what plays."""
     clips = [Clip(file, (file.parent.name,)) for file in sorted(examples.glob("*/*"))]
     band = choose_band(clips, files)
-    index = RecordingSet(files).indexed(BaseEncoder(band.rate, 1), None)
+    index = RecordingSet(files).indexed(BuiltinEncoder(band.rate, 1), None)
     rows = example_rows(clips, index)
     for species, by_file in boxes.items():
         for answered in range(1, DECISIONS + 1):

@@ -22,12 +22,12 @@ from common import EARMARK
 from earmark.datasets.clips import Clip
 from earmark.retrieval import index as indexing
 from earmark.retrieval.active_learning import next_questions
-from earmark.retrieval.encoder import BaseEncoder, key_of
+from earmark.retrieval.encoder import BuiltinEncoder, key_of
 from earmark.retrieval.examples import example_rows
 from earmark.retrieval.query import fit_queries
 from earmark.workflows.search import RecordingSet
 
-FILES_AN_HOUR = 6
+FILES_PER_HOUR = 6
 
 
 def cost(*arguments):
@@ -41,7 +41,7 @@ def cost(*arguments):
 
 def linked(recording, folder, hours):
     folder.mkdir()
-    for number in range(hours * FILES_AN_HOUR):
+    for number in range(hours * FILES_PER_HOUR):
         (folder / f"{number:05}.wav").symlink_to(recording)
     return folder
 
@@ -62,7 +62,7 @@ def main(birds, *all_hours):
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         rate = soundfile.info(files[0]).samplerate
         audio = np.concatenate([soundfile.read(file, dtype="int16")[0] for file in files])
-        soundfile.write(long := scratch / "long.wav", audio[: 3600 // FILES_AN_HOUR * rate], rate)
+        soundfile.write(long := scratch / "long.wav", audio[: 3600 // FILES_PER_HOUR * rate], rate)
         hour, example = linked(long, scratch / "hour", 1), f"{files[0]}@2.3-2.6"
         search = "search", example, "--in"
         cost(*search, files[1])  # Writes the bytecode.
@@ -75,7 +75,7 @@ def main(birds, *all_hours):
         train = "train", example, "--unlabelled", hour, "-o", (run := scratch / "run")
         subprocess.run([*EARMARK, *train], check=True, capture_output=True)
         print(f"detect with the search's model: {cost('detect', hour, '-m', run)[0]:.1f} s")
-        index = RecordingSet(hour).indexed(BaseEncoder(rate, 1), None)
+        index = RecordingSet(hour).indexed(BuiltinEncoder(rate, 1), None)
         for hours in map(int, all_hours or (100, 1000)):
             path = repeat_index(index, folder := linked(long, scratch / str(hours), hours))
             seconds, memory = sorted(cost(*search, folder) for _ in range(3))[1]

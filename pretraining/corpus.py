@@ -23,8 +23,8 @@ from earmark.audio.decode import open_recording
 from earmark.audio.find import audio_files
 from earmark.datasets.fingerprint import Fingerprinter, shared_audio
 from earmark.errors import EarmarkError
-from earmark.files import whole_file
-from earmark.models.base_constants import RATE
+from earmark.files import atomic_write
+from earmark.models.builtin_constants import RATE
 
 SYNTHETIC = "synthetic"
 _LONGEST_S, _SHORTEST_S, _SEGMENT = 40, 0.05, 4 * RATE
@@ -110,7 +110,7 @@ def _store(sounds: Iterable[tuple[np.ndarray, int]], teacher: Teacher, stem: Pat
     batches = torch.from_numpy(np.stack(windows))[:, None].split(64)
     embeddings = torch.cat([teacher(batch).means[:, -1024:] for batch in batches])
     np.save(stem.with_name(f"{stem.name}.npy"), np.concatenate(audio))
-    with whole_file(stem.with_name(f"{stem.name}.npz")) as scratch, scratch.open("wb") as file:
+    with atomic_write(stem.with_name(f"{stem.name}.npz")) as scratch, scratch.open("wb") as file:
         ends = np.cumsum([len(codes) for codes in prints])
         np.savez(file, rows=rows, embeddings=embeddings, codes=np.concatenate(prints), ends=ends)
 

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from earmark.embeddings.level_normalized_mel import LevelNormalizedMel
-from earmark.models.base_constants import FRAME_LENGTH, HOP_LENGTH
-from earmark.models.base_network import BaseNetwork
+from earmark.models.builtin_constants import FRAME_LENGTH, HOP_LENGTH
+from earmark.models.builtin_network import BuiltinNetwork
 from earmark.training.checkpoint import Checkpoint, restore, state_of
 from earmark.training.muon import Muon
 from earmark.training.trainer import optimizer_step
@@ -58,7 +58,7 @@ class Student(nn.Module):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__()
-        self.network = BaseNetwork(settings.width, settings.blocks, settings.inner)
+        self.network = BuiltinNetwork(settings.width, settings.blocks, settings.inner)
         self.classifier = nn.Linear(1024, _CLASSES)
         self.to_means = nn.Linear(1024 + 512, _COMPONENTS)
         self.to_steps, self.to_maps = nn.Linear(512, 512), nn.Linear(4 * settings.width, 256)

@@ -9,10 +9,10 @@ import soxr
 from corpus import Corpus
 from scipy.signal import lfilter
 
-from earmark.embeddings.conditions import Conditions, amplitude, log_uniform
-from earmark.models.base_constants import RATE
+from earmark.embeddings.channel_simulator import ChannelSimulator, db_to_amplitude, log_uniform
+from earmark.models.builtin_constants import RATE
 
-_CONDITIONS = Conditions(1 << 16)
+_CONDITIONS = ChannelSimulator(1 << 16)
 _BANK = 256  # The number of prepared rooms, equalisers and noises.
 
 
@@ -53,7 +53,7 @@ class Mixer:
             others = [self._draw(self._any, rng) for _ in range(number)]
         audio = self._source(first, rng)
         for other in others:
-            audio += self._source(other, rng) * amplitude(rng.uniform(-18, 3))
+            audio += self._source(other, rng) * db_to_amplitude(rng.uniform(-18, 3))
         is_distant = kind in ("scene", "crowd")
         if rng.random() < (0.8 if is_distant else 0.45):
             response = self._equalisers[rng.integers(_BANK)]
@@ -65,7 +65,7 @@ class Mixer:
             noise = self._noises[rng.integers(_BANK)][
                 rng.integers(_CONDITIONS.size - self._samples) :
             ]
-            audio += noise[: self._samples] * audio.std() * amplitude(-under_db)
+            audio += noise[: self._samples] * audio.std() * db_to_amplitude(-under_db)
         return self._recorded(audio, rng)
 
     def degraded(self, audio: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -109,7 +109,7 @@ class Mixer:
         if rng.random() < 0.1:
             audio[rng.integers(self._samples // 8, self._samples) :] = 0
         # The gain control stops at 80 dB, so these come out as quiet as after a louder sound.
-        return audio * amplitude(-rng.uniform(75, 110)) if rng.random() < 0.15 else audio
+        return audio * db_to_amplitude(-rng.uniform(75, 110)) if rng.random() < 0.15 else audio
 
     def _draw(self, cumulative: np.ndarray, rng: np.random.Generator) -> int:
         return int(cumulative.searchsorted(rng.random() * cumulative[-1]))
@@ -134,6 +134,8 @@ class Mixer:
         place = round(rng.uniform(0, min(period, spare) / 2))
         while place < self._samples:
             part = sound[: self._samples - place]
-            audio[place : place + len(part)] += part * amplitude(rng.normal(0, 1 + 8 * jitter))
+            audio[place : place + len(part)] += part * db_to_amplitude(
+                rng.normal(0, 1 + 8 * jitter)
+            )
             place += round(period * np.exp(rng.normal(0, jitter)))
         return audio

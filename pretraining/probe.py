@@ -18,7 +18,7 @@ from earmark.datasets.load import load_data
 from earmark.datasets.options import DataOptions
 from earmark.datasets.reading import visit_readable_clips
 from earmark.embeddings.level_normalized_mel import LevelNormalizedMel, step_levels
-from earmark.models.base_constants import FRAME_LENGTH, HOP_LENGTH, RATE, STEP_FRAMES
+from earmark.models.builtin_constants import FRAME_LENGTH, HOP_LENGTH, RATE, STEP_FRAMES
 from earmark.training.hardware import choose_hardware
 
 _RIDGE, _SHOTS, _DRAWS = 0.3, 5, 10

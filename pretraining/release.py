@@ -24,7 +24,7 @@ from teacher import WINDOW, WINDOW_STEPS, Teacher
 from torch import Tensor, nn
 from torch.nn import functional
 
-from earmark.embeddings.base import OTHER_SOUNDS_FILE, encoder_graph
+from earmark.embeddings.builtin import OTHER_SOUNDS_FILE, encoder_graph
 from earmark.embeddings.level_normalized_mel import LevelNormalizedMel, step_levels
 from earmark.embeddings.step_encoder import StepEncoder, window_spec_for
 from earmark.estimators.step_head import pooled
@@ -38,17 +38,17 @@ from earmark.inference.model_info import (
     Calibration,
     ModelInfo,
 )
-from earmark.models.base_constants import (
+from earmark.models.builtin_constants import (
     DEPTHS,
     FRAME_LENGTH,
     HOP_LENGTH,
     LEVELS,
     RATE,
-    REACH_STEPS,
+    RECEPTIVE_RADIUS_STEPS,
     STEP,
     STEP_FRAMES,
 )
-from earmark.models.base_network import blocks_of
+from earmark.models.builtin_network import blocks_of
 from earmark.onnx_export.convert import trace, with_metadata
 
 _OUTPUTS = [LOGITS, EMBEDDING, WINDOW_LOGITS, STEP_LOGITS]
@@ -144,7 +144,7 @@ def quantised(starter: Starter, mixer: Mixer) -> bytes:
 def write_other_sounds(mixer: Mixer) -> None:
     """Store k-means centres of the released encoder's pooled activations on training audio."""
     encoder, rng, rows = (
-        StepEncoder("base", encoder_graph(), REACH_STEPS),
+        StepEncoder("base", encoder_graph(), RECEPTIVE_RADIUS_STEPS),
         np.random.default_rng(5),
         [],
     )
@@ -178,7 +178,9 @@ def main() -> None:
         labels,
         multi_label=True,
         sample_rate=RATE,
-        **vars(window_spec_for(WINDOW_STEPS * STEP, REACH_STEPS + _SMOOTHING_STEPS // 2)),
+        **vars(
+            window_spec_for(WINDOW_STEPS * STEP, RECEPTIVE_RADIUS_STEPS + _SMOOTHING_STEPS // 2)
+        ),
         needed_hz=0.0,
         silence_peak=_SILENCE_PEAK,
         calibration=Calibration(thresholds=by_clip, event_thresholds=by_event),

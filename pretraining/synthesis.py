@@ -4,8 +4,8 @@ import numpy as np
 from scipy.interpolate import PchipInterpolator
 from scipy.signal import fftconvolve, lfilter
 
-from earmark.embeddings.conditions import log_uniform
-from earmark.models.base_constants import RATE
+from earmark.embeddings.channel_simulator import log_uniform
+from earmark.models.builtin_constants import RATE
 
 SAMPLES = 4 * RATE
 _TIMES = np.arange(SAMPLES) / RATE

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from earmark.embeddings.level_normalized_mel import LevelNormalizedMel
 from earmark.embeddings.yamnet_network import FRAME_LENGTH, HOP_LENGTH, WINDOW_FRAMES, YamnetNetwork
-from earmark.models.base_constants import BANDS
+from earmark.models.builtin_constants import BANDS
 from earmark.training.hardware import choose_hardware
 
 WINDOW = WINDOW_FRAMES * HOP_LENGTH

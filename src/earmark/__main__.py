@@ -1,5 +1,5 @@
 """The command line, as `python -m earmark`."""
 
-from earmark.cli.start import main
+from earmark.cli.entry_point import main
 
 main()

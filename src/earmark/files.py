@@ -16,7 +16,7 @@ TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newl
 
 
 @contextmanager
-def whole_file(path: Path, synced: bool = True) -> Iterator[Path]:
+def atomic_write(path: Path, synced: bool = True) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block ends without an error.
 
     Without `synced`, a power cut may still damage the file, so it should carry a checksum.
@@ -36,7 +36,7 @@ def whole_file(path: Path, synced: bool = True) -> Iterator[Path]:
 @contextmanager
 def text_file(path: Path) -> Iterator[TextIO]:
     """Open a UTF-8 text file that replaces `path` only if the block ends without an error."""
-    with whole_file(path) as scratch, scratch.open("w", **TEXT) as file:
+    with atomic_write(path) as scratch, scratch.open("w", **TEXT) as file:
         yield file
 
 

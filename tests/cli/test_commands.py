@@ -84,7 +84,7 @@ def test_models_and_their_settings_are_listed(cli):
 
 def test_the_demo_and_the_command_that_it_suggests(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(demo, "_CLIPS_A_CLASS", 10)
+    monkeypatch.setattr(demo, "_CLIPS_PER_CLASS", 10)
     monkeypatch.setattr(demo, "_FOLDS", 2)
     status, output, errors = cli("demo")
     assert status == 0

@@ -7,8 +7,8 @@ from sounds import PITCHES, RATE, noise, recording, tone, write
 import earmark
 from earmark.audio.event_bands import event_bands
 from earmark.datasets.corpus import read_corpus
-from earmark.detectors.excerpts import UNSURE, excerpts_of, fitted_part
-from earmark.detectors.timing import timing_of
+from earmark.detectors.excerpts import UNSURE, excerpts_of, without_held_out_labels
+from earmark.detectors.resolution import choose_resolution
 
 SHORT = {"epochs": 1, "settings": {"min_steps": 60, "batch_size": 4}, "folds": 2}
 
@@ -110,9 +110,9 @@ def test_the_timing_resolves_the_annotations(tmp_path, length_s, gap_s, rate):
     starts = gap_s + (length_s + gap_s) * np.arange(3)
     placed = [(start, start + length_s, "call") for start in starts]
     annotate(tmp_path, 0, noise(starts[-1] + length_s + gap_s, rate=rate), placed, rate)
-    timing = timing_of(excerpts_of(read_corpus(tmp_path, None)))
-    assert timing.frame_s / timing.steps_a_frame <= min(length_s / 4, gap_s / 3) + 1e-9
-    assert min(length_s, gap_s) / 5 < timing.merge_gap_s < gap_s
+    resolution = choose_resolution(excerpts_of(read_corpus(tmp_path, None)))
+    assert resolution.frame_s / resolution.steps_per_frame <= min(length_s / 4, gap_s / 3) + 1e-9
+    assert min(length_s, gap_s) / 5 < resolution.merge_gap_s < gap_s
 
 
 def test_held_out_clips_of_a_recording_give_no_targets(tmp_path):
@@ -120,7 +120,9 @@ def test_held_out_clips_of_a_recording_give_no_targets(tmp_path):
     annotate(tmp_path, 0, recording(6, placed), placed)
     corpus = read_corpus(tmp_path, None)
     (whole,) = excerpts_of(corpus)
-    part = fitted_part(whole, corpus, np.array([c.labels != ("high",) for c in corpus.clips]))
+    part = without_held_out_labels(
+        whole, corpus, np.array([c.labels != ("high",) for c in corpus.clips])
+    )
     assert whole.box_classes.tolist() == [1, 0]
     assert (part.box_classes.tolist(), part.targets.tolist()) == ([1, UNSURE], [0, 1])
-    assert fitted_part(whole, corpus, np.zeros(len(corpus.clips), bool)) is None
+    assert without_held_out_labels(whole, corpus, np.zeros(len(corpus.clips), bool)) is None

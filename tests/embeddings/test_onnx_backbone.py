@@ -10,7 +10,7 @@ from sounds import PITCHES, noise, sound, write
 from torch import nn
 
 import earmark
-from earmark.embeddings.registry import open_encoder
+from earmark.embeddings.load import open_encoder
 from earmark.embeddings.spec import TransferSettings, find_backbone
 from earmark.nn.logmel import LogMel
 from earmark.onnx_export.convert import export_by_tracing

@@ -14,13 +14,13 @@ from sounds import PITCHES, RATE, class_folders, noise, recording, sound, tone, 
 
 import earmark
 from earmark.embeddings import yamnet
-from earmark.embeddings.base import OTHER_SOUNDS_FILE, base_encoder
+from earmark.embeddings.builtin import OTHER_SOUNDS_FILE, builtin_encoder
 from earmark.embeddings.step_encoder import with_decimator
 from earmark.embeddings.yamnet_network import YamnetNetwork
-from earmark.estimators.choose import chosen_specs, estimator_for, suited_to, training_corpus
+from earmark.estimators.choose import chosen_specs, estimator_for, resolve_default, training_corpus
 from earmark.estimators.ridge_head import ridge_regression
 from earmark.files import STARTER_FILE
-from earmark.models.base_constants import STEP
+from earmark.models.builtin_constants import STEP
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +108,7 @@ def test_the_data_or_an_option_calls_for_another_way(
             samples += noise(len(samples) / rate, 10 * kind + number, rate, 0.003)
             write(tmp_path / f"class{kind}/{number}.wav", samples, rate)
     train, corpus = earmark.TrainOptions(**options), training_corpus(tmp_path, None)
-    (spec,) = suited_to(chosen_specs(train), corpus, train)
+    (spec,) = resolve_default(chosen_specs(train), corpus, train)
     everything = earmark.datasets.splits.Partition("all", np.arange(8))
     assert estimator_for(spec, corpus, train).settings(everything)["name"] == name
     assert said in " ".join(capsys.readouterr().err.split())
@@ -116,9 +116,9 @@ def test_the_data_or_an_option_calls_for_another_way(
 
 def test_the_decimator_changes_nothing_in_the_encoders_band():
     audio = soxr.resample(soxr.resample(recording(3, [(1, 2, "high")]), RATE, 14000), 14000, RATE)
-    plain, levels = base_encoder().encode(audio[None, None])
+    plain, levels = builtin_encoder().encode(audio[None, None])
     doubled = soxr.resample(audio, RATE, 2 * RATE)[None, None]
-    halved, same_levels = with_decimator(base_encoder()).encode(doubled)
+    halved, same_levels = with_decimator(builtin_encoder()).encode(doubled)
     assert plain.shape[1] == len(audio) // STEP + 1
     assert np.corrcoef(plain.ravel(), halved.ravel())[0, 1] > 0.98
     np.testing.assert_allclose(levels, same_levels, atol=0.02)

@@ -56,7 +56,7 @@ def test_per_pair_weights_are_trained_or_refused_with_their_size(
     assert earmark.crossval(clips, tmp_path / "fits", **options).metrics["test_clips"] == 30
     config = default_config(name, settings)
     weights = sum(w.numel() for n, w in config.build(3).named_parameters() if "transform" in n)
-    assert config.architecture.pair_sizes(config.input_shape(3))[0] == weights
+    assert config.architecture.pair_weight_and_vote_counts(config.input_shape(3))[0] == weights
     small = psutil.virtual_memory()._replace(total=10**8)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: small)
     with pytest.raises(earmark.UsageError, match=r"needs about 0\.2 GB of memory, of 0\.1"):

@@ -5,8 +5,8 @@ from safetensors.torch import load_file
 from sounds import RATE, recording
 
 import earmark
-from earmark.embeddings.base import base_encoder
-from earmark.models.base_network import frozen_base
+from earmark.embeddings.builtin import builtin_encoder
+from earmark.models.builtin_network import frozen_builtin_network
 from earmark.models.registry import default_config
 
 ON_BASE = {"primary": "base"}
@@ -23,7 +23,7 @@ def test_the_capsules_get_the_frames_of_the_packaged_encoder():
     assert model.front_end.sample_rate == RATE
     # The two order the features differently, and the packaged one has 8 bits.
     ours = np.sort(given[0][0, :, 0].T.numpy() ** 2)
-    packaged = np.sort(base_encoder().encode(audio)[0][0])
+    packaged = np.sort(builtin_encoder().encode(audio)[0][0])
     assert np.linalg.norm(ours - packaged) < 0.05 * np.linalg.norm(packaged)
 
 
@@ -33,7 +33,7 @@ def test_training_learns_the_classes_and_leaves_the_encoder_alone(clips, tmp_pat
     assert run.metrics["accuracy"] > 0.9
     (file,) = tmp_path.glob("*.safetensors")
     weights = load_file(file)
-    for name, weight in frozen_base().state_dict().items():
+    for name, weight in frozen_builtin_network().state_dict().items():
         assert torch.equal(weights[f"network.encoder.primary.encoder.{name}"], weight)
 
 

@@ -12,17 +12,17 @@ from sounds import noise, recording, tone, write
 
 from earmark.datasets.clips import Clip
 from earmark.errors import EarmarkError
-from earmark.models.base_constants import FEATURES
+from earmark.models.builtin_constants import FEATURES
 from earmark.retrieval import index as indexing
 from earmark.retrieval import query, ranking, whitening
 from earmark.retrieval.active_learning import next_questions
 from earmark.retrieval.band import choose_band
-from earmark.retrieval.encoder import BaseEncoder
+from earmark.retrieval.encoder import BuiltinEncoder
 from earmark.retrieval.examples import example_rows
 from earmark.retrieval.rows import RowFile, quantised, vectors_of, write_rows
 from earmark.workflows.search import RecordingSet
 
-ENCODER = BaseEncoder(16000, 1)
+ENCODER = BuiltinEncoder(16000, 1)
 
 
 def rows_of(vectors):
@@ -161,6 +161,6 @@ def test_the_band_holds_the_sound(tmp_path, hz, example_rate, site_rate, expecte
         with pytest.raises(EarmarkError, match="hold nothing above 24000 Hz"):
             choose_band(*arguments)
     else:
-        low_hz, high_hz = BaseEncoder(rate := choose_band(*arguments).rate, 1).band_hz
+        low_hz, high_hz = BuiltinEncoder(rate := choose_band(*arguments).rate, 1).band_hz
         assert rate == expected
         assert low_hz < hz < high_hz

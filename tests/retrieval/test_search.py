@@ -14,7 +14,7 @@ import earmark
 from earmark.datasets.clips import Clip
 from earmark.files import cache_folder
 from earmark.retrieval import store
-from earmark.retrieval.encoder import BaseEncoder
+from earmark.retrieval.encoder import BuiltinEncoder
 from earmark.retrieval.examples import example_rows
 from earmark.retrieval.query import cosines, fit_queries
 from earmark.workflows.search import RecordingSet
@@ -234,7 +234,7 @@ def test_a_few_examples_and_unlabelled_recordings_give_an_ordinary_model(site, t
 
 def test_the_saved_model_scores_as_the_index_does(site):
     model = earmark.load(earmark.train("site/a.wav@12-13", "run", unlabelled="site"))
-    index = RecordingSet("site").indexed(BaseEncoder(16000, 1), None)
+    index = RecordingSet("site").indexed(BuiltinEncoder(16000, 1), None)
     clips = [Clip(site / "a.wav", ("a",), None, 12, 13)]
     (query,) = fit_queries(clips, example_rows(clips, index), index)
     rows = index.rows.read(*index.span(index.number_of[str(site / "b.flac")], 0, None))

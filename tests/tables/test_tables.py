@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from earmark import EarmarkError
 from earmark.tables import read
 from earmark.tables.read import parse_number, read_sheets
-from earmark.tables.write import as_text, from_text, write_rows
+from earmark.tables.write import escape_cell, unescape_cell, write_rows
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_numbers_as_people_write_them(text, value):
 
 @given(st.text("=+-@'a1. ", max_size=5))
 def test_escaping_can_be_undone(text):
-    assert from_text(as_text(text)) == text
+    assert unescape_cell(escape_cell(text)) == text
 
 
 def test_formulas_stay_text_and_numbers_stay_numbers():

@@ -8,7 +8,7 @@ from model_kinds import model_of
 from sounds import PITCHES, class_folders, sound
 
 import earmark
-from earmark.onnx_export.int8_arithmetic import with_int8_arithmetic
+from earmark.onnx_export.int8_arithmetic import quantize_static
 from earmark.workflows import export
 
 
@@ -21,7 +21,7 @@ def windows(info, seeds):
 @pytest.mark.parametrize("kind", ["compact", "ensemble", "detector", "stereo"])
 def test_convolutions_run_on_integers_and_answer_alike(kind, tmp_path, tmp_path_factory):
     model = model_of(kind, tmp_path_factory)
-    content = with_int8_arithmetic(model.content, [windows(model.info, range(4))])
+    content = quantize_static(model.content, [windows(model.info, range(4))])
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "a.onnx"), 4
     session, audio = onnxruntime.InferenceSession(content, options), windows(model.info, [9])
@@ -39,7 +39,7 @@ def test_convolutions_run_on_integers_and_answer_alike(kind, tmp_path, tmp_path_
 
 def test_the_built_in_encoder_has_it_already():
     model = earmark.load()
-    assert with_int8_arithmetic(model.content, [windows(model.info, [0])]) is None
+    assert quantize_static(model.content, [windows(model.info, [0])]) is None
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from typing import TextIO
 
 from earmark.annotations.box import Box, marked_onset, seconds
 from earmark.files import PathLike
-from earmark.tables.write import as_text
+from earmark.tables.write import escape_cell
 
 HEADER = ("filename", "onset", "offset", "event_label")
 
@@ -44,11 +44,12 @@ def write(file: TextIO, boxes: Iterable[Box], without_events: Iterable[str] = ()
     writer = csv.writer(file, delimiter="\t", lineterminator="\n")
     writer.writerow(HEADER)
     writer.writerows(
-        (_name(b.file or ""), marked_onset(b), seconds(b.end_s), as_text(b.label)) for b in boxes
+        (_name(b.file or ""), marked_onset(b), seconds(b.end_s), escape_cell(b.label))
+        for b in boxes
     )
     writer.writerows((_name(name), "", "", "") for name in without_events)
 
 
 def _name(name: str) -> object:
     # AudioSet's names may start with a hyphen. They call no function, and must stay as they are.
-    return name if re.fullmatch(r"[-\w.]+", name) else as_text(name)
+    return name if re.fullmatch(r"[-\w.]+", name) else escape_cell(name)

@@ -23,7 +23,7 @@ from earmark.cli.options import (
 from earmark.cli.survey import Thresholds
 from earmark.messages import log, printable
 
-Form = Literal["table", "csv", "jsonl", "json", "raven", "audacity", "dcase"]
+FormatName = Literal["table", "csv", "jsonl", "json", "raven", "audacity", "dcase"]
 
 
 @detects
@@ -33,7 +33,8 @@ def detect(
     model: Model = None,
     classes: KeptClasses = None,
     form: Annotated[
-        Form | None, Option("--format", help="Default: a table, or what the suffix of --out says.")
+        FormatName | None,
+        Option("--format", help="Default: a table, or what the suffix of --out says."),
     ] = None,
     out: Annotated[
         Path | None,

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import earmark
-from earmark.cli import data, detect, learn, listen, predict, search, serve, survey
+from earmark.cli import data, detect, listen, predict, search, serve, survey, train
 from earmark.cli.exit_status import exit_statuses
 
 app = typer.Typer(
@@ -16,14 +16,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    learn.demo,
+    train.demo,
     data.fetch,
     data.check,
     search.search,
-    learn.train,
-    learn.crossval,
-    learn.reproduce,
-    learn.evaluate,
+    train.train,
+    train.crossval,
+    train.reproduce,
+    train.evaluate,
     predict.predict,
     detect.detect,
     survey.sample,
@@ -32,9 +32,9 @@ for command in (
     listen.listen,
     detect.explain,
     detect.embed,
-    learn.export,
+    train.export,
     serve.serve,
-    learn.models,
+    train.models,
 ):
     app.command(cls=search.SeveralPaths)(command)
 

@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 from typer.core import TyperCommand
 
 import earmark
-from earmark.cli.detect import Form
+from earmark.cli.detect import FormatName
 from earmark.cli.options import Overwrite, Threads, reads_data
 from earmark.datasets.options import DataOptions
 from earmark.messages import log
@@ -56,7 +56,8 @@ def search(
         Option(metavar="HZ", help="Listen from 1/128 of this to half. Default: from the audio."),
     ] = None,
     form: Annotated[
-        Form | None, Option("--format", help="Default: a table, or what the suffix of --out says.")
+        FormatName | None,
+        Option("--format", help="Default: a table, or what the suffix of --out says."),
     ] = None,
     out: Annotated[Path | None, Option("--out", "-o", help="A table for the matches.")] = None,
     threads: Threads = None,

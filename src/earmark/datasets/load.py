@@ -84,7 +84,7 @@ def load_data(
             f"{len(written)} labels of {len(vocabulary.labels)} classes are past the limits of "
             f"{MAX_CLIPS} and {MAX_CLASSES}. Is the right column taken as the label?"
         )
-    listed = _one_row_a_file(placed.clips)
+    listed = _one_row_per_file(placed.clips)
     clips = list(filter(None, map(vocabulary.interpret, listed)))
     if left_out := len(listed) - len(clips):
         log.info(f"Left out {count(left_out, 'clip')} with no label among the classes.")
@@ -113,7 +113,7 @@ def load_data(
     return LoadedData(dataset, tuple(failures), merged, trace_provenance(sources, joined))
 
 
-def _one_row_a_file(clips: list[Clip]) -> list[Clip]:
+def _one_row_per_file(clips: list[Clip]) -> list[Clip]:
     """A file that is listed once for each of its labels is one clip."""
     merged: dict[object, Clip] = {}
     for clip in clips:

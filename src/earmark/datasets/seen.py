@@ -17,7 +17,7 @@ from earmark.errors import EarmarkError
 
 DIGESTS_KEY, FINGERPRINTS_KEY = "earmark.seen", "earmark.fingerprints"
 # One code is kept for every half second, or more thinly where that would pass about 1 MB.
-_SPACING_CODES, _MAX_CODES, _MIN_CODES_A_CLIP = 32, 1 << 16, 8
+_SPACING_CODES, _MAX_CODES, _MIN_CODES_PER_CLIP = 32, 1 << 16, 8
 _MIN_COMPARED_CODES, _NEIGHBOURS, _MAX_DIFFERING_BITS = 4, 3, 12
 
 
@@ -27,7 +27,7 @@ def seen_metadata(stats: Sequence[ClipStats]) -> dict[str, str]:
     spacing = max(_SPACING_CODES, sum(map(len, audible)) // _MAX_CODES)
     rows = [np.zeros((0, 3), np.uint64)]
     for number, (clip_stats, positions) in enumerate(zip(stats, audible, strict=True)):
-        wanted = min(max(len(positions) // spacing, _MIN_CODES_A_CLIP), len(positions))
+        wanted = min(max(len(positions) // spacing, _MIN_CODES_PER_CLIP), len(positions))
         kept = positions[((np.arange(wanted) + 0.5) * len(positions) / max(wanted, 1)).astype(int)]
         columns = np.full(wanted, number), kept, clip_stats.fingerprint[kept]
         rows.append(np.stack([column.astype(np.uint64) for column in columns], axis=1))

@@ -48,7 +48,7 @@ class EventBatches:
 
     Attributes:
         typical_peak: The median over excerpts of the highest log-mel value.
-        crops_an_epoch: About how many crops cover the labelled sounds and as much background.
+        crops_per_epoch: About how many crops cover the labelled sounds and as much background.
     """
 
     def __init__(
@@ -79,7 +79,7 @@ class EventBatches:
         *self._anchors, classes, weights = np.array(anchors).reshape(-1, 5).T
         weights = weights / np.bincount(classes.astype(int), weights)[classes.astype(int)]
         self._by_anchor, self._by_length = weights.cumsum(), self._lengths.cumsum()
-        self.crops_an_epoch = min(2 * len(cells), int(np.ceil(self._lengths / crop).sum()))
+        self.crops_per_epoch = min(2 * len(cells), int(np.ceil(self._lengths / crop).sum()))
         peaks = [
             self._frames[start : start + length : length // _SAMPLED_FRAMES + 1].max()
             for start, length in zip(self._starts, self._lengths, strict=True)

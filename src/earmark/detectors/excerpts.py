@@ -81,7 +81,9 @@ def _whole_recording(corpus: Corpus, members: Sequence[int]) -> Excerpt:
     )
 
 
-def fitted_part(excerpt: Excerpt, corpus: Corpus, is_fitted: NDArray[np.bool_]) -> Excerpt | None:
+def without_held_out_labels(
+    excerpt: Excerpt, corpus: Corpus, is_fitted: NDArray[np.bool_]
+) -> Excerpt | None:
     """Return `excerpt` without the labels of its clips that are held out, or `None` if all are.
 
     `is_fitted` has a value for each clip of `corpus`.

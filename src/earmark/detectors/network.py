@@ -6,31 +6,31 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from earmark.models.base_constants import STEP_FRAMES
-from earmark.models.base_network import BaseNetwork, levelled, scaled_input
-from earmark.models.settings import within
+from earmark.models.builtin_constants import STEP_FRAMES
+from earmark.models.builtin_network import BuiltinNetwork, normalize_level, scaled_input
+from earmark.models.settings import bounded_field
 from earmark.models.spec import Architecture, InputShape, Network
 from earmark.nn.standardize import NATS_PER_DB
 
 UNIT_DB = 20.0
 """The network's input is the log-mel level in dB, divided by this."""
-_NATS_A_UNIT = UNIT_DB * NATS_PER_DB / 2  # Of magnitudes.
+_NATS_PER_UNIT = UNIT_DB * NATS_PER_DB / 2  # Of magnitudes.
 _LEVEL_RADIUS = 12  # The level is the mean within this many hops on either side.
 _HEADROOM = 2.0  # The encoder's full scale lies so many units over that level.
 _POOLING_RADIUS = 6  # The classifier also gets the maximum over this many hops on either side.
-_TRUNK_REACH, _CONTEXT_WIDTH, _EDGE_WIDTH = 4, 128, 48
-_EDGE_SLOPE = 4.0  # How steeply a logit falls where no call sounds.
+_TRUNK_REACH, _CONTEXT_WIDTH, _BOUNDARY_WIDTH = 4, 128, 48
+_BOUNDARY_SLOPE = 4.0  # How steeply a logit falls where no call sounds.
 
 
 @dataclass(frozen=True)
 class EventArchitecture(Architecture):
     """The built-in encoder's convolutions, with dilated layers and a branch for the edges."""
 
-    steps_a_frame: int = within(1, 1, 8)
+    steps_per_frame: int = bounded_field(1, 1, 8)
     """How many of the spectrogram's columns are averaged into each frame of the encoder."""
-    reach: int = within(2, 0, 6)
+    dilated_layers: int = bounded_field(2, 0, 6)
     """The number of dilated layers over time. Each about doubles the temporal context."""
-    finds_edges: bool = True
+    finds_boundaries: bool = True
     """Whether events have edges at the spectrogram's resolution, which takes annotated boxes."""
 
     def build(self, shape: InputShape) -> Network:
@@ -46,28 +46,28 @@ class EventNetwork(Network):
 
     def __init__(self, settings: EventArchitecture, shape: InputShape) -> None:
         super().__init__()
-        self.settings, self.stride_frames = settings, STEP_FRAMES * settings.steps_a_frame
-        self.steps_a_hop = self.stride_frames if settings.finds_edges else 1
+        self.settings, self.stride_frames = settings, STEP_FRAMES * settings.steps_per_frame
+        self.steps_per_hop = self.stride_frames if settings.finds_boundaries else 1
         self.window_hops = (shape.frames - 1) // self.stride_frames + 1
-        base = BaseNetwork()
+        base = BuiltinNetwork()
         self.trunk = nn.ModuleDict({n: getattr(base, n) for n in ("early", "middle", "late")})
         base.early.requires_grad_(False)  # A third of the work, which small sets gain little from.
         self.narrowed = _block(512, _CONTEXT_WIDTH)
         self.dilated = nn.ModuleList(
             _block(_CONTEXT_WIDTH, _CONTEXT_WIDTH, (1, 3), dilation=2 << n)
-            for n in range(settings.reach)
+            for n in range(settings.dilated_layers)
         )
         self.classifier = nn.Linear(2 * _CONTEXT_WIDTH, shape.classes)
         nn.init.constant_(self.classifier.bias, -4)
-        if settings.finds_edges:
-            self.edges = _EdgeBranch(shape, self.stride_frames)
-        hops = _LEVEL_RADIUS + _TRUNK_REACH + (2 << settings.reach) + _POOLING_RADIUS + 1
+        if settings.finds_boundaries:
+            self.edges = _BoundaryBranch(shape, self.stride_frames)
+        hops = _LEVEL_RADIUS + _TRUNK_REACH + (2 << settings.dilated_layers) + _POOLING_RADIUS + 1
         self.context_frames = hops * self.stride_frames
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
-        """Return `hop_logits` and `edge_logits`, each `(batch, time, classes)`, and `context`."""
-        maps = fine = self._levelled(features)
-        if (size := self.settings.steps_a_frame) > 1:
+        """Return `context`, and `hop_logits` and `boundary_logits` of `(batch, time, classes)`."""
+        maps = fine = self._normalize_level(features)
+        if (size := self.settings.steps_per_frame) > 1:
             maps = functional.avg_pool2d(
                 maps, (1, size + 1), (1, size), (0, size // 2), False, False
             )
@@ -80,19 +80,19 @@ class EventNetwork(Network):
         span, padding = (1, 2 * _POOLING_RADIUS + 1), (0, _POOLING_RADIUS)
         rows = _rows(torch.cat([context, functional.max_pool2d(context, span, 1, padding)], 1))
         outputs = {"context": context, "hop_logits": self.classifier(rows)}
-        if self.settings.finds_edges:
-            outputs["edge_logits"] = self.edges(fine, context)
+        if self.settings.finds_boundaries:
+            outputs["boundary_logits"] = self.edges(fine, context)
         return outputs
 
     def all_outputs(self, features: Tensor) -> dict[str, Tensor]:
         """Score `features` of any length as a whole, in sliding windows and step by step."""
         found = self.forward(features)
         hops = steps = found["hop_logits"]
-        if self.settings.finds_edges:
-            edges = found["edge_logits"]
+        if self.settings.finds_boundaries:
+            edges = found["boundary_logits"]
             # Inside a call, the confidence is that of its class, whatever the edges' certainty.
             steps = _at_each_step(hops, self.stride_frames, edges)
-            steps = steps + _EDGE_SLOPE * edges.clamp_max(0)
+            steps = steps + _BOUNDARY_SLOPE * edges.clamp_max(0)
         windows = functional.max_pool1d(hops.transpose(1, 2), self.window_hops, 1)
         return {
             "logits": hops.amax(1),
@@ -101,7 +101,7 @@ class EventNetwork(Network):
             "step_logits": steps,
         }
 
-    def _levelled(self, features: Tensor) -> Tensor:
+    def _normalize_level(self, features: Tensor) -> Tensor:
         """Scale `features` for the encoder, by their local mean, which a loud call hardly moves."""
         size, stride = 2 * _LEVEL_RADIUS + 1, self.stride_frames
         by_hop = functional.avg_pool1d(
@@ -110,10 +110,10 @@ class EventNetwork(Network):
         level = functional.avg_pool1d(by_hop, size, 1, _LEVEL_RADIUS, False, False) + _HEADROOM
         level = _at_each_step(level.transpose(1, 2), stride, features.transpose(1, 3))
         peaks = level.transpose(1, 2)[:, None]
-        return scaled_input(levelled(_NATS_A_UNIT * features, _NATS_A_UNIT * peaks))
+        return scaled_input(normalize_level(_NATS_PER_UNIT * features, _NATS_PER_UNIT * peaks))
 
 
-class _EdgeBranch(nn.Module):
+class _BoundaryBranch(nn.Module):
     """Whether a class sounds in each single step, given that it does nearby."""
 
     def __init__(self, shape: InputShape, stride: int) -> None:
@@ -121,14 +121,18 @@ class _EdgeBranch(nn.Module):
         self.stride = stride
         self.spectral = nn.Sequential(
             _block(1, 8, (7, 3), stride=4),
-            _block(8, _EDGE_WIDTH, (-(-shape.bands // 4), 1), padded=False),
+            _block(8, _BOUNDARY_WIDTH, (-(-shape.bands // 4), 1), padded=False),
         )
-        self.modulation = nn.Linear(_CONTEXT_WIDTH, 2 * _EDGE_WIDTH)
+        self.modulation = nn.Linear(_CONTEXT_WIDTH, 2 * _BOUNDARY_WIDTH)
         self.temporal = nn.ModuleList(
-            _block(_EDGE_WIDTH, _EDGE_WIDTH, (1, 3), dilation=dilation) for dilation in (1, 3)
+            _block(_BOUNDARY_WIDTH, _BOUNDARY_WIDTH, (1, 3), dilation=dilation)
+            for dilation in (1, 3)
         )
         # A class without boxes of its own still gets the edges that all classes share.
-        self.shared, self.own = nn.Linear(_EDGE_WIDTH, 1), nn.Linear(_EDGE_WIDTH, shape.classes)
+        self.shared, self.own = (
+            nn.Linear(_BOUNDARY_WIDTH, 1),
+            nn.Linear(_BOUNDARY_WIDTH, shape.classes),
+        )
         nn.init.zeros_(self.own.weight)
         nn.init.zeros_(self.own.bias)
 

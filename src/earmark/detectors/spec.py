@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from earmark.detectors.network import UNIT_DB, EventArchitecture
-from earmark.detectors.timing import Timing
-from earmark.models.base_constants import BANDS, KNEE_HZ, LOW_HZ, RATE, TOP_HZ
+from earmark.detectors.resolution import TimeResolution
+from earmark.models.builtin_constants import BANDS, KNEE_HZ, LOW_HZ, RATE, TOP_HZ
 from earmark.models.catalogue import DETECTOR
 from earmark.models.settings import names
 from earmark.models.spec import AudioStats, FrontEnd, ModelConfig, ModelSpec, Recipe
@@ -41,25 +41,25 @@ _RECIPE_SETTINGS = (
 )
 
 
-def _front_end(stats: AudioStats, timing: Timing | None = None) -> FrontEnd:
+def _front_end(stats: AudioStats, resolution: TimeResolution | None = None) -> FrontEnd:
     """Return the encoder's spectrogram, sped up or slowed down to suit the sounds."""
-    rate, timing = stats.sample_rate, timing or Timing()
+    rate, resolution = stats.sample_rate, resolution or TimeResolution()
     scale = rate / RATE
     low_hz, high_hz = stats.band_hz or (min(LOW_HZ * scale, 250), TOP_HZ * scale)
     high_hz = min(high_hz, rate / 2)
     width_hz = max(high_hz - low_hz, 1)
-    frame_s = max(_FRAME_IN_HOPS * timing.frame_s, _RESOLVED_BANDS / width_hz)
+    frame_s = max(_FRAME_IN_HOPS * resolution.frame_s, _RESOLVED_BANDS / width_hz)
     # Padding the transform leaves no mel band without a frequency bin.
     frame, padded = (
         min(16 * max(round(seconds * rate / 16), 1), _MAX_FRAME)
         for seconds in (frame_s, max(frame_s, BANDS / width_hz))
     )
-    hop_s = max(timing.frame_s, frame / rate / 4)
+    hop_s = max(resolution.frame_s, frame / rate / 4)
     return FrontEnd(
         rate,
         stats.window_s if stats.window_is_given else _WINDOW_S,
         frame_length=frame,
-        hop_length=int(np.clip(round(hop_s * rate / timing.steps_a_frame), 4, frame)),
+        hop_length=int(np.clip(round(hop_s * rate / resolution.steps_per_frame), 4, frame)),
         fft_length=padded,
         bands=BANDS,
         low_hz=low_hz,
@@ -80,22 +80,26 @@ class DetectorSpec(ModelSpec):
         front = [name for name in names(FrontEnd()) if name not in _FIXED]
         return [*front, *names(self.architecture), *_RECIPE_SETTINGS]
 
-    def timed_config(
-        self, stats: AudioStats, timing: Timing, weak_s: float, changes: Mapping[str, object]
+    def config_for_events(
+        self,
+        stats: AudioStats,
+        resolution: TimeResolution,
+        weak_s: float,
+        changes: Mapping[str, object],
     ) -> ModelConfig:
         """Resolve every setting.
 
         Args:
             stats: The data's sample rate and band.
-            timing: That of its annotated events.
+            resolution: That of its annotated events.
             weak_s: The usual length of its weakly labelled clips, which a crop should cover, or 0.
             changes: The user's settings.
         """
-        spec = replace(self, front_end=lambda own: _front_end(own, timing))
-        has_boxes = timing.merge_gap_s is not None
-        derived = {"steps_a_frame": timing.steps_a_frame, "finds_edges": has_boxes}
-        frames = int(np.clip(weak_s / timing.frame_s, _CROP_FRAMES, _LONGEST_CROP_FRAMES))
-        derived["crop_frames"] = frames * timing.steps_a_frame
+        spec = replace(self, front_end=lambda own: _front_end(own, resolution))
+        has_boxes = resolution.merge_gap_s is not None
+        derived = {"steps_per_frame": resolution.steps_per_frame, "finds_boundaries": has_boxes}
+        frames = int(np.clip(weak_s / resolution.frame_s, _CROP_FRAMES, _LONGEST_CROP_FRAMES))
+        derived["crop_frames"] = frames * resolution.steps_per_frame
         derived["batch_size"] = round(self.recipe.batch_size * _CROP_FRAMES / frames)
         return spec.config(stats, {**derived, **changes})
 

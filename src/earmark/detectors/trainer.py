@@ -9,11 +9,11 @@ from torch.nn import functional
 
 from earmark.detectors.batches import EventBatch, EventBatches
 from earmark.detectors.network import EventNetwork
-from earmark.models.base_network import blocks_of, released_convolution
+from earmark.models.builtin_network import blocks_of, pretrained_convolution
 from earmark.models.spec import ModelConfig
 from earmark.training.hardware import Hardware
 from earmark.training.muon import Muon
-from earmark.training.trainer import linear_rate, optimizer_step, seed_dropout
+from earmark.training.trainer import linear_schedule, optimizer_step, seed_dropout
 
 _NEW_LAYERS_RATE = 0.02  # Muon's learning rate for the layers that start from random weights.
 _EDGE_WEIGHT = 0.5
@@ -35,7 +35,7 @@ class EventTrainer:
     ) -> None:
         self.name, self._batches, self._seed, self._hardware = config.name, batches, seed, hardware
         recipe = self._recipe = config.recipe
-        self.steps_per_epoch = max(1, round(batches.crops_an_epoch / recipe.batch_size))
+        self.steps_per_epoch = max(1, round(batches.crops_per_epoch / recipe.batch_size))
         epochs = max(recipe.epochs, math.ceil(recipe.min_steps / self.steps_per_epoch))
         self.steps = epochs * self.steps_per_epoch
         self.model = config.build(classes)
@@ -44,7 +44,7 @@ class EventTrainer:
         network = self.model.network
         assert isinstance(network, EventNetwork)
         self._network = network.to(memory_format=torch.channels_last)
-        _start_from_base(network, self._batch(self.steps).features)
+        _load_pretrained_weights(network, self._batch(self.steps).features)
         trunk = [weight for weight in network.trunk.parameters() if weight.ndim == 4]
         known = set(trunk)
         filters = [w for w in network.parameters() if w.ndim == 4 and w not in known]
@@ -62,7 +62,7 @@ class EventTrainer:
         with self._hardware.autocast():
             outputs = self._network(batch.features)
         loss = event_loss(outputs, batch, self._network.stride_frames)
-        return optimizer_step(loss, self.optimizers, linear_rate(step, self.steps))
+        return optimizer_step(loss, self.optimizers, linear_schedule(step, self.steps))
 
     def _batch(self, step: int) -> EventBatch:
         rng = np.random.default_rng([self._seed, step])
@@ -85,9 +85,9 @@ def event_loss(outputs: dict[str, Tensor], batch: EventBatch, stride: int) -> Te
     crops = hops.masked_fill(uncertain & ~present[:, None], -30).logsumexp(1)
     crops = crops - math.log(hops.shape[1]) / 2
     loss = loss + _cross_entropy(crops, present, present | ~uncertain.all(1)).mean()
-    if "edge_logits" not in outputs:
+    if "boundary_logits" not in outputs:
         return loss
-    edges = outputs["edge_logits"].float()
+    edges = outputs["boundary_logits"].float()
     around = _any_within(near, 1, 1).repeat_interleave(stride, 1)[:, : edges.shape[1]]
     judged = around & (batch.sounding | ~batch.uncertain)
     by_step = _cross_entropy(edges, batch.sounding, judged)
@@ -106,11 +106,11 @@ def _cross_entropy(logits: Tensor, present: Tensor, known: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def _start_from_base(network: EventNetwork, features: Tensor) -> None:
+def _load_pretrained_weights(network: EventNetwork, features: Tensor) -> None:
     """Give the trunk the built-in encoder's function, with batch norms fitted to `features`."""
     hooks = []
     for name, block in blocks_of(network.trunk).items():
-        weights, biases = (one.to(features.device) for one in released_convolution(name))
+        weights, biases = (one.to(features.device) for one in pretrained_convolution(name))
         # Filters of unit length make the learning rate mean the same in each layer.
         lengths = weights.flatten(1).norm(dim=1) + 1e-8
         block[0].load_state_dict({"weight": weights / lengths[:, None, None, None]})

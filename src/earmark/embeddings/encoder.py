@@ -28,7 +28,7 @@ class EmbeddingModule(nn.Module, ABC):
     """A torch module from audio `(batch, 1, samples)` to embeddings `(batch, features)`."""
 
     @abstractmethod
-    def configuration(self) -> str:
+    def config_for_cache_key(self) -> str:
         """Return what, besides the weights, decides the embeddings."""
 
     @abstractmethod
@@ -133,7 +133,9 @@ class TorchEncoder(Encoder):
 
     def __init__(self, name: str, module: EmbeddingModule, sample_rate: int, window: int) -> None:
         weights = (weight.contiguous().numpy().data for weight in module.parameters())
-        super().__init__(name, [module.configuration().encode(), *weights], sample_rate, window)
+        super().__init__(
+            name, [module.config_for_cache_key().encode(), *weights], sample_rate, window
+        )
         self._module = module
 
     @functools.cached_property

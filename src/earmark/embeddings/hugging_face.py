@@ -31,7 +31,9 @@ def load_transformer(source: Path | str, layers: int) -> Transformer:
     try:
         net = architecture(config, layers)
         with safe_open(_file(source, "model.safetensors"), "pt") as stored, torch.no_grad():
-            published = {architecture.own_name(name): name for name in stored.offset_keys()}
+            published = {
+                architecture.local_weight_name(name): name for name in stored.offset_keys()
+            }
             for name, weight in net.named_parameters():
                 weight.copy_(stored.get_tensor(published[name]))
     except (KeyError, TypeError, RuntimeError, SafetensorError) as error:

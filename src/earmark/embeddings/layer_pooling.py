@@ -24,7 +24,7 @@ class LayerPooling(EmbeddingModule):
         super().__init__()
         self.net = net
 
-    def configuration(self) -> str:
+    def config_for_cache_key(self) -> str:
         """Return the transformer's published configuration."""
         return repr(self.net.config)
 
@@ -48,7 +48,7 @@ class LayerPooling(EmbeddingModule):
         scaled = mono / peak
         features = self.net.features(scaled)
         by_frame = (features * self.net.nats_per_unit).logsumexp(1)
-        by_token = self.net.at_tokens(by_frame)
+        by_token = self.net.frames_to_tokens(by_frame)
         pooled = [_statistics(state, by_token) for state in self.net(features)]
         power = scaled.square().mean(1, keepdim=True).clamp_min(1e-7)
         level = torch.cat([peak, peak * power.sqrt()], dim=1).log()

@@ -5,8 +5,8 @@ import math
 from torch import Tensor, nn
 from torch.nn import functional
 
-from earmark.models.base_constants import BANDS, FUTURE_S, KNEE_HZ, LOW_HZ, PAST_S, RATE, TOP_HZ
-from earmark.models.base_network import TARGET_PEAK, levelled
+from earmark.models.builtin_constants import BANDS, FUTURE_S, KNEE_HZ, LOW_HZ, PAST_S, RATE, TOP_HZ
+from earmark.models.builtin_network import TARGET_PEAK, normalize_level
 from earmark.nn.logmel import LogMel
 
 _LOWEST_PEAK = 1e-4 * TARGET_PEAK  # The gain is at most 80 dB.
@@ -48,7 +48,7 @@ class LevelNormalizedMel(nn.Module):
         levels = bands.amax(2)
         padded = functional.pad(levels.clamp_min(lowest), (self._past, self._future), value=lowest)
         peaks = functional.max_pool1d(padded, self._past + self._future + 1, 1)
-        return levelled(bands, peaks[:, :, None]), levels
+        return normalize_level(bands, peaks[:, :, None]), levels
 
 
 def step_levels(levels: Tensor, step_frames: int) -> Tensor:

@@ -5,29 +5,29 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from earmark.embeddings.base import base_encoder
+from earmark.embeddings.builtin import builtin_encoder
 from earmark.embeddings.step_encoder import StepEncoder
 from earmark.embeddings.yamnet import yamnet_encoder
 from earmark.errors import UsageError
 from earmark.files import PathLike
 from earmark.inference.classifier import MODEL_FILE
 from earmark.models.catalogue import BACKBONES, BASE, HUB_BACKBONES, YAMNET, Effort
-from earmark.models.settings import changed, names, within
+from earmark.models.settings import bounded_field, changed, names
 
 
 @dataclass(frozen=True)
 class TransferSettings:
     """How a frozen backbone is used."""
 
-    layers: int = within(0, 0, 1000)
+    layers: int = bounded_field(0, 0, 1000)
     """How many of a transformer's blocks are used. 0 leaves it to the architecture."""
-    sample_rate: int = within(0, 0, 2_000_000)
+    sample_rate: int = bounded_field(0, 0, 2_000_000)
     """For an ONNX model that does not state its own."""
-    peak: float = within(0.0, 0, 32768)
+    peak: float = bounded_field(0.0, 0, 32768)
     """An ONNX model gets each window without its mean, and scaled to this peak. 0 is its usual."""
-    ridge: float = within(0.1, 1e-3, 1000)
+    ridge: float = bounded_field(0.1, 1e-3, 1000)
     """The weight of the head's L2 penalty."""
-    fill_to: int = within(20, 0, 100_000)
+    fill_to: int = bounded_field(20, 0, 100_000)
     """Each window gets augmented copies, until a typical class has about this many examples."""
 
 
@@ -35,10 +35,10 @@ class TransferSettings:
 class FineTuningSettings:
     """The schedule of AdamW, and how many of the last blocks it trains."""
 
-    epochs: int = within(3, 1, 100_000)
-    batch_size: int = within(16, 2, 4096)
-    learning_rate: float = within(1e-4, 0, 10)
-    tuned_layers: int = within(2, 1, 1000)
+    epochs: int = bounded_field(3, 1, 100_000)
+    batch_size: int = bounded_field(16, 2, 4096)
+    learning_rate: float = bounded_field(1e-4, 0, 10)
+    tuned_layers: int = bounded_field(2, 1, 1000)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class BackboneSpec:
     """Which of an ONNX model's outputs is the embedding."""
     fine_tune: bool = False
     defaults: TransferSettings = field(default_factory=TransferSettings)
-    with_network: bool = False
+    ensemble_with_compact: bool = False
     """Whether the default network is trained too, and their logits averaged."""
 
     def setting_names(self) -> list[str]:
@@ -73,11 +73,11 @@ class BackboneSpec:
     def ignored_options(self, changes: Mapping[str, object]) -> dict[str, str]:
         """Return the settings and options that cannot act beside `changes`, with the reasons."""
         reasons = {}
-        if not self.with_network:
+        if not self.ensemble_with_compact:
             reasons["--band"] = "a backbone hears the band that it was trained on"
-        if not (self.fine_tune or self.with_network):
+        if not (self.fine_tune or self.ensemble_with_compact):
             reasons["--device"] = "a frozen backbone runs on the CPU"
-        if "fill_to" in changes and not self.with_network:
+        if "fill_to" in changes and not self.ensemble_with_compact:
             reasons["--effort"] = "it only sets fill_to, which was given too"
         if isinstance(self.source, Path) and self.source.is_file():
             reasons["layers"] = "an ONNX model is used whole"
@@ -86,16 +86,16 @@ class BackboneSpec:
     def at_effort(self, effort: Effort) -> BackboneSpec:
         """Return the backbone without copies for `quick`, and in an ensemble for `high`."""
         defaults = TransferSettings(fill_to=0) if effort == "quick" else TransferSettings()
-        return replace(self, defaults=defaults, with_network=effort == "high")
+        return replace(self, defaults=defaults, ensemble_with_compact=effort == "high")
 
 
 @dataclass(frozen=True)
 class HeadSettings:
     """How the built-in encoder and YAMNet are used."""
 
-    ridge: float = within(0.3, 1e-3, 1000)
+    ridge: float = bounded_field(0.3, 1e-3, 1000)
     """The weight of the heads' L2 penalty."""
-    copies: int = within(-1, -1, 100)
+    copies: int = bounded_field(-1, -1, 100)
     """How many augmented copies each window gets. With -1, small sets get more than large ones."""
 
 
@@ -117,7 +117,7 @@ class StepEncoderSpec:
 
     def open(self) -> StepEncoder:
         """Load the encoder, or raise `EarmarkError`."""
-        return base_encoder() if self.name == BASE else yamnet_encoder(self.source)
+        return builtin_encoder() if self.name == BASE else yamnet_encoder(self.source)
 
     def setting_names(self) -> list[str]:
         """Return what `--set` can change."""

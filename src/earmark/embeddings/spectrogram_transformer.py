@@ -95,7 +95,7 @@ class SpectrogramTransformer(Transformer):
             [markers.expand(features.shape[0], -1, -1), (patches + placed).flatten(1, 2)], 1
         )
 
-    def at_tokens(self, by_frame: Tensor) -> Tensor:
+    def frames_to_tokens(self, by_frame: Tensor) -> Tensor:
         """Return each token's value."""
         loudest = functional.max_pool1d(by_frame[:, None], self.patch, self.time_stride)[:, 0]
         markers = loudest.amax(1, keepdim=True)

@@ -13,7 +13,7 @@ from earmark.audio.decode import Samples
 from earmark.inference.chunks import WindowSpec
 from earmark.inference.model_info import AUDIO
 from earmark.inference.session import OnnxSession
-from earmark.models.base_constants import FEATURES, FUTURE_S, LEVELS, PAST_S, RATE, STEP, TOP_HZ
+from earmark.models.builtin_constants import FEATURES, FUTURE_S, LEVELS, PAST_S, RATE, STEP, TOP_HZ
 from earmark.onnx_export.convert import trace
 from earmark.onnx_export.graphs import join
 
@@ -25,14 +25,14 @@ class StepEncoder:
     Attributes:
         name: What messages call it.
         content: An ONNX model from `audio` `(batch, 1, samples)` to the outputs of `encode`.
-        reach_steps: The receptive field of its convolutions extends less than this to either side.
+        receptive_radius_steps: Its convolutions see less far than this to either side.
         other_sounds: Pooled roots of its activations for all kinds of sound, `(sounds, features)`,
             from which a head learns what is not its classes.
     """
 
     name: str
     content: bytes
-    reach_steps: int
+    receptive_radius_steps: int
     other_sounds: Samples | None = None
 
     @functools.cached_property
@@ -69,15 +69,19 @@ def with_decimator(encoder: StepEncoder) -> StepEncoder:
     return replace(encoder, content=join(decimator, encoder.content, {AUDIO: "halved"}))
 
 
-def window_spec_for(window: int, reach_steps: int, sample_rate: int = RATE) -> WindowSpec:
+def window_spec_for(
+    window: int, receptive_radius_steps: int, sample_rate: int = RATE
+) -> WindowSpec:
     """Return how a model on a step encoder scans audio.
 
     Args:
         window: In samples at the encoder's rate.
-        reach_steps: The model's receptive field to either side, without the gain control.
+        receptive_radius_steps: How far the model sees to either side, without the gain control.
         sample_rate: That of the model's input, and of the result.
     """
-    before, after = (reach_steps + math.ceil(s * RATE / STEP) for s in (PAST_S, FUTURE_S))
+    before, after = (
+        receptive_radius_steps + math.ceil(s * RATE / STEP) for s in (PAST_S, FUTURE_S)
+    )
     factor = sample_rate // RATE
     hop = factor * STEP
     return WindowSpec(factor * window, hop, before * hop, channels=1, lookahead=after * hop)

@@ -58,7 +58,7 @@ class Transformer(nn.Module):
         """`(batch, tokens, width)`, as the first block gets them."""
         raise NotImplementedError
 
-    def at_tokens(self, by_frame: Tensor) -> Tensor:
+    def frames_to_tokens(self, by_frame: Tensor) -> Tensor:
         """`(batch, frames)` to `(batch, tokens)`."""
         raise NotImplementedError
 
@@ -70,7 +70,7 @@ class Transformer(nn.Module):
         return states[1:]
 
     @classmethod
-    def own_name(cls, published: str) -> str:
+    def local_weight_name(cls, published: str) -> str:
         """Return what a published weight is called here."""
         for pattern, name in cls.names.items():
             published = re.sub(pattern, name, published)

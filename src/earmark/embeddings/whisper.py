@@ -55,6 +55,6 @@ class Whisper(Transformer):
         maps = functional.gelu(self.conv2(functional.gelu(self.conv1(features))))
         return maps.transpose(1, 2) + self.positions.weight[: maps.shape[2]]
 
-    def at_tokens(self, by_frame: Tensor) -> Tensor:
+    def frames_to_tokens(self, by_frame: Tensor) -> Tensor:
         """Return each token's value."""
         return by_frame[:, ::2]

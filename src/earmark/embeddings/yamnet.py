@@ -13,7 +13,7 @@ from earmark.embeddings.yamnet_network import FRAME_LENGTH, HOP_LENGTH, YamnetNe
 from earmark.errors import EarmarkError, first_line
 from earmark.files import cache_folder
 from earmark.inference.model_info import AUDIO
-from earmark.models.base_constants import FEATURES, LEVELS, STEP
+from earmark.models.builtin_constants import FEATURES, LEVELS, STEP
 from earmark.onnx_export.convert import trace
 
 ADDRESS = (

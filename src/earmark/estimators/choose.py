@@ -16,13 +16,13 @@ from earmark.detectors.spec import SPEC as DETECTOR_SPEC
 from earmark.detectors.spec import DetectorSpec
 from earmark.embeddings.spec import BackboneSpec, StepEncoderSpec, find_backbone
 from earmark.errors import UsageError
+from earmark.estimators.auto import AutoEstimator
 from earmark.estimators.ensemble import Ensemble, member_options, networks_for
 from earmark.estimators.estimator import Estimator
-from earmark.estimators.event_detector import EventDetector, calls_for_detector
+from earmark.estimators.event_detector import EventDetector, needs_detector
 from earmark.estimators.from_scratch import FromScratch
-from earmark.estimators.on_encoder import OnEncoder
+from earmark.estimators.linear_probe import LinearProbe
 from earmark.estimators.options import TrainOptions
-from earmark.estimators.pretrained import Pretrained
 from earmark.inference.classifier import MODEL_FILE
 from earmark.messages import count, duration, log
 from earmark.models.catalogue import BACKBONES, BASE, COMPACT, DETECTOR
@@ -46,7 +46,7 @@ def chosen_specs(train: TrainOptions) -> list[Spec]:
     if len({spec.name for spec in specs}) < len(specs):
         raise UsageError("Give each model and backbone a name of its own.")
     specs = [spec.at_effort(train.effort) for spec in specs or [_default_spec(train)]]
-    check_options_act(specs, train)
+    check_options_apply(specs, train)
     return specs
 
 
@@ -64,12 +64,12 @@ def _network_options(train: TrainOptions) -> list[str]:
     return asked + ["torchrun"] * (distributed.size() > 1)
 
 
-def suited_to(specs: list[Spec], corpus: Corpus, train: TrainOptions) -> list[Spec]:
+def resolve_default(specs: list[Spec], corpus: Corpus, train: TrainOptions) -> list[Spec]:
     """Return the `specs` of `chosen_specs`, or the detector if `corpus` calls for that default."""
     if train.model or train.backbone:
         return specs
     takes_options = train.changes.keys() <= set(DETECTOR_SPEC.setting_names())
-    if calls_for_detector(corpus) and takes_options and distributed.size() == 1:
+    if needs_detector(corpus) and takes_options and distributed.size() == 1:
         log.info(f"The labels describe recordings with events in them, so this trains {DETECTOR}.")
         return [DETECTOR_SPEC.at_effort(train.effort)]
     if specs[0].name == COMPACT:
@@ -129,18 +129,18 @@ def estimator_for(spec: Spec, corpus: Corpus, train: TrainOptions) -> Estimator:
         return EventDetector(corpus, train, spec)
     require_two_classes(corpus, by_steps=False)
     if isinstance(spec, StepEncoderSpec):
-        return Pretrained(corpus, train, spec)
+        return AutoEstimator(corpus, train, spec)
     if isinstance(spec, ModelSpec):
         return networks_for(spec, corpus, train)
-    backbone = OnEncoder(corpus, train, spec)
-    if not spec.with_network:
+    backbone = LinearProbe(corpus, train, spec)
+    if not spec.ensemble_with_compact:
         return backbone
     network = FromScratch(corpus, member_options(train, 1), find_spec(COMPACT))
     # The backbone is the more accurate of the two.
     return Ensemble(corpus, train, [backbone, network], votes=(2, 1), shares_input=True)
 
 
-def check_options_act(specs: Sequence[Spec], train: TrainOptions) -> None:
+def check_options_apply(specs: Sequence[Spec], train: TrainOptions) -> None:
     """Raise `UsageError` unless each setting and option is valid, and acts on one of `specs`."""
     changes = train.changes
     # In a comparison, a setting applies to the models that have it.

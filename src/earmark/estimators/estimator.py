@@ -95,7 +95,7 @@ class Estimator(ABC):
 
     def held_out_scores(self, partition: Partition, description: str, store: Path) -> HeldOutScores:
         """Return the scores of `fit_and_score`, which are kept in `store` and computed once."""
-        kept = Checkpoint(self.stored_at(partition, store))
+        kept = Checkpoint(self.scores_path(partition, store))
         if stored := kept.read():
             log.info(f"{description}: finished earlier.")
             arrays = {name: tensor.numpy() for name, tensor in stored.items()}
@@ -110,7 +110,7 @@ class Estimator(ABC):
         """Return a copy that has not opened or cached anything."""
         return replace(self)
 
-    def stored_at(self, partition: Partition, store: Path) -> Path:
+    def scores_path(self, partition: Partition, store: Path) -> Path:
         """Return the file for a partition's scores, named by all that they depend on."""
         roles = [role.tolist() for role in (partition.fit, partition.calibration, partition.test)]
         identity = [self._identity(partition), self.train.seed, roles, self.corpus.digest]
@@ -121,7 +121,7 @@ class Estimator(ABC):
         return self.settings(partition)
 
     def _checkpoint(self, partition: Partition, store: Path) -> Checkpoint:
-        return Checkpoint(self.stored_at(partition, store).with_suffix(".step"))
+        return Checkpoint(self.scores_path(partition, store).with_suffix(".step"))
 
     def _requirements(self, partition: Partition) -> DataRequirements:
         # Read once, as a cluster's threads may be at other partitions.

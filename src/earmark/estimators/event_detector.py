@@ -10,11 +10,11 @@ import numpy as np
 from earmark.datasets.corpus import Corpus
 from earmark.datasets.splits import Partition
 from earmark.detectors.batches import EventBatches
-from earmark.detectors.excerpts import Excerpt, excerpts_of, fitted_part
+from earmark.detectors.excerpts import Excerpt, excerpts_of, without_held_out_labels
+from earmark.detectors.resolution import choose_resolution
 from earmark.detectors.spec import DetectorSpec
-from earmark.detectors.timing import timing_of
 from earmark.detectors.trainer import EventTrainer
-from earmark.embeddings.base import base_encoder
+from earmark.embeddings.builtin import builtin_encoder
 from earmark.estimators.estimator import Estimator, FittedModel
 from earmark.inference.session import ModelSession
 from earmark.messages import count, log
@@ -27,7 +27,7 @@ from earmark.training.loop import require_finite, run_steps, seeded
 _LISTED_SHARE = 0.1  # Labels are lists of what a recording holds if this share has several.
 
 
-def calls_for_detector(corpus: Corpus) -> bool:
+def needs_detector(corpus: Corpus) -> bool:
     """Return whether the labels of `corpus` are timed events, or lists for recordings."""
     labelled = [clip for clip in corpus.clips if clip.labels]
     is_timed = bool(corpus.dataset.annotated) or all(clip.boxes_s for clip in labelled)
@@ -68,7 +68,7 @@ class EventDetector(Estimator):
     def _fitted(self, partition: Partition) -> dict[int, Excerpt]:
         """The excerpts to fit on, by their index among all."""
         is_fitted = np.isin(np.arange(len(self.corpus.clips)), partition.fit)
-        parts = (fitted_part(one, self.corpus, is_fitted) for one in self._excerpts)
+        parts = (without_held_out_labels(one, self.corpus, is_fitted) for one in self._excerpts)
         return {index: part for index, part in enumerate(parts) if part}
 
     def _config(self, partition: Partition) -> ModelConfig:
@@ -78,14 +78,14 @@ class EventDetector(Estimator):
         ]
         usual_s = float(np.quantile(weak_s, 0.75)) if weak_s else 0.0
         stats, changes = needs.audio_stats, self.train.changes
-        config = self.spec.timed_config(stats, timing_of(excerpts), usual_s, changes)
+        config = self.spec.config_for_events(stats, choose_resolution(excerpts), usual_s, changes)
         remedy = f"Use --set sample_rate={stats.sample_rate}"
         self._check_band(config.name, config.front_end.sample_rate / 2, needs, remedy)
         return config
 
     def _identity(self, partition: Partition) -> object:
         boxes = [(one.boxes_s.tolist(), one.box_classes.tolist()) for one in self._excerpts]
-        return self.settings(partition), base_encoder().digest, boxes
+        return self.settings(partition), builtin_encoder().digest, boxes
 
     def _fit(self, partition: Partition, description: str, store: Path) -> FittedModel:
         config, fitted, seed = self._config(partition), self._fitted(partition), self.train.seed
@@ -103,7 +103,7 @@ class EventDetector(Estimator):
             f"{description}: fitted on {count(len(excerpts), 'recording')} "
             f"for {count(len(losses), 'epoch')}."
         )
-        graph = self._export(model, partition, timing_of(excerpts).merge_gap_s)
+        graph = self._export(model, partition, choose_resolution(excerpts).merge_gap_s)
         session = ModelSession(graph, config.name, threads=1)
         return FittedModel(model.state_dict(), lambda: graph, session, losses)
 
@@ -112,7 +112,7 @@ class EventDetector(Estimator):
         info = replace(
             self._info(self.spec.name, partition, front.sample_rate, spec, front.top_hz, np.inf),
             favours_prominent=False,
-            steps_a_hop=model.network.steps_a_hop,
+            steps_per_hop=model.network.steps_per_hop,
             merge_gap_s=merge_gap_s,
         )
         return export(model, info, self._probe(partition, info))

@@ -16,13 +16,13 @@ from earmark.embeddings.spec import FineTuningSettings
 from earmark.estimators.ridge_head import RidgeHead
 from earmark.training.hardware import Hardware, to_device
 from earmark.training.losses import multi_label_loss, single_label_loss
-from earmark.training.trainer import linear_rate, optimizer_step
+from earmark.training.trainer import linear_schedule, optimizer_step
 
 _SMOOTHING = 0.05
 
 
 class FineTuningTrainer:
-    """A `StepTrainer` on augmented `examples`: windows, targets, and how often each is drawn."""
+    """Trains on augmented `examples`: windows, targets, and how often each is drawn."""
 
     def __init__(
         self,
@@ -59,11 +59,11 @@ class FineTuningTrainer:
         audio = np.stack([augment_waveform(self._windows[row], rng) for row in rows])[:, None]
         with self._hardware.autocast():
             embeddings = self.module(to_device(audio, device))
-        logits = self._head.linear(self._head.directions(embeddings))
+        logits = self._head.linear(self._head.unit_vectors(embeddings))
         targets = to_device(self._targets[rows], device)
         loss = (
             multi_label_loss(logits, targets)
             if self._multi_label
             else single_label_loss(logits, targets, _SMOOTHING, torch.zeros_like(logits[0]))
         ).mean()
-        return optimizer_step(loss, self.optimizers, linear_rate(step, self.steps))
+        return optimizer_step(loss, self.optimizers, linear_schedule(step, self.steps))

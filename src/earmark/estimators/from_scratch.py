@@ -82,7 +82,7 @@ class FromScratch(Estimator):
                 f"{front.low_hz:g} to {front.top_hz:g} Hz, a {front.window_s:g} s window, "
                 f"{hardware}."
             )
-            if self._requirements(partition).audio_stats.level_separates:
+            if self._requirements(partition).audio_stats.classes_differ_in_level:
                 log.info("Some classes differ in level, so keep the recorder's gain as it was.")
         training_set, steps = (
             self.training_set(config, partition),
@@ -105,7 +105,9 @@ class FromScratch(Estimator):
         return FittedModel(weights, lambda: graph, session, trained.losses, trained.curve)
 
     def _check_memory(self, config: ModelConfig) -> None:
-        weights, votes = config.architecture.pair_sizes(config.input_shape(len(self.corpus.labels)))
+        weights, votes = config.architecture.pair_weight_and_vote_counts(
+            config.input_shape(len(self.corpus.labels))
+        )
         if not weights:
             return
         batch = min(config.recipe.batch_size, len(self.corpus.clips))

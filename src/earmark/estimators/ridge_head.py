@@ -35,7 +35,7 @@ class RidgeHead(nn.Module):
         self.register_buffer("emphasis", torch.cat(weights))
         self.linear, self.familiarity = nn.Linear(len(mean), classes), OpenSetGate()
 
-    def directions(self, embeddings: Tensor) -> Tensor:
+    def unit_vectors(self, embeddings: Tensor) -> Tensor:
         """Return the embeddings standardised, weighted by group, and scaled to unit length."""
         scaled = self._scaled(embeddings)
         return scaled / _lengths(scaled)
@@ -46,18 +46,18 @@ class RidgeHead(nn.Module):
         return functional.linear(scaled, self.linear.weight) / _lengths(scaled) + self.linear.bias
 
     def forward(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the logits and the directions."""
-        directions = self.directions(embeddings)
-        return self.familiarity(self.linear(directions), directions), directions
+        """Return the logits and the unit vectors."""
+        unit_vectors = self.unit_vectors(embeddings)
+        return self.familiarity(self.linear(unit_vectors), unit_vectors), unit_vectors
 
     @torch.no_grad()
     def fit_gate(
-        self, directions: Tensor, targets: Tensor, noises: Tensor, multi_label: bool
+        self, unit_vectors: Tensor, targets: Tensor, noises: Tensor, multi_label: bool
     ) -> None:
-        """Fit the open-set gate to the training `directions`, and the embeddings of `noises`."""
+        """Fit the open-set gate to the training `unit_vectors`, and the embeddings of `noises`."""
         misclassified, present = torch.ones(len(noises), dtype=torch.bool), targets == PRESENT
         self.familiarity.fit(
-            directions, present, self.directions(noises), misclassified, multi_label
+            unit_vectors, present, self.unit_vectors(noises), misclassified, multi_label
         )
 
     def _scaled(self, embeddings: Tensor) -> Tensor:
@@ -82,7 +82,7 @@ def fit_head(
     """Fit a head. Its open-set gate does nothing until `fit_gate` is called.
 
     Args:
-        embeddings: `(rows, features)`. To save memory, they become their directions.
+        embeddings: `(rows, features)`. To save memory, they become their unit vectors.
         targets: `(rows, classes)` of PRESENT, ABSENT or MASKED.
         weights: How much each row counts.
         groups: How the embedding is made up.
@@ -95,7 +95,7 @@ def fit_head(
     with torch.random.fork_rng([]):
         head = RidgeHead(embeddings, groups, targets.shape[1]).eval().requires_grad_(False)
     for block in embeddings.split(_BLOCK_ROWS):
-        block.copy_(head.directions(block))
+        block.copy_(head.unit_vectors(block))
     slopes, offsets = ridge_regression(embeddings, targets, weights, ridge)
     head.linear.weight.copy_(LOGITS_PER_SCORE * slopes.T)
     head.linear.bias.copy_(LOGITS_PER_SCORE * (offsets - 0.5 * multi_label))

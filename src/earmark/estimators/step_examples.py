@@ -13,10 +13,10 @@ from scipy import fft
 
 from earmark.audio.decode import Samples
 from earmark.datasets.clips import ABSENT, PRESENT
-from earmark.embeddings.conditions import Conditions, amplitude, log_uniform
+from earmark.embeddings.channel_simulator import ChannelSimulator, db_to_amplitude, log_uniform
 from earmark.embeddings.step_encoder import StepEncoder
 from earmark.estimators.step_head import pooled
-from earmark.models.base_constants import RATE, STEP
+from earmark.models.builtin_constants import RATE, STEP
 from earmark.training.activity import Stretches, activity_of
 
 _NATS_PER_DB = math.log(10) / 20  # Of the encoder's levels, which are magnitudes.
@@ -47,7 +47,7 @@ class ExampleMaker:
 
     def __init__(self, encoder: StepEncoder, window: int, steps: int) -> None:
         self._encoder, self._window, self._steps = encoder, window, steps
-        self._conditions = Conditions(fft.next_fast_len(window + RATE, real=True))
+        self._conditions = ChannelSimulator(fft.next_fast_len(window + RATE, real=True))
         rng, prepared = np.random.default_rng(0), range(_PREPARED)
         self._rooms = [self._conditions.room(rng) for _ in prepared]
         self._microphones = [self._conditions.equaliser(rng) for _ in prepared]
@@ -83,7 +83,7 @@ class ExampleMaker:
         return Examples(*(np.concatenate(rows, dtype="f2") for rows in zip(*found, strict=True)))
 
     @functools.cached_property
-    def no_class(self) -> Rows:
+    def negative_examples(self) -> Rows:
         """Pooled rows of the encoder's other sounds, and of noises from hiss to rumble."""
         rng = np.random.default_rng(1)
         noises = [self._conditions.noise(rng)[: self._window] for _ in range(_NOISES - 1)]
@@ -113,7 +113,7 @@ class ExampleMaker:
         changed = conditions.filtered(changed, self._microphones[choice])
         noise = self._noises[rng.integers(_PREPARED)][rng.integers(RATE) :][: len(audio)]
         loudest = changed[: len(changed) // STEP * STEP].reshape(-1, STEP).std(1).max()
-        return changed + noise * loudest * amplitude(-rng.uniform(*_NOISE_UNDER_DB))
+        return changed + noise * loudest * db_to_amplitude(-rng.uniform(*_NOISE_UNDER_DB))
 
 
 def _pooled(roots: Samples, levels: Samples) -> Samples:

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from earmark.estimators.ridge_head import LOGITS_PER_SCORE, RidgeHead
 from earmark.inference.model_info import EMBEDDING, LOGITS, STEP_LOGITS, WINDOW_LOGITS
-from earmark.models.base_constants import LOUDNESS_EXPONENT
+from earmark.models.builtin_constants import LOUDNESS_EXPONENT
 
 OUTPUTS = [LOGITS, EMBEDDING, WINDOW_LOGITS, STEP_LOGITS]
 _SMOOTHING_STEPS, _MAX_CONTEXT_STEPS = 3, 15
@@ -28,7 +28,7 @@ class StepHead(nn.Module):
         multi_label: Whether `windows` judges each class on its own.
 
     Attributes:
-        reach_steps: How far beyond the encoder's receptive field a step's logits reach.
+        receptive_radius_steps: How far beyond the encoder's receptive field a step's logits reach.
     """
 
     def __init__(
@@ -36,7 +36,9 @@ class StepHead(nn.Module):
     ) -> None:
         super().__init__()
         self.windows, self.steps, self.window_steps = windows, steps, window_steps
-        self.reach_steps = max(min(window_steps, _MAX_CONTEXT_STEPS), _SMOOTHING_STEPS) // 2
+        self.receptive_radius_steps = (
+            max(min(window_steps, _MAX_CONTEXT_STEPS), _SMOOTHING_STEPS) // 2
+        )
         self._offset = 0.0 if multi_label else LOGITS_PER_SCORE / 2
 
     def forward(self, features: Tensor, levels: Tensor) -> tuple[Tensor, ...]:
@@ -52,7 +54,10 @@ class StepHead(nn.Module):
         own = _sliding_mean(
             self.steps.ungated_logits(roots), _SMOOTHING_STEPS, _SMOOTHING_STEPS // 2
         )
-        context = pooled_logits(2 * self.reach_steps + 1, self.reach_steps) - self._offset
+        context = (
+            pooled_logits(2 * self.receptive_radius_steps + 1, self.receptive_radius_steps)
+            - self._offset
+        )
         return (
             *self.windows(pooled(roots, levels)),
             pooled_logits(self.window_steps, 0),

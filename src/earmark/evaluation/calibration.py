@@ -7,7 +7,14 @@ from scipy.optimize import minimize
 from sklearn.metrics import precision_recall_curve
 
 from earmark.datasets.clips import ABSENT, MASKED, PRESENT, Targets
-from earmark.evaluation.event_metrics import FALSE_ALARMS, FOUND, KINDS, RECALLED, TRUE, Counts
+from earmark.evaluation.event_metrics import (
+    COUNTS_LENGTH,
+    DETECTIONS,
+    FALSE_ALARMS,
+    RECALLED,
+    REFERENCE_EVENTS,
+    Counts,
+)
 from earmark.evaluation.event_thresholds import THRESHOLDS, choose_thresholds
 from earmark.inference.model_info import Calibration, Floats
 
@@ -56,12 +63,12 @@ def calibrate(
 
 def _clip_counts(peaks: Floats, targets: Targets) -> Counts:
     """Count each clip as one event of its classes, for `choose_thresholds`."""
-    counts = np.zeros((1, len(THRESHOLDS), targets.shape[1], KINDS), np.int64)
+    counts = np.zeros((1, len(THRESHOLDS), targets.shape[1], COUNTS_LENGTH), np.int64)
     for row, threshold in zip(counts[0], THRESHOLDS, strict=True):
         right, wrong = (
             ((peaks >= threshold) & (targets == one)).sum(0) for one in (PRESENT, ABSENT)
         )
-        row[:, TRUE], row[:, FOUND] = (targets == PRESENT).sum(0), right + wrong
+        row[:, REFERENCE_EVENTS], row[:, DETECTIONS] = (targets == PRESENT).sum(0), right + wrong
         row[:, RECALLED], row[:, FALSE_ALARMS] = right, wrong
     return counts
 

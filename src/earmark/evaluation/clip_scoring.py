@@ -48,7 +48,7 @@ def logits_of_clips(session: ModelSession, clips: Sequence[Clip]) -> ClipLogits:
     """Run a model on clips, on all cores. One that cannot be read raises `EarmarkError`."""
     info = session.info
 
-    def answer(
+    def score_clip(
         _: int, recording: Recording, blocks: Iterator[Samples]
     ) -> tuple[Floats, bool, Floats]:
         chunks = resampled_chunks(
@@ -63,7 +63,7 @@ def logits_of_clips(session: ModelSession, clips: Sequence[Clip]) -> ClipLogits:
 
         return *clip_logits(info, map(scored, chunks)), peaks
 
-    found = visit_readable_clips(clips, answer, "Scoring")
+    found = visit_readable_clips(clips, score_clip, "Scoring")
     logits, peaks = (np.reshape([one[n] for one in found], (-1, len(info.labels))) for n in (0, 2))
     return ClipLogits(logits, np.array([audible for _, audible, _ in found], bool), peaks)
 

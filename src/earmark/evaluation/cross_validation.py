@@ -12,7 +12,7 @@ from earmark.datasets.splits import SplitPlan, leaking_groups
 from earmark.evaluation.calibration import calibrate
 from earmark.evaluation.clip_metrics import ClipPredictions, score_clips
 from earmark.evaluation.clip_scoring import prediction_rows
-from earmark.evaluation.event_thresholds import AIMED_PRECISION, choose_thresholds
+from earmark.evaluation.event_thresholds import TARGET_PRECISION, choose_thresholds
 from earmark.evaluation.held_out import HeldOutScores
 from earmark.evaluation.threshold_sweep import NO_EVENTS
 from earmark.inference.model_info import Calibration, Floats
@@ -123,7 +123,7 @@ def score_partitions(
     metrics = score_clips(outcomes, corpus.labels, corpus.multi_label, by_fold)
     metrics |= {"test_clips": len(np.unique(clips)), "folds": folds}
     if events.hours.any():
-        metrics["events"] = {**events.metrics(corpus.labels), "aimed_precision": AIMED_PRECISION}
+        metrics["events"] = {**events.metrics(corpus.labels), "aimed_precision": TARGET_PRECISION}
     if untrained := len(
         np.setdiff1d(np.concatenate([h.partition.test for h in repeats[0]]), clips)
     ):

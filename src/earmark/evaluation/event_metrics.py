@@ -14,18 +14,18 @@ from earmark.evaluation.intervals import Interval, counted_share_interval, rate_
 Times = NDArray[np.float64]
 """`(events, 2)`: starts and ends in seconds, sorted by start."""
 Counts = NDArray[np.int64]
-"""The last axis has `KINDS` counts, at the indices below. Segments are 1 s long."""
-TRUE, FOUND, MATCHED, ONSETS_MATCHED, FALSE_ALARMS = range(5)
-TRUE_SEGMENTS, FOUND_SEGMENTS, SHARED_SEGMENTS = range(5, 8)
+"""The last axis has `COUNTS_LENGTH` counts, at the indices below. Segments are 1 s long."""
+REFERENCE_EVENTS, DETECTIONS, MATCHED, ONSETS_MATCHED, FALSE_ALARMS = range(5)
+REFERENCE_SEGMENTS, DETECTED_SEGMENTS, SHARED_SEGMENTS = range(5, 8)
 RECALLED = 8  # True events that a detection touches.
-KINDS = 9
+COUNTS_LENGTH = 9
 
 COLLAR_S = 0.2  # The tolerance for onsets and offsets.
 _OFFSET_SHARE = 0.5  # An offset may also be wrong by this share of the true event's length.
 
 
 def count_events(true: Times, found: Times) -> Counts:
-    """Return the `KINDS` counts for the `true` and `found` events of one class in one recording."""
+    """Return the `Counts` for the `true` and `found` events of one class in one recording."""
     wanted, got = _segments(true), _segments(found)
     matched = _match_counts(true, found)
     false_alarms = (~overlaps_any(found, true)).sum()
@@ -61,35 +61,37 @@ def _match_counts(true: Times, found: Times) -> tuple[int, int]:
     return maximum_matching(both), maximum_matching(onsets)
 
 
-def f1(counts: Counts, right: int, true: int = TRUE, found: int = FOUND) -> Any:
+def f1(counts: Counts, right: int, true: int = REFERENCE_EVENTS, found: int = DETECTIONS) -> Any:
     """Return F1, from the indices in `counts` of the `right`, `true` and `found` numbers."""
     return 2 * counts[..., right] / np.maximum(counts[..., true] + counts[..., found], 1)
 
 
 def segment_f1(counts: Counts) -> Any:
     """Return the segment-based F1 of `counts`."""
-    return f1(counts, SHARED_SEGMENTS, TRUE_SEGMENTS, FOUND_SEGMENTS)
+    return f1(counts, SHARED_SEGMENTS, REFERENCE_SEGMENTS, DETECTED_SEGMENTS)
 
 
 def precision(counts: Counts) -> Any:
     """Return the share of detections in `counts` that overlap a true event of their class."""
-    return (counts[..., FOUND] - counts[..., FALSE_ALARMS]) / np.maximum(counts[..., FOUND], 1)
+    return (counts[..., DETECTIONS] - counts[..., FALSE_ALARMS]) / np.maximum(
+        counts[..., DETECTIONS], 1
+    )
 
 
 def recall(counts: Counts) -> Any:
     """Return the share of true events in `counts` that a detection of their class overlaps."""
-    return counts[..., RECALLED] / np.maximum(counts[..., TRUE], 1)
+    return counts[..., RECALLED] / np.maximum(counts[..., REFERENCE_EVENTS], 1)
 
 
 def event_intervals(counts: Counts, hours: NDArray[np.floating]) -> dict[str, Interval]:
     """Return 95% intervals of the precision, the recall and the false alarms an hour.
 
-    `counts` is `(sets, KINDS)`, for sets of recordings that are independent and last `hours`.
+    `counts` is `(sets, COUNTS_LENGTH)`, for independent sets of recordings that last `hours`.
     """
-    right = counts[:, FOUND] - counts[:, FALSE_ALARMS]
+    right = counts[:, DETECTIONS] - counts[:, FALSE_ALARMS]
     return {
-        "precision_interval": counted_share_interval(right, counts[:, FOUND]),
-        "recall_interval": counted_share_interval(counts[:, RECALLED], counts[:, TRUE]),
+        "precision_interval": counted_share_interval(right, counts[:, DETECTIONS]),
+        "recall_interval": counted_share_interval(counts[:, RECALLED], counts[:, REFERENCE_EVENTS]),
         "false_alarms_per_hour_interval": rate_interval(counts[:, FALSE_ALARMS], hours),
     }
 
@@ -97,7 +99,7 @@ def event_intervals(counts: Counts, hours: NDArray[np.floating]) -> dict[str, In
 def score_events(counts: Counts, hours: float, labels: Sequence[str]) -> dict[str, Any]:
     """Compute the event metrics of `metrics.json`, for each of `labels` and micro-averaged.
 
-    `counts` is `(classes, KINDS)`, summed over `hours` of audio.
+    `counts` is `(classes, COUNTS_LENGTH)`, summed over `hours` of audio.
     """
 
     def scores(own: Counts) -> dict[str, Any]:
@@ -106,15 +108,18 @@ def score_events(counts: Counts, hours: float, labels: Sequence[str]) -> dict[st
             "event_f1": f1(own, MATCHED),
             "onset_f1": f1(own, ONSETS_MATCHED),
             "recall": recall(own),
-            "segment_recall": own[SHARED_SEGMENTS] / max(own[TRUE_SEGMENTS], 1),
+            "segment_recall": own[SHARED_SEGMENTS] / max(own[REFERENCE_SEGMENTS], 1),
         }
         return {
-            "events": int(own[TRUE]),
-            "detections": int(own[FOUND]),
-            **{name: float(share) if own[TRUE] else None for name, share in shares.items()},
-            "precision": float(precision(own)) if own[FOUND] else None,
-            "segment_precision": float(own[SHARED_SEGMENTS] / own[FOUND_SEGMENTS])
-            if own[FOUND_SEGMENTS]
+            "events": int(own[REFERENCE_EVENTS]),
+            "detections": int(own[DETECTIONS]),
+            **{
+                name: float(share) if own[REFERENCE_EVENTS] else None
+                for name, share in shares.items()
+            },
+            "precision": float(precision(own)) if own[DETECTIONS] else None,
+            "segment_precision": float(own[SHARED_SEGMENTS] / own[DETECTED_SEGMENTS])
+            if own[DETECTED_SEGMENTS]
             else None,
             "false_alarms_per_hour": float(own[FALSE_ALARMS] / hours),
         }

@@ -12,8 +12,8 @@ from earmark.audio.decode import Recording
 from earmark.datasets.clips import Clip, Dataset
 from earmark.errors import EarmarkError
 from earmark.evaluation.event_metrics import (
-    FOUND,
-    KINDS,
+    COUNTS_LENGTH,
+    DETECTIONS,
     Counts,
     Times,
     count_events,
@@ -42,7 +42,7 @@ class ThresholdSweep:
     """Right and wrong detections at each threshold.
 
     Attributes:
-        counts: `(sets, thresholds, classes, KINDS)`. There are no sets if there was no audio.
+        counts: `(sets, thresholds, classes, COUNTS_LENGTH)`. Without audio, there are no sets.
         hours: `(sets,)`: the length of each set of recordings.
         false_alarms: The most confident ones, as rows of the recording's index among the annotated
             ones, the start and end in seconds, the class and the confidence.
@@ -73,7 +73,9 @@ class ThresholdSweep:
         """Return the `events` of `metrics.json`, at the thresholds of the last row."""
         own, pooled = self.counts[:, -1], self.counts[:, : len(THRESHOLDS)].sum((0, 2))
         scores = score_events(own.sum(0), float(self.hours.sum()), labels)
-        curve = zip(THRESHOLDS, precision(pooled), recall(pooled), pooled[:, FOUND], strict=True)
+        curve = zip(
+            THRESHOLDS, precision(pooled), recall(pooled), pooled[:, DETECTIONS], strict=True
+        )
         return {
             **scores,
             **event_intervals(own.sum(1), self.hours),
@@ -86,7 +88,9 @@ class ThresholdSweep:
         }
 
 
-NO_EVENTS = ThresholdSweep(np.zeros((0, 0, 0, KINDS), np.int64), np.zeros(0), np.zeros((0, 5)))
+NO_EVENTS = ThresholdSweep(
+    np.zeros((0, 0, 0, COUNTS_LENGTH), np.int64), np.zeros(0), np.zeros((0, 5))
+)
 
 
 def _most_confident(false_alarms: Floats) -> Floats:
@@ -123,7 +127,7 @@ def sweep_thresholds(
     if not files:
         return NO_EVENTS
     numbers = {path: number for number, path in enumerate(dataset.annotated)}
-    counts, hours = np.zeros((_SETS, *rows.shape, KINDS), np.int64), np.zeros(_SETS)
+    counts, hours = np.zeros((_SETS, *rows.shape, COUNTS_LENGTH), np.int64), np.zeros(_SETS)
     channels, worst = {path: set[int | None]() for path in files}, NO_EVENTS.false_alarms
     for clip in dataset.clips:
         channels.get(clip.path, set()).add(clip.channel)
@@ -163,7 +167,10 @@ class _SweepTask:
         ]
         found = self._detections(session, recording, parts)
         unsure = _times((b.start_s, b.end_s) for b in boxes if not b.labels and b.negatives == ())
-        counts, false_alarms = np.zeros((*self.rows.shape, KINDS), np.int64), [np.zeros((0, 4))]
+        counts, false_alarms = (
+            np.zeros((*self.rows.shape, COUNTS_LENGTH), np.int64),
+            [np.zeros((0, 4))],
+        )
         for column, label in enumerate(session.info.labels):
             true = _times((box.start_s, box.end_s) for box in boxes if label in box.labels)
             counts[:, column] = count_events(true, true[:0])

@@ -79,12 +79,15 @@ class Chunker:
     """Cuts blocks `(samples, channels)` at the model's rate into chunks.
 
     Windows are anchored at absolute positions, so their scores do not depend on the blocks' sizes.
-    With `eager_samples`, a chunk is given as soon as it advances that far, for live input.
-    With `singly`, no window has more audio after it than `spec` says.
+    With `min_chunk_samples`, a chunk is given as soon as it advances that far, for live input.
+    With `one_window_per_chunk`, no window has more audio after it than `spec` says.
     """
 
     def __init__(
-        self, spec: WindowSpec, eager_samples: int | None = None, singly: bool = False
+        self,
+        spec: WindowSpec,
+        min_chunk_samples: int | None = None,
+        one_window_per_chunk: bool = False,
     ) -> None:
         self._spec = spec
         # Long chunks amortise a model's context. Without one, each window is a copy in memory.
@@ -93,9 +96,9 @@ class Chunker:
             1,
             span // spec.hop if spec.context else _CHUNK_SAMPLES // spec.window,
         )
-        if singly:
+        if one_window_per_chunk:
             self._max_windows = 1
-        self._min_windows = min(self._max_windows, max(1, (eager_samples or span) // spec.hop))
+        self._min_windows = min(self._max_windows, max(1, (min_chunk_samples or span) // spec.hop))
         self._blocks: list[Samples] = []
         self._held_from = self._received = self._done = 0
 

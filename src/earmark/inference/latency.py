@@ -33,9 +33,9 @@ class LowLatencySession(ModelSession):
         if spec.context:
             by_steps = STEP_LOGITS in session.outputs and not timeline
             # The first step that a sound fills is centred up to a step and a half after its onset.
-            before = 3 * spec.hop // (2 * info.steps_a_hop) if by_steps else spec.hop
+            before = 3 * spec.hop // (2 * info.steps_per_hop) if by_steps else spec.hop
             # Finer steps come a hop at a time.
-            least = spec.hop if by_steps and info.steps_a_hop > 1 else 1
+            least = spec.hop if by_steps and info.steps_per_hop > 1 else 1
         else:
             by_steps, before, least = False, 0, min(spec.hop, round(_MIN_HOP_S * info.sample_rate))
         least_s = math.ceil(100 * (_OVERHEAD_S + (before + least) / info.sample_rate) - 1e-6) / 100

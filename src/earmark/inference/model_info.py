@@ -86,7 +86,7 @@ class ModelInfo:
     """Whether it was shown no background, so that events should stand out from the recent past."""
     lookahead: int = 0
     """How far the `window_logits` reach after a window, if less than `context`. Otherwise 0."""
-    steps_a_hop: int = 1
+    steps_per_hop: int = 1
     """How many `step_logits` there are for each hop."""
     merge_gap_s: float | None = None
     """Events of a class that are closer than this are one. By default, three steps."""
@@ -119,7 +119,7 @@ class ModelInfo:
                 info.channels,
                 info.window,
                 info.hop,
-                info.steps_a_hop,
+                info.steps_per_hop,
                 calibration.temperature,
                 calibration.exponent,
             )

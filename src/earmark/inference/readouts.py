@@ -68,7 +68,7 @@ class ChunkScores:
         logits: `(windows, classes)`.
         audible: Whether each window holds more than silence.
         step_logits: `(steps, classes)`, continuing those of the previous chunk. Step `i` is centred
-            on sample `i * hop / steps_a_hop`. `None` if they were not asked for, or there are none.
+            on sample `i * hop / steps_per_hop`. `None` if not asked for, or if there are none.
         step_audible: Whether there is sound near each step.
         step_levels_db: The level around each step, in dB relative to full scale.
     """
@@ -111,7 +111,7 @@ class ScoreReadout:
         if not by_step:
             return ChunkScores(chunk, logits, audible)
         # Each window brings the step at its end, and the first one also the steps before that.
-        reach, each = spec.window // spec.hop, session.info.steps_a_hop
+        reach, each = spec.window // spec.hop, session.info.steps_per_hop
         end = each * (lead + chunk.windows + reach)
         if chunk.is_last:
             end = each * chunk.unpadded // spec.hop + 1

@@ -21,7 +21,7 @@ from earmark.parallel import Threads, Workers, ordered_map
 # A batch of files holds at most so many of them, bytes on disk, and samples for the model.
 _BATCH_FILES, _BATCH_BYTES, _BATCH_SAMPLES = 32, 1 << 21, 1 << 19
 # Batches are kept small enough for each thread to get this many, so that all finish together.
-_BATCHES_A_THREAD = 8
+_BATCHES_PER_THREAD = 8
 
 
 class Task[Result](Protocol):
@@ -92,7 +92,7 @@ class Runner:
         # A cluster's workers have a current folder of their own.
         base = Path() if workers is None else Path.cwd()
         is_lone = len(files) == 1 and workers is None
-        most = min(_BATCH_FILES, len(files) // (_BATCHES_A_THREAD * self.threads))
+        most = min(_BATCH_FILES, len(files) // (_BATCHES_PER_THREAD * self.threads))
         shared, pool = (self, task, base, is_lone), workers or Threads(self.threads)
         return chain.from_iterable(pool.map(_run_batch, shared, _batches(files, most)))
 

@@ -37,8 +37,8 @@ class ScoreTrack:
     def __init__(self, session: ModelSession, timeline: bool = False) -> None:
         info = self._info = session.info
         self.by_steps = STEP_LOGITS in session.outputs and not timeline
-        self._steps_a_hop = info.steps_a_hop if self.by_steps else 1
-        self.step_s = info.hop / (info.sample_rate * self._steps_a_hop)
+        self._steps_per_hop = info.steps_per_hop if self.by_steps else 1
+        self.step_s = info.hop / (info.sample_rate * self._steps_per_hop)
         self._calibration = info.calibration if timeline else Calibration()
         span = max(1, round(info.window / info.hop))
         # Without averaging, the first window also stands for the steps before its last one.
@@ -50,7 +50,7 @@ class ScoreTrack:
     def edge_s(self, step: int) -> float:
         """Return the time in seconds at which a step begins."""
         halves, info = max(0, 2 * step - self.by_steps), self._info
-        return halves * info.hop / (2 * info.sample_rate * self._steps_a_hop)
+        return halves * info.hop / (2 * info.sample_rate * self._steps_per_hop)
 
     def push(self, part: ChunkScores) -> StepScores:
         """Take the next chunk, and return the scores of the steps that it completes."""

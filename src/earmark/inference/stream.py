@@ -33,13 +33,13 @@ class Stream:
         latency_s: float | None = None,
     ) -> None:
         session, info = runner.session, runner.session.info
-        eager_samples = round(_EAGER_S * info.sample_rate)
+        min_chunk_samples = round(_EAGER_S * info.sample_rate)
         if latency_s is not None:
             session = LowLatencySession(session, latency_s, options.is_timeline(info))
         self._session = session
         self._runner, self._rate, self._channel = runner, sample_rate, options.channel
         self._converter = Converter(sample_rate, info.sample_rate, info.channels)
-        self._chunker = Chunker(session.window_spec, eager_samples, latency_s is not None)
+        self._chunker = Chunker(session.window_spec, min_chunk_samples, latency_s is not None)
         self._detector = Detector(session, options)
         self._samples, self._channels, self._is_over = 0, channels, False
 

@@ -7,9 +7,9 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from earmark.models import base_constants as base
-from earmark.models import base_network
-from earmark.models.settings import one_of, within
+from earmark.models import builtin_constants as builtin
+from earmark.models import builtin_network
+from earmark.models.settings import bounded_field, one_of
 from earmark.models.spec import (
     Architecture,
     AudioStats,
@@ -33,13 +33,13 @@ _UNIT_DB = 20.0  # The network's input is the log-mel level in dB, divided by th
 _RANGE_DB = 70.0  # The input is floored this far under a window's peak.
 _ROUTED_GAIN = 0.3  # The weight of a routing layer's output beside its residual shortcut.
 _BASE_FRONT_END = {
-    "sample_rate": base.RATE,
-    "frame_length": base.FRAME_LENGTH,
-    "hop_length": base.HOP_LENGTH,
-    "bands": base.BANDS,
-    "low_hz": base.LOW_HZ,
-    "high_hz": base.TOP_HZ,
-    "knee_hz": base.KNEE_HZ,
+    "sample_rate": builtin.RATE,
+    "frame_length": builtin.FRAME_LENGTH,
+    "hop_length": builtin.HOP_LENGTH,
+    "bands": builtin.BANDS,
+    "low_hz": builtin.LOW_HZ,
+    "high_hz": builtin.TOP_HZ,
+    "knee_hz": builtin.KNEE_HZ,
     "htk": True,
     "power": 1,
 }
@@ -53,9 +53,9 @@ def front_end(stats: AudioStats) -> FrontEnd:
 
 @dataclass(frozen=True)
 class _Recurrent(Architecture):
-    lstm_size: int = within(128, 1, 4096)
+    lstm_size: int = bounded_field(128, 1, 4096)
     """The number of hidden units in the LSTM."""
-    dropout: float = within(0.3, 0, 0.9)
+    dropout: float = bounded_field(0.3, 0, 0.9)
     """The dropout probability before the LSTM."""
     as_printed: bool = False
     """Whether to build and train the paper's own model. This changes other settings' defaults."""
@@ -74,9 +74,9 @@ class CnnLstm(_Recurrent):
 class CapsuleLstm(_Recurrent):
     """Three capsule layers with dynamic routing, and an LSTM."""
 
-    capsule_width: int = within(16, 2, 256)
+    capsule_width: int = bounded_field(16, 2, 256)
     """The length of a capsule's pose."""
-    iterations: int = within(3, 1, 20)
+    iterations: int = bounded_field(3, 1, 20)
     """The number of routing iterations."""
     primary: str = one_of("convolution", "frames", "base")
     """What makes a frame's capsule: small convolutions, its mel bands, or the built-in encoder."""
@@ -94,7 +94,7 @@ class CapsuleLstm(_Recurrent):
         fixed = [*_BASE_FRONT_END, "unit_db"] * (self.primary == "base")
         return dict.fromkeys(fixed, "the built-in encoder has a spectrogram of its own")
 
-    def pair_sizes(self, shape: InputShape) -> tuple[int, int]:
+    def pair_weight_and_vote_counts(self, shape: InputShape) -> tuple[int, int]:
         """Return the number of per-pair weights for `shape`, and of one clip's votes."""
         layers = self.layer_sizes(shape) if self.pair_inputs else []
         votes = [(inputs * capsules * self.capsule_width, w) for inputs, w, capsules in layers]
@@ -105,7 +105,7 @@ class CapsuleLstm(_Recurrent):
         frames, first = {
             "convolution": (shape.frames, _PRIMARY_WIDTH),
             "frames": (shape.frames, shape.channels * shape.bands),
-            "base": ((shape.frames - 1) // base.STEP_FRAMES + 1, _BASE_WIDTH),
+            "base": ((shape.frames - 1) // builtin.STEP_FRAMES + 1, _BASE_WIDTH),
         }[self.primary]
         widths = (first, self.capsule_width, self.capsule_width)
         return list(zip((frames, *_CAPSULES), widths, _CAPSULES, strict=False))
@@ -170,23 +170,23 @@ def _primary_capsules(shape: InputShape) -> nn.Sequential:
     )
 
 
-class _BaseCapsules(nn.Module):
+class _BuiltinCapsules(nn.Module):
     """One capsule for each step of the frozen built-in encoder, from all of its deeper layers."""
 
     def __init__(self, dropout: float) -> None:
         super().__init__()
-        self.encoder = base_network.frozen_base()
+        self.encoder = builtin_network.frozen_builtin_network()
         self.poses = nn.Sequential(
-            nn.BatchNorm2d(base.STEP_WIDTH),
+            nn.BatchNorm2d(builtin.STEP_WIDTH),
             nn.Dropout(dropout),
-            nn.Conv2d(base.STEP_WIDTH, _BASE_WIDTH, 1, bias=False),
+            nn.Conv2d(builtin.STEP_WIDTH, _BASE_WIDTH, 1, bias=False),
             nn.BatchNorm2d(_BASE_WIDTH),
         )
 
     def forward(self, features: Tensor) -> Tensor:
         log_mel = features.mean(1, keepdim=True) * (_UNIT_DB * NATS_PER_DB / 2)
         _, *depths = self.encoder(
-            base_network.levelled(log_mel, log_mel.amax((2, 3), keepdim=True))
+            builtin_network.normalize_level(log_mel, log_mel.amax((2, 3), keepdim=True))
         )
         return self.poses(torch.cat([maps.flatten(1, 2) for maps in depths], 1)[:, :, None].sqrt())
 
@@ -203,7 +203,7 @@ class _CapsuleStack(nn.Module):
             case "frames":
                 self.primary = nn.Identity()
             case "base":
-                self.primary = _BaseCapsules(settings.dropout)
+                self.primary = _BuiltinCapsules(settings.dropout)
         self.layers = nn.ModuleList(settings.layer(*size) for size in settings.layer_sizes(shape))
         # Each capsule is normalised separately, or its mean over all clips would dominate.
         norm = nn.Identity if settings.as_printed else nn.BatchNorm1d

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from earmark.models.settings import within
+from earmark.models.settings import bounded_field
 from earmark.models.spec import (
     Architecture,
     AudioStats,
@@ -73,15 +73,15 @@ def settings_for_steps(sample_rate: int, window_s: float, step_s: float) -> dict
 class Compact(Architecture):
     """A residual CNN with a head for whole windows and a head for each time step."""
 
-    width: int = within(16, 2, 256)
+    width: int = bounded_field(16, 2, 256)
     """The channels of the first convolution. Those of later layers are multiples of it."""
-    reach: int = within(1, 0, 6)
+    reach: int = bounded_field(1, 0, 6)
     """The number of dilated layers over time. Each about doubles the temporal context."""
-    step_stride: int = within(1, 1, 8)
+    step_stride: int = bounded_field(1, 1, 8)
     """The distance between scores along a recording, in steps of 8 frames."""
-    dropout: float = within(0.2, 0, 0.9)
+    dropout: float = bounded_field(0.2, 0, 0.9)
     """The dropout probability before the window head."""
-    depth_db: float = within(70.0, 10, 200)
+    depth_db: float = bounded_field(70.0, 10, 200)
     """The input is floored this far under the local peak level."""
     level_channel: bool = False
     """Whether the first layer gets the absolute level too, for classes that differ in level."""

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from earmark.errors import UsageError
-from earmark.models.settings import one_of, within
+from earmark.models.settings import bounded_field, one_of
 from earmark.models.spec import (
     Architecture,
     AudioStats,
@@ -63,17 +63,17 @@ class Dcase2018(Architecture):
 
     kernel: str = one_of(*get_args(Kernel))
     """The kernel function. `linear` is plain convolution; `Kerv2d` gives the formulas."""
-    degree: int = within(2, 1, 8)
+    degree: int = bounded_field(2, 1, 8)
     """The exponent of the polynomial kernel."""
-    balance: float = within(1.0, 0, 100)
+    balance: float = bounded_field(1.0, 0, 100)
     """The constant that the polynomial kernel adds to the inner product."""
-    gamma: float = within(0.5, 1e-6, 100)
+    gamma: float = bounded_field(0.5, 1e-6, 100)
     """The weight of a patch's squared values in the Gaussian kernels' exponent."""
-    scale: float = within(0.3, 1e-6, 100)
+    scale: float = bounded_field(0.3, 1e-6, 100)
     """The weight of the inner product in the Gaussian kernel's exponent."""
     learn_constants: bool = False
     """Whether `balance` and `gamma` are trained."""
-    dropout: float = within(0.3, 0, 0.9)
+    dropout: float = bounded_field(0.3, 0, 0.9)
     """The dropout probability after each hidden layer."""
     as_printed: bool = False
     """Whether to build and train the paper's own model. This changes other settings' defaults."""
@@ -117,9 +117,9 @@ class Dcase2018(Architecture):
 class SubSpectralNet(Dcase2018):
     """One small `Dcase2018` for each slice of the mel bands, and a head over all of them."""
 
-    band_size: int = within(20, 4, 512)
+    band_size: int = bounded_field(20, 4, 512)
     """The number of mel bands in a slice."""
-    band_hop: int = within(10, 1, 512)
+    band_hop: int = bounded_field(10, 1, 512)
     """The distance between slices, in mel bands."""
     head: str = one_of("code", "equation")
     """For under four slices, the original code has one hidden layer, and equation 8 none."""

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 
-def within[Value](default: Value, low: float, high: float) -> Value:
+def bounded_field[Value](default: Value, low: float, high: float) -> Value:
     """Declare a numeric field with a `default`, and inclusive limits `low` and `high`."""
     return field(default=default, metadata={"range": (low, high)})
 

@@ -11,7 +11,7 @@ from torch.nn import functional
 from earmark.errors import UsageError
 from earmark.models.catalogue import Effort
 from earmark.models.open_set import OpenSetGate
-from earmark.models.settings import changed, names, one_of, parsed, within
+from earmark.models.settings import bounded_field, changed, names, one_of, parsed
 from earmark.nn.logmel import LogMel, mel_edges
 from earmark.nn.standardize import NATS_PER_DB, Standardize
 
@@ -28,7 +28,7 @@ class AudioStats:
     """The lowest and highest frequency of interest, if known."""
     window_is_given: bool = False
     """Whether `window_s` was given, and not estimated from the clips' lengths."""
-    level_separates: bool = False
+    classes_differ_in_level: bool = False
     """Whether loudness alone tells some two classes apart."""
 
 
@@ -40,35 +40,35 @@ class FrontEnd:
         UsageError: The band does not fit the sample rate, or a frame or hop exceeds the FFT.
     """
 
-    sample_rate: int = within(16000, 200, 2_000_000)
+    sample_rate: int = bounded_field(16000, 200, 2_000_000)
     """Audio is resampled to this rate, in Hz."""
-    window_s: float = within(4.0, 0.1, 60)
+    window_s: float = bounded_field(4.0, 0.1, 60)
     """The length of audio that gets one prediction, in seconds."""
-    channels: int = within(1, 1, 8)
+    channels: int = bounded_field(1, 1, 8)
     """Audio is mixed to this number of channels."""
-    frame_length: int = within(512, 16, 4096)
+    frame_length: int = bounded_field(512, 16, 4096)
     """The length of an STFT frame, in samples."""
-    hop_length: int = within(320, 4, 4096)
+    hop_length: int = bounded_field(320, 4, 4096)
     """The distance between frames, in samples."""
-    fft_length: int = within(0, 0, 4096)
+    fft_length: int = bounded_field(0, 0, 4096)
     """The length of the FFT, in samples. 0 means `frame_length`."""
-    bands: int = within(64, 4, 512)
+    bands: int = bounded_field(64, 4, 512)
     """The number of mel bands."""
-    low_hz: float = within(0.0, 0, 1e6)
+    low_hz: float = bounded_field(0.0, 0, 1e6)
     """The lower edge of the lowest band."""
-    high_hz: float = within(0.0, 0, 1e6)
+    high_hz: float = bounded_field(0.0, 0, 1e6)
     """The upper edge of the highest band. 0 means half the sample rate."""
-    knee_hz: float = within(1000.0, 1, 1e6)
+    knee_hz: float = bounded_field(1000.0, 1, 1e6)
     """The mel scale is linear below this frequency, and logarithmic above it."""
     htk: bool = False
     """Whether to use HTK's mel scale and filters of equal height, in place of Slaney's."""
     taper: str = one_of("hann", "hamming")
     """The window function of the STFT."""
-    power: float = within(2.0, 1, 2)
+    power: float = bounded_field(2.0, 1, 2)
     """The exponent of the magnitudes: 2 for energy, or 1 for magnitude."""
-    range_db: float = within(90.0, 10, 200)
+    range_db: float = bounded_field(90.0, 10, 200)
     """Levels are floored this far under a typical training clip's peak."""
-    unit_db: float = within(0.0, 0, 100)
+    unit_db: float = bounded_field(0.0, 0, 100)
     """Levels in dB are divided by this. 0 standardises each band to unit variance instead."""
 
     def __post_init__(self) -> None:
@@ -125,17 +125,17 @@ class FrontEnd:
 class Recipe:
     """The settings of training. The defaults are Adam on whole windows, with no augmentation."""
 
-    epochs: int = within(50, 1, 100_000)
+    epochs: int = bounded_field(50, 1, 100_000)
     """The number of passes over the training clips."""
-    min_steps: int = within(0, 0, 10_000_000)
+    min_steps: int = bounded_field(0, 0, 10_000_000)
     """Small sets get more epochs, to reach this many steps, unless `epochs` is given."""
-    batch_size: int = within(32, 2, 4096)
+    batch_size: int = bounded_field(32, 2, 4096)
     """The number of crops in a step, over all processes."""
-    learning_rate: float = within(1e-3, 0, 10)
+    learning_rate: float = bounded_field(1e-3, 0, 10)
     """The peak learning rate of AdamW."""
-    muon_rate: float = within(0.0, 0, 10)
+    muon_rate: float = bounded_field(0.0, 0, 10)
     """Above 0, Muon trains the convolution weights, with this peak learning rate."""
-    weight_decay: float = within(0.0, 0, 1)
+    weight_decay: float = bounded_field(0.0, 0, 1)
     """The decoupled weight decay of both optimisers."""
     schedule: str = one_of("constant", "linear")
     """`linear` warms the learning rate up over a tenth of the steps, then decays it to 0."""
@@ -143,40 +143,40 @@ class Recipe:
     """`auto` uses bfloat16 mixed precision on hardware where that is faster."""
     balance_classes: bool = False
     """Whether to oversample rare classes and, for single labels, apply logit adjustment."""
-    label_smoothing: float = within(0.0, 0, 0.9)
+    label_smoothing: float = bounded_field(0.0, 0, 0.9)
     """The share of a single-label target that is spread over all classes."""
-    crop_frames: int = within(0, 0, 100_000)
+    crop_frames: int = bounded_field(0, 0, 100_000)
     """The length of a training crop. 0 means the whole window."""
-    finish: float = within(0.0, 0, 1)
+    finish: float = bounded_field(0.0, 0, 1)
     """The share of the steps, at the end, that uses crops of `finish_frames`."""
-    finish_frames: int = within(0, 0, 100_000)
+    finish_frames: int = bounded_field(0, 0, 100_000)
     """The length of those last crops. 0 means the whole window."""
-    spared: float = within(0.0, 0, 1)
+    spared: float = bounded_field(0.0, 0, 1)
     """The share of clips exempt from each kind of augmentation: of speed, pitch or level.
 
     These clips keep classes learnable that differ only in that respect.
     """
-    stretch: float = within(0.0, 0, 1)
+    stretch: float = bounded_field(0.0, 0, 1)
     """Time stretching: the largest natural log of the speed factor, either way."""
-    shift_bands: float = within(0.0, 0, 64)
+    shift_bands: float = bounded_field(0.0, 0, 64)
     """Pitch shifting: the largest shift up or down, in mel bands."""
-    gain_db: float = within(0.0, 0, 60)
+    gain_db: float = bounded_field(0.0, 0, 60)
     """The largest random gain, up or down."""
-    tilt_db: float = within(0.0, 0, 60)
+    tilt_db: float = bounded_field(0.0, 0, 60)
     """The largest random spectral tilt, as the gain at either end of the spectrum."""
-    ripple_db: float = within(0.0, 0, 60)
+    ripple_db: float = bounded_field(0.0, 0, 60)
     """Random equalisation: the largest gain at each of eight points along the spectrum."""
-    contrast: float = within(0.0, 0, 1)
+    contrast: float = bounded_field(0.0, 0, 1)
     """The largest natural log of a random factor on the dynamic range, either way."""
-    mixup: float = within(0.0, 0, 10)
+    mixup: float = bounded_field(0.0, 0, 10)
     """The alpha of mixup's beta distribution. 0 turns mixup off."""
-    mask_bands: int = within(0, 0, 256)
+    mask_bands: int = bounded_field(0, 0, 256)
     """SpecAugment's frequency masking: the widest mask, in mel bands."""
-    backdrop: float = within(0.0, 0, 1)
+    backdrop: float = bounded_field(0.0, 0, 1)
     """The share of a batch that is mixed with a background."""
-    noises: float = within(0.0, 0, 0.4)
+    noises: float = bounded_field(0.0, 0, 0.4)
     """The share of a batch that is replaced by synthetic noise, as negative examples."""
-    chimeras: float = within(0.0, 0, 0.4)
+    chimeras: float = bounded_field(0.0, 0, 0.4)
     """The share replaced by negatives with one clip's modulation and another's mean spectrum."""
     reestimate_batch_norm: bool = True
     """Whether the batch norms' statistics are measured anew after the last step."""
@@ -205,7 +205,7 @@ class Network(nn.Module):
 
     stride_frames = 0
     """Above 0, `all_outputs` takes any length and scores sliding windows this far apart."""
-    steps_a_hop = 1
+    steps_per_hop = 1
     """How many `step_logits` it gives for each such distance."""
     context_frames = 0
     """How far outside a window the input can still change that window's scores."""
@@ -242,7 +242,7 @@ class Architecture:
         """Return the settings that have no effect beside the others, each with the reason."""
         return {}
 
-    def pair_sizes(self, shape: InputShape) -> tuple[int, int]:
+    def pair_weight_and_vote_counts(self, shape: InputShape) -> tuple[int, int]:
         """Return the number of per-pair capsule weights for `shape`, and of one clip's votes."""
         return 0, 0
 
@@ -325,7 +325,7 @@ class ModelSpec:
     front_end: Callable[[AudioStats], FrontEnd]
     architecture: Architecture
     recipe: Recipe
-    where_level_separates: Mapping[str, object] = field(default_factory=dict)
+    level_sensitive_defaults: Mapping[str, object] = field(default_factory=dict)
     """Other defaults, for data whose classes differ in level."""
     revision: str = ""
     """Changes whenever code outside earmark that the model depends on does."""
@@ -377,8 +377,8 @@ class ModelSpec:
         leading = {key: changes[key] for key in ("sample_rate", "window_s") if key in changes}
         asked = changed(FrontEnd(stats.sample_rate, stats.window_s), leading)
         stats = replace(stats, sample_rate=asked.sample_rate, window_s=asked.window_s)
-        if stats.level_separates:
-            changes = {**self.where_level_separates, **changes}
+        if stats.classes_differ_in_level:
+            changes = {**self.level_sensitive_defaults, **changes}
         changes = self._with_presets(changes)
         fixed_length = {"min_steps": 0} if "epochs" in changes else {}
         return ModelConfig(

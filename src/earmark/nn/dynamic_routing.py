@@ -77,14 +77,14 @@ class DynamicRouting(nn.Module):
             routing = agreement.softmax(2)
             if shared:
                 # The transform is linear, so the inputs can be summed before it is applied.
-                total = per_capsule(routing.transpose(1, 2) @ poses, self.transform)
+                total = capsule_matmul(routing.transpose(1, 2) @ poses, self.transform)
             else:
                 total = torch.einsum("bij,bijd->bjd", routing, votes)
             outputs = squash(total)
             if iteration + 1 == self.iterations:
                 break
             if shared:
-                back_projected = per_capsule(outputs, self.transform.transpose(1, 2))
+                back_projected = capsule_matmul(outputs, self.transform.transpose(1, 2))
                 agreement = agreement + poses @ back_projected.transpose(1, 2)
             else:
                 agreement = agreement + torch.einsum("bijd,bjd->bij", votes, outputs)
@@ -92,6 +92,6 @@ class DynamicRouting(nn.Module):
         return Capsules(outputs, squared / (1 + squared), routing)
 
 
-def per_capsule(vectors: Tensor, transforms: Tensor) -> Tensor:
+def capsule_matmul(vectors: Tensor, transforms: Tensor) -> Tensor:
     """Multiply `vectors` `(batch, capsules, m)` by `transforms` `(capsules, m, n)`."""
     return (vectors.transpose(0, 1) @ transforms).transpose(0, 1)

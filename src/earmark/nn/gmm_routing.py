@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from earmark.nn.dynamic_routing import Capsules, per_capsule
+from earmark.nn.dynamic_routing import Capsules, capsule_matmul
 
 Activation = Literal["corrected", "printed"]
 _UNIT_ENTROPY = (1 + math.log(2 * math.pi)) / 2  # Of a Gaussian of variance 1, in nats.
@@ -88,7 +88,7 @@ class GMMRouting(nn.Module):
             weights = None if activations is None else activations.to(dtype)
             fitted = self._fit(votes.to(dtype), weights, self.seeds.to(dtype))
         summary, fitted_activations, routing = (part.to(votes.dtype) for part in fitted)
-        outputs = summary if self.plain else per_capsule(summary, self.readout)
+        outputs = summary if self.plain else capsule_matmul(summary, self.readout)
         return Capsules(outputs, fitted_activations, routing)
 
     def _fit(self, votes: Tensor, weights: Tensor | None, seeds: Tensor) -> tuple[Tensor, ...]:

@@ -29,7 +29,7 @@ class _Examples(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(self._feeds, None)
 
 
-def with_int8_arithmetic(content: bytes, examples: Sequence[Samples]) -> bytes | None:
+def quantize_static(content: bytes, examples: Sequence[Samples]) -> bytes | None:
     """Quantise the 2-D convolutions of a model file, and store its other weights in eight bits.
 
     Args:

@@ -93,7 +93,7 @@ class OutputOwner:
             path: The output.
             job: Anything whose `repr` identifies a job that may be run again. What it writes is
                 then recorded in a hidden file, so that the next run may replace it.
-            content: The file as the job has read it, if the job edits it. See `adopt`.
+            content: The file as the job has read it, if the job edits it. See `allow_replacing`.
 
         Raises:
             OutputConflict: If the path is taken, or another process is writing it.
@@ -104,7 +104,7 @@ class OutputOwner:
         record = hidden_beside(real, "manifest") if job else None
         self._manifests[path] = Manifest(path.parent, record, _job_id(job))
         if content is not None:
-            self.adopt(path, content)
+            self.allow_replacing(path, content)
         self.check(path)
 
     def claim_folder(self, folder: Path, job: object) -> None:
@@ -122,11 +122,11 @@ class OutputOwner:
             scratch.mkdir(exist_ok=True)
         self._cleanup.callback(_remove_scratch, scratch)
 
-    def adopt(self, path: Path, content: bytes) -> None:
+    def allow_replacing(self, path: Path, content: bytes) -> None:
         """Allow a claimed file to be replaced for as long as it holds `content`."""
         self._manifest_of(path).add(path, hashlib.sha256(content).hexdigest(), "")
 
-    def disown(self, folder: Path) -> None:
+    def forget(self, folder: Path) -> None:
         """Forget what was written in a claimed folder, so that it counts as the user's."""
         (folder / f"{MARK}.manifest").unlink(missing_ok=True)
 

@@ -125,7 +125,7 @@ class RunFolder:
                     file.scratch.write_bytes(content)
             self._owner.commit(staged, last_is_marker=True)
             # From now on, not even the same command may replace the run unasked.
-            self._owner.disown(self.path)
+            self._owner.forget(self.path)
             shutil.rmtree(self.unfinished, ignore_errors=True)
         return Run(self.path, json.loads(files[METRICS]))
 

@@ -22,7 +22,7 @@ from earmark.report import media
 from earmark.report.page import MAX_MATRIX_CLASSES, Example, Matrix, ReportDetails, render
 
 _NONE = "(none)"
-_EXAMPLES, _EXAMPLES_A_CONFUSION = 9, 2  # The most clips in a list, and for one pair of classes.
+_EXAMPLES, _EXAMPLES_PER_CONFUSION = 9, 2  # The most clips in a list, and for one pair of classes.
 _CONFIDENT = 0.9  # A mistake with this confidence suggests a wrong label.
 _LONGEST_S, _LONGEST_SLOWED_S = 10.0, 1.5  # An excerpt's length, for audible sound and ultrasound.
 _MARGIN_S = 0.5  # The most audio that is shown on either side of a false alarm.
@@ -31,7 +31,7 @@ _MAX_ROWS, _HARDEST_SOURCES = 500, 12  # The most rows in a breakdown, and in th
 _SMALLEST_GROUP = 5  # A source with fewer clips gets no row.
 
 
-def report(
+def render_report(
     metrics: Mapping[str, Any],
     corpus: Corpus,
     scored: Evaluation,
@@ -147,7 +147,7 @@ def _mistakes(outcomes: ClipPredictions, clips: np.ndarray) -> dict[str, list[in
         confusions[truth[row], best[row]] += 1
         few_classes = outcomes.targets.shape[1] ** 2 < _EXAMPLES
         if len(chosen) < _EXAMPLES and (
-            few_classes or confusions[truth[row], best[row]] <= _EXAMPLES_A_CONFUSION
+            few_classes or confusions[truth[row], best[row]] <= _EXAMPLES_PER_CONFUSION
         ):
             chosen.append(row)
     return lists

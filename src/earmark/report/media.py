@@ -46,12 +46,12 @@ def levels_db(frames: Samples, sample_rate: int, top_hz: float) -> Samples:
 def spectrogram_db(mono: Samples, sample_rate: int, top_hz: float, columns: int) -> Samples:
     """Return `(columns, ROWS)` for `mono` up to `top_hz`. A column is the maximum of its frames."""
     length = frame_length(sample_rate)
-    frames_a_column = len(mono) // (columns * length) + 1
+    frames_per_column = len(mono) // (columns * length) + 1
     starts = (
-        (np.arange(columns * frames_a_column) + 0.5) * len(mono) / (columns * frames_a_column)
+        (np.arange(columns * frames_per_column) + 0.5) * len(mono) / (columns * frames_per_column)
     ).astype(int)
     frames = sliding_window_view(np.pad(mono, length // 2), length)[starts]
-    return levels_db(frames, sample_rate, top_hz).reshape(columns, frames_a_column, ROWS).max(1)
+    return levels_db(frames, sample_rate, top_hz).reshape(columns, frames_per_column, ROWS).max(1)
 
 
 def png(columns_db: Samples) -> bytes:

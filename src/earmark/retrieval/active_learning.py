@@ -13,7 +13,7 @@ from earmark.retrieval.rows import Rows
 _SHORTLIST = 1000
 _SALIENCE_WEIGHT = 0.7  # In deviations of the score, for each deviation of the salience.
 # Calls this close together are most likely one animal's, and more than a few teach little.
-_SAME_BOUT_S, _QUESTIONS_A_BOUT = 30.0, 3
+_SAME_BOUT_S, _QUESTIONS_PER_BOUT = 30.0, 3
 
 
 def next_questions(index: Index, query: Query, number: int, answered: int) -> list[Moment]:
@@ -35,7 +35,7 @@ def next_questions(index: Index, query: Query, number: int, answered: int) -> li
 
     def is_fresh(moment: Moment) -> bool:
         near = sum(abs(moment.start - s) < _SAME_BOUT_S for s in asked.get(moment.recording, ()))
-        return near < _QUESTIONS_A_BOUT and moment not in chosen
+        return near < _QUESTIONS_PER_BOUT and moment not in chosen
 
     fresh = [filter(is_fresh, order) for order in orders]
     while len(chosen) < number and (moment := next(fresh[len(chosen) % 2], None)):

@@ -16,7 +16,7 @@ from earmark.datasets.clips import Clip
 from earmark.datasets.reading import visit_readable_clips
 from earmark.datasets.spectrum import EDGES_HZ, Decibels, PeakSpectrum, class_band
 from earmark.errors import EarmarkError
-from earmark.models.base_constants import RATE
+from earmark.models.builtin_constants import RATE
 
 MEASURED_EXAMPLES = 5
 """Only the first few examples of each class are measured."""

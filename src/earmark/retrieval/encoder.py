@@ -9,14 +9,14 @@ import numpy as np
 from earmark import __version__
 from earmark.audio.decode import Samples
 from earmark.errors import needs_extra
-from earmark.files import STARTER_FILE, cache_folder, file_digest, whole_file
+from earmark.files import STARTER_FILE, atomic_write, cache_folder, file_digest
 from earmark.inference.chunks import Chunk, WindowSpec
 from earmark.inference.classifier import Classifier
 from earmark.inference.model_info import ModelInfo
 from earmark.inference.readouts import EmbeddingReadout, Readout
 from earmark.inference.runner import Runner
 from earmark.inference.session import ModelSession
-from earmark.models.base_constants import DEPTHS, FEATURES, LOW_HZ, RATE, STEP, TOP_HZ
+from earmark.models.builtin_constants import DEPTHS, FEATURES, LOW_HZ, RATE, STEP, TOP_HZ
 from earmark.outputs.owner import writing_to
 from earmark.retrieval.rows import Rows, quantised
 
@@ -58,7 +58,7 @@ class Encoder(ABC):
         """Runs it."""
 
 
-class BaseEncoder(Encoder):
+class BuiltinEncoder(Encoder):
     """The built-in encoder, which takes audio at `rate` Hz for its own 16 kHz, on `threads`.
 
     Attributes:
@@ -85,7 +85,7 @@ class BaseEncoder(Encoder):
             if not path.is_file():
                 from earmark.retrieval.graphs import encoder_file
 
-                with writing_to(path.parent), whole_file(path) as scratch:
+                with writing_to(path.parent), atomic_write(path) as scratch:
                     scratch.write_bytes(encoder_file(self.info))
         session = ModelSession(path.read_bytes(), str(path), 1)
         return Runner(session, self._threads, allow_narrow_band=True)
@@ -108,7 +108,7 @@ class ModelEncoder(Encoder):
 
 class _BaseReadout:
     def window_spec(self, session: ModelSession) -> WindowSpec:
-        return BaseEncoder.window_spec
+        return BuiltinEncoder.window_spec
 
     def outputs(self, session: ModelSession) -> list[str]:
         return [FEATURES]

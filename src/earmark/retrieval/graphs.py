@@ -13,7 +13,7 @@ from earmark.inference.model_info import (
     WINDOW_LOGITS,
     ModelInfo,
 )
-from earmark.models.base_constants import (
+from earmark.models.builtin_constants import (
     FEATURES,
     FUTURE_S,
     HOP_LENGTH,

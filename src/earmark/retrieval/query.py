@@ -10,7 +10,7 @@ import numpy as np
 
 from earmark.audio.decode import Samples
 from earmark.datasets.clips import MASKED, PRESENT, Clip, targets_of
-from earmark.models.base_constants import LOUDNESS_EXPONENT
+from earmark.models.builtin_constants import LOUDNESS_EXPONENT
 from earmark.retrieval.index import Index
 from earmark.retrieval.rows import Rows, vectors_of
 from earmark.retrieval.whitening import unit

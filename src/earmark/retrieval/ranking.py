@@ -16,7 +16,7 @@ from earmark.retrieval.rows import Rows
 _MIN_GAP_S, _MIN_GAP_ROWS = 1.0, 3
 # A moment's score is averaged with that of the rows around it, as most sounds repeat or last.
 _CONTEXT_ROWS, _CONTEXT_SHARE = 5, 0.3
-_QUERIES_A_PASS = 32
+_QUERIES_PER_PASS = 32
 
 
 class Moment(NamedTuple):
@@ -43,8 +43,8 @@ class PeakOptions(NamedTuple):
 def best_matches(index: Index, queries: Sequence[Query], top: int) -> list[list[Moment]]:
     """Return the `top` moments for each query, the best first, without digital silence."""
     found = []
-    for first in range(0, len(queries), _QUERIES_A_PASS):
-        batch = queries[first : first + _QUERIES_A_PASS]
+    for first in range(0, len(queries), _QUERIES_PER_PASS):
+        batch = queries[first : first + _QUERIES_PER_PASS]
         directions = np.stack([query.direction for query in batch], axis=1)
         columns = [PeakOptions(query.length_s, query.known) for query in batch]
         found += peaks(index, functools.partial(cosines, directions=directions), columns, top)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from earmark.audio.decode import Samples
-from earmark.files import whole_file
+from earmark.files import atomic_write
 from earmark.outputs.owner import writing_to
 
 Rows = NDArray[Any]
@@ -47,7 +47,7 @@ def vectors_of(rows: Rows) -> Samples:
 
 def write_rows(path: Path, blocks: Iterable[Rows], footer: Callable[[], bytes]) -> None:
     """Write `blocks` in constant memory, and then what `footer` gives, all or nothing."""
-    with writing_to(path.parent), whole_file(path) as scratch, scratch.open("wb") as file:
+    with writing_to(path.parent), atomic_write(path) as scratch, scratch.open("wb") as file:
         rows = width = 0
         for block in blocks:
             file.write(block.tobytes())

@@ -18,7 +18,7 @@ from earmark.outputs.suffixes import delimiter_of
 from earmark.surveys.decisions import COLUMNS, Decision, parse_decision
 from earmark.surveys.named_columns import Columns
 from earmark.tables.read import MAX_TITLE_ROWS, Row, body_below, header_key, parse_number, read_text
-from earmark.tables.write import from_text, write_rows
+from earmark.tables.write import unescape_cell, write_rows
 
 Verdict = Literal["accept", "reject", "relabel"]
 _OWN_COLUMNS = {header_key(name): name for name in (*COLUMNS, *CLEAR_COLUMNS, "channel", "model")}
@@ -168,7 +168,7 @@ class Decisions:
                 f"This row cannot be written in {self._encoding}. Save {self.path} as 'CSV UTF-8', "
                 "and start again without --encoding."
             ) from error
-        self._owner.adopt(self.path, before)
+        self._owner.allow_replacing(self.path, before)
         with self._owner.replacing(self.path) as scratch:
             scratch.write_bytes(content)
 
@@ -233,7 +233,7 @@ def _split_rows(lines: list[str], delimiter: str) -> list[_Row]:
 
 
 def _cell(row: _Row, column: int) -> str:
-    return from_text(_normalised("".join(row.cells[column : column + 1]).strip()))
+    return unescape_cell(_normalised("".join(row.cells[column : column + 1]).strip()))
 
 
 def _normalised(text: str) -> str:

@@ -18,15 +18,16 @@ from earmark.audio.convert import Mixer
 from earmark.audio.decode import Recording, Samples
 from earmark.datasets.audio_info import read_audio_info
 from earmark.datasets.clips import Clip
+from earmark.datasets.labels import spelling_key
 from earmark.datasets.reading import visit_readable_clips
 from earmark.errors import EarmarkError, UsageError
-from earmark.files import whole_file
+from earmark.files import atomic_write
 from earmark.messages import printable
 from earmark.outputs.owner import MARK, OutputConflict, OutputOwner, writing_to
 from earmark.report.media import SLOW_DOWN
 from earmark.retrieval.active_learning import next_questions
 from earmark.retrieval.band import Band, choose_band
-from earmark.retrieval.encoder import BaseEncoder
+from earmark.retrieval.encoder import BuiltinEncoder
 from earmark.retrieval.examples import example_rows
 from earmark.retrieval.index import Index
 from earmark.retrieval.query import fit_queries
@@ -37,7 +38,6 @@ from earmark.server.decisions import Decisions, Detection, Verdict
 from earmark.server.folder_indexing import FolderIndexing
 from earmark.server.review import Review, is_class_name
 from earmark.surveys.decisions import Decision, is_class
-from earmark.surveys.detections import label_key
 
 TABLE, RUNS = "searches.csv", Path("runs")
 Order = Literal["teach", "best"]
@@ -157,7 +157,7 @@ class ExampleSearch:
         with self._lock:
             self._decisions.undo(moment, verdict)
 
-    def save(self) -> Path:
+    def save_model(self) -> Path:
         """Save all classes as one model in a new run folder, and return that."""
         # Imported here, so that the server starts sooner.
         from earmark.outputs.run_folder import RunFolder
@@ -204,7 +204,7 @@ class ExampleSearch:
         if self._indexing is None or self._indexing.store.encoder.info.sample_rate != rate:
             if self._indexing:
                 self._indexing.stop()
-            encoder = BaseEncoder(rate, job.classifier.threads)
+            encoder = BuiltinEncoder(rate, job.classifier.threads)
             store, self._rows = EmbeddingStore(encoder, self._channel), {}
             self._indexing = FolderIndexing(store, job.folder, job.files)
         return self._indexing
@@ -230,8 +230,8 @@ class ExampleSearch:
         label = " ".join(label.split())
         if not is_class_name(label):
             raise UsageError("Give the sound a name, such as 'tawny owl'.")
-        known = {label_key(one.heard): one.heard for one in self._decisions.current()}
-        return known.get(label_key(label), label)
+        known = {spelling_key(one.heard): one.heard for one in self._decisions.current()}
+        return known.get(spelling_key(label), label)
 
     def _check(self, clip: Clip) -> None:
         """Refuse an example that would make every later ranking fail."""
@@ -253,7 +253,7 @@ class ExampleSearch:
 
         widened = replace(clip, start_s=from_s, end_s=clip.end_s + _KEPT_MARGIN_S)
         ((audio, rate),) = visit_readable_clips([widened], read, "Example")
-        with writing_to(path, soundfile.SoundFileError), whole_file(path) as scratch:
+        with writing_to(path, soundfile.SoundFileError), atomic_write(path) as scratch:
             soundfile.write(scratch, audio, rate, "FLOAT", format="WAV")
         start, end = (round(time_s - from_s, 6) for time_s in (clip.start_s, clip.end_s))
         return Detection(self._decisions.name_of(path), start, end, clip.labels[0])

@@ -18,7 +18,7 @@ from earmark.report import media
 
 MAX_PLAYED_S = 60.0
 _MAX_COPIES, _MAX_SAMPLES = 6, 1 << 31  # How many decoded copies are kept, and the longest.
-_FRAMES_A_COLUMN = 12  # The most STFT frames that are read for one column of a spectrogram.
+_FRAMES_PER_COLUMN = 12  # The most STFT frames that are read for one column of a spectrogram.
 _UNDER_BACKGROUND_DB, _MIN_RANGE_DB = 10, 30
 
 
@@ -77,14 +77,14 @@ class PlaybackCache:
             top_hz = shown_top_hz(self._info, audio.samplerate)
             rate, length = audio.samplerate, media.frame_length(audio.samplerate)
             first, samples = round(start_s * rate), round((end_s - start_s) * rate)
-            if samples <= columns * _FRAMES_A_COLUMN * length:
+            if samples <= columns * _FRAMES_PER_COLUMN * length:
                 return _picture(
                     media.spectrogram_db(self._read(audio, first, samples), rate, top_hz, columns)
                 )
             # Too long to read whole: each column shows a stretch from its start.
             starts = first + np.arange(columns) * samples // columns
             stretches = (
-                self._read(audio, int(place), _FRAMES_A_COLUMN * length) for place in starts
+                self._read(audio, int(place), _FRAMES_PER_COLUMN * length) for place in starts
             )
             levels = [
                 media.levels_db(s.reshape(-1, length), rate, top_hz).max(0) for s in stretches

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from earmark.datasets.labels import spelling_key
 from earmark.errors import EarmarkError, UsageError
 from earmark.inference.classifier import Classifier
 from earmark.inference.detector import DetectOptions
@@ -20,7 +21,7 @@ from earmark.server.decisions import Decisions, Detection, Verdict
 from earmark.server.folder_detection import FolderDetection
 from earmark.server.playback import shown_top_hz
 from earmark.surveys.decisions import BACKGROUND, Decision, RecordingDecisions, is_class
-from earmark.surveys.detections import Detections, label_key
+from earmark.surveys.detections import Detections
 from earmark.surveys.recording_names import RecordingNames
 from earmark.surveys.sampling import SAMPLE_SIZE, Indices, StratifiedSample
 from earmark.surveys.verdicts import Verdicts, apply_decisions
@@ -207,16 +208,19 @@ class Review:
         """The model's, and those that the table adds."""
         heard = {one.heard for one in self.decisions.current()}
         names = [*self.job.classifier.labels, *sorted(filter(is_class, heard)), BACKGROUND]
-        return list({label_key(name): name for name in reversed(names)}.values())[::-1]
+        return list({spelling_key(name): name for name in reversed(names)}.values())[::-1]
 
     def _spelled(self, label: str, is_new: bool) -> str:
-        label, known = " ".join(label.split()), {label_key(name): name for name in self._classes()}
-        if label_key(label) in known:
-            return known[label_key(label)]
+        label, known = (
+            " ".join(label.split()),
+            {spelling_key(name): name for name in self._classes()},
+        )
+        if spelling_key(label) in known:
+            return known[spelling_key(label)]
         if not is_class_name(label):
             raise UsageError("Relabelling needs a class, or 'background'. If unsure, skip it.")
         if not is_new:
-            close = difflib.get_close_matches(label_key(label), known, 1)
+            close = difflib.get_close_matches(spelling_key(label), known, 1)
             hint = f" Did you mean '{known[close[0]]}'?" if close else ""
             raise NewClassError(f"There is no class '{label}'.{hint}")
         return label

@@ -50,6 +50,6 @@ def search_routes(searching: Callable[[], ExampleSearch], scratch: Path) -> APIR
 
     @router.post("/save")
     def save() -> JSONResponse:
-        return JSONResponse({"run": printable(str(searching().save()))})
+        return JSONResponse({"run": printable(str(searching().save_model()))})
 
     return router

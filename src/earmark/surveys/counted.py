@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from earmark.datasets.labels import spelling_key
 from earmark.errors import UsageError
-from earmark.surveys.detections import Mask, label_key
+from earmark.surveys.detections import Mask
 from earmark.surveys.sampling import Indices
 from earmark.surveys.thresholds import UNREACHED
 from earmark.surveys.verdicts import Verdicts
@@ -45,9 +46,9 @@ def counted_events(verdicts: Verdicts, thresholds: Mapping[str, float]) -> Count
     passes = ~(events["confidence"] < least) & (least < UNREACHED)
     counts = np.where(verdicts.decided, verdicts.correct, passes)
     classes, confirmed = events["label"].astype(np.intp), verdicts.correct.copy()
-    numbers = {label_key(label): number for number, label in enumerate(labels)}
+    numbers = {spelling_key(label): number for number, label in enumerate(labels)}
     for index, label in verdicts.relabelled.items():
-        if (number := numbers.setdefault(label_key(label), len(labels))) == len(labels):
+        if (number := numbers.setdefault(spelling_key(label), len(labels))) == len(labels):
             labels.append(label)
         event, span = events[index], detections.span_of(events["recording"][index])
         overlaps = (events["start"][span] < event["end"]) & (event["start"] < events["end"][span])

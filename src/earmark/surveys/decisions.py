@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from earmark.datasets.formats.review import ACCEPTS, REJECTS, review_label
+from earmark.datasets.labels import spelling_key
 from earmark.errors import EarmarkError
 from earmark.inference.model_info import UNKNOWN
-from earmark.surveys.detections import label_key
 from earmark.surveys.named_columns import Columns, read_named, read_stretch
 from earmark.tables.read import Row
 
@@ -80,10 +80,10 @@ def parse_decision(row: Row, columns: Columns) -> Decision | None:
     if not (row[columns["path"]] and label) or label.endswith("?"):
         return None
     start, end = read_stretch(row, columns)
-    opposites = {label_key(detected): REJECTS, label_key(f"-{detected}"): ACCEPTS}
-    if word in opposites.get(label_key(label), ()):
+    opposites = {spelling_key(detected): REJECTS, spelling_key(f"-{detected}"): ACCEPTS}
+    if word in opposites.get(spelling_key(label), ()):
         raise row.error(f"the label '{label}' contradicts the decision '{word}'. Change one.")
-    heard, not_heard = label, detected * (label_key(label) != label_key(detected))
+    heard, not_heard = label, detected * (spelling_key(label) != spelling_key(detected))
     if label.startswith("-"):
         heard, not_heard = "", label[1:]
     channel, model = row.number(columns.get("channel")), row[columns.get("model")]
@@ -115,7 +115,7 @@ class RecordingDecisions:
             end: In seconds.
             label: The class that was detected.
         """
-        key = label_key(label)
+        key = spelling_key(label)
         near = [
             one for one in self.touching(start, end) if _confirms(one, key) or _denies(one, key)
         ]
@@ -134,11 +134,11 @@ class RecordingDecisions:
     def contradiction(self, start: float, end: float, heard: str) -> Decision | None:
         """Return an earlier decision that rules out that a stretch holds the class `heard`."""
         labels = [heard]
-        if label_key(heard) == BACKGROUND:
+        if spelling_key(heard) == BACKGROUND:
             labels = [one.heard for one in self.touching(start, end) if is_class(one.heard)]
         for label in labels:
             earlier = self.about(start, end, label)
-            if earlier and _confirms(earlier, label_key(label)) != is_class(heard):
+            if earlier and _confirms(earlier, spelling_key(label)) != is_class(heard):
                 return earlier
         return None
 
@@ -153,16 +153,16 @@ def by_recording(pairs: Iterable[tuple[int, Decision]]) -> dict[int, RecordingDe
 
 def is_class(heard: str) -> bool:
     """Return whether what a decision has `heard` is a class."""
-    return label_key(heard) not in ("", BACKGROUND, UNKNOWN)
+    return spelling_key(heard) not in ("", BACKGROUND, UNKNOWN)
 
 
 def _confirms(decision: Decision, key: str) -> bool:
-    return label_key(decision.heard) == key
+    return spelling_key(decision.heard) == key
 
 
 def _denies(decision: Decision, key: str) -> bool:
-    heard = label_key(decision.heard)
-    return heard != key and (heard == BACKGROUND or label_key(decision.not_heard) == key)
+    heard = spelling_key(decision.heard)
+    return heard != key and (heard == BACKGROUND or spelling_key(decision.not_heard) == key)
 
 
 def _cover_half(decisions: Iterable[Decision], start: float, end: float) -> bool:

@@ -1,6 +1,5 @@
 """The events of many recordings, as one array."""
 
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -77,8 +76,3 @@ def event_array(recording: int, events: Iterable[Event], numbers: Mapping[str, i
 def model_id(digest: str) -> str:
     """Shorten a model file's SHA-256 digest to a name that a spreadsheet takes for text."""
     return f"sha256:{digest[:12]}"
-
-
-def label_key(label: str) -> str:
-    """Return a class name without its case, its Unicode form and repeated spaces."""
-    return " ".join(unicodedata.normalize("NFC", label).casefold().split())

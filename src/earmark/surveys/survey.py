@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from earmark.datasets.labels import spelling_key
 from earmark.errors import EarmarkError, UsageError
 from earmark.messages import count, some
 from earmark.report.text import table
 from earmark.surveys.counted import counted_events
-from earmark.surveys.detections import Detections, label_key
+from earmark.surveys.detections import Detections
 from earmark.surveys.effort import SiteHour, measure_effort
 from earmark.surveys.history import DetectionHistory
 from earmark.surveys.options import SurveyOptions
@@ -254,11 +255,11 @@ def _warnings(
 
 
 def _reported(labels: Sequence[str], detected: Sequence[int], chosen: Sequence[str]) -> list[str]:
-    spelled = {label_key(label): label for label in labels}
-    if unknown := [name for name in chosen if label_key(name) not in spelled]:
+    spelled = {spelling_key(label): label for label in labels}
+    if unknown := [name for name in chosen if spelling_key(name) not in spelled]:
         raise UsageError(f"There is no class '{unknown[0]}', only {some(labels, 20)}.")
     if chosen:
-        return list(dict.fromkeys(spelled[label_key(name)] for name in chosen))
+        return list(dict.fromkeys(spelled[spelling_key(name)] for name in chosen))
     return list(labels) if len(labels) <= _MAX_LISTED_CLASSES else [labels[n] for n in detected]
 
 

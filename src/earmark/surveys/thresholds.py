@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from earmark.datasets.labels import spelling_key
 from earmark.errors import EarmarkError, UsageError
 from earmark.files import PathLike
 from earmark.messages import some
-from earmark.surveys.detections import label_key
 from earmark.surveys.named_columns import read_named, read_share
 
 if TYPE_CHECKING:
@@ -39,11 +39,11 @@ class Thresholds:
                 "These thresholds were validated for another model, whose scores differ. Run "
                 "`earmark validate` on this model's events; your decisions still apply."
             )
-        spelled = {label_key(label): label for label in labels}
+        spelled = {spelling_key(label): label for label in labels}
         for name in self.by_label:
-            if label_key(name) not in spelled:
+            if spelling_key(name) not in spelled:
                 raise UsageError(f"There is no class '{name}', only {some(labels, 20)}.")
-        return {spelled[label_key(name)]: value for name, value in self.by_label.items()}
+        return {spelled[spelling_key(name)]: value for name, value in self.by_label.items()}
 
 
 def as_thresholds(given: PathLike | Validation, encoding: str | None = None) -> Thresholds:
@@ -70,7 +70,7 @@ def read_thresholds(path: Path, encoding: str | None = None) -> Thresholds:
             continue
         if not label:
             raise row.error("has a threshold but no class.")
-        if by_key.setdefault(label_key(label), (label, value))[1] != value:
+        if by_key.setdefault(spelling_key(label), (label, value))[1] != value:
             raise row.error(f"'{label}' has another threshold above. Keep one.")
         model = model or row[columns["model"]]
         if row[columns["model"]] not in ("", model):

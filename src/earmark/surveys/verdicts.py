@@ -6,8 +6,9 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
+from earmark.datasets.labels import spelling_key
 from earmark.surveys.decisions import Decision, RecordingDecisions, by_recording, is_class
-from earmark.surveys.detections import Detections, DetectionSource, Mask, label_key
+from earmark.surveys.detections import Detections, DetectionSource, Mask
 from earmark.surveys.recording_names import RecordingNames
 
 
@@ -65,7 +66,7 @@ def apply_decisions(
             event = detections.event(index := span.start + index)
             if decision := own.about(event.start, event.end, event.label):
                 decided[index] = True
-                correct[index] = label_key(decision.heard) == label_key(event.label)
+                correct[index] = spelling_key(decision.heard) == spelling_key(event.label)
                 # A decision on this model's own detection was made after its training.
                 is_older = decision.model != source.model
                 trained_on[index] = is_older and decision.row.source in training_tables

@@ -124,7 +124,7 @@ class Table:
         return replace(self, columns=columns, ignored=ignored)
 
 
-def find_table(
+def detect_header(
     rows: list[Row],
     chosen: Mapping[str, str],
     recordings: Recordings | None = None,

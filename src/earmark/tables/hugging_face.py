@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from earmark.audio.find import is_audio
-from earmark.files import cache_folder, file_digest, whole_file
+from earmark.files import atomic_write, cache_folder, file_digest
 
 
 def parquet_records(file: Any, path: Path) -> Iterator[dict[str, Any]]:
@@ -36,7 +36,7 @@ def _saved(audio: dict[str, Any], folder: Path) -> str:
     name = PureWindowsPath(audio["path"] or "").name
     path = folder.absolute() / (name if is_audio(Path(name)) else f"{folder.name}.wav")
     if not path.exists() or path.stat().st_size != len(audio["bytes"]):
-        with whole_file(path, synced=False) as draft:
+        with atomic_write(path, synced=False) as draft:
             draft.write_bytes(audio["bytes"])
     return str(path)
 

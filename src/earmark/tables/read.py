@@ -16,7 +16,7 @@ from typing import Any
 from earmark.audio.find import is_audio
 from earmark.errors import EarmarkError, UsageError, first_line
 from earmark.tables.hugging_face import parquet_records
-from earmark.tables.write import from_text
+from earmark.tables.write import unescape_cell
 
 MAX_TABLE_BYTES = 256 << 20
 MAX_ROWS = 2_000_000
@@ -241,7 +241,9 @@ def _text(cell: object) -> str:
         cell = json.dumps(cell, ensure_ascii=False, default=str)
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
-    return from_text(unicodedata.normalize("NFC", str(cell)).strip().strip("\u200b\ufeff\x1a\0"))
+    return unescape_cell(
+        unicodedata.normalize("NFC", str(cell)).strip().strip("\u200b\ufeff\x1a\0")
+    )
 
 
 def _delimited(text: str, path: Path) -> _Lines:

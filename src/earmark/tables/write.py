@@ -10,13 +10,13 @@ from typing import TextIO
 _FORMULA = re.compile(r"'*(?![-+]?\d+(\.\d+)?\Z)[-+=@\t\r]")
 
 
-def as_text(cell: object) -> object:
+def escape_cell(cell: object) -> object:
     """Return `cell`, after an apostrophe if a spreadsheet would run it as a formula."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def from_text(cell: str) -> str:
-    """Return `cell` without the apostrophe that `as_text` put before it."""
+def unescape_cell(cell: str) -> str:
+    """Return `cell` without the apostrophe that `escape_cell` put before it."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
@@ -25,7 +25,7 @@ def write_rows(file: TextIO, rows: Iterable[Sequence[object]], delimiter: str = 
     # The writer quotes only those line breaks that are part of its own line end.
     unix = SimpleNamespace(write=lambda line: file.write(line.removesuffix("\r\n") + "\n"))
     writer = csv.writer(unix, delimiter=delimiter, lineterminator="\r\n")
-    writer.writerows([as_text(cell) for cell in row] for row in rows)
+    writer.writerows([escape_cell(cell) for cell in row] for row in rows)
 
 
 def write_json_lines(file: TextIO, records: Iterable[Mapping[str, object]]) -> None:

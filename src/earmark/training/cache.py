@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from earmark.errors import UsageError
-from earmark.files import cache_folder, whole_file
+from earmark.files import atomic_write, cache_folder
 
 _SUFFIX, _CHECKSUM_BYTES, _BLOCK_BYTES = ".features", 4, 1 << 22
 _DEFAULT_GB = 20  # The size limit, unless EARMARK_CACHE_GB sets another.
@@ -51,7 +51,7 @@ def read(path: Path) -> bytes | None:
 
 def write(path: Path, content: bytes) -> None:
     """Store `content` and its checksum at `path`, atomically."""
-    with whole_file(path, synced=False) as scratch:
+    with atomic_write(path, synced=False) as scratch:
         scratch.write_bytes(content + _checksum([content]))
 
 

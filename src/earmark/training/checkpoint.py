@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from earmark import distributed
-from earmark.files import whole_file
+from earmark.files import atomic_write
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Checkpoint:
     def write(self, tensors: Mapping[str, Tensor]) -> None:
         """Replace the file with `tensors`, atomically."""
         if distributed.is_rank_zero():
-            with whole_file(self.path) as scratch:
+            with atomic_write(self.path) as scratch:
                 scratch.write_bytes(tensor_bytes(tensors))
 
     def remove(self) -> None:
@@ -59,10 +59,10 @@ def state_of(model: nn.Module, optimizers: Sequence[Optimizer]) -> dict[str, Ten
 def restore(model: nn.Module, optimizers: Sequence[Optimizer], state: Mapping[str, Tensor]) -> None:
     """Load a `state` from `state_of` into `model` and its `optimizers`."""
 
-    def with_prefix(prefix: str) -> dict[str, Tensor]:
+    def tensors_under(prefix: str) -> dict[str, Tensor]:
         return {n.removeprefix(prefix): v for n, v in state.items() if n.startswith(prefix)}
 
-    model.load_state_dict(with_prefix("model/"))
+    model.load_state_dict(tensors_under("model/"))
     names = {weight: name for name, weight in model.named_parameters()}
     for optimizer in optimizers:
         for weight in optimizer.param_groups[0]["params"]:
@@ -71,5 +71,5 @@ def restore(model: nn.Module, optimizers: Sequence[Optimizer], state: Mapping[st
                 key: value.to(weight.device)
                 if key == "step"
                 else torch.empty_like(weight).copy_(value)
-                for key, value in with_prefix(f"{names[weight]}/").items()
+                for key, value in tensors_under(f"{names[weight]}/").items()
             }

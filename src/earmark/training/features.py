@@ -17,7 +17,7 @@ from earmark.audio.frames import Framer
 from earmark.datasets.clip_stats import ClipStats
 from earmark.datasets.clips import Clip, Indices
 from earmark.datasets.reading import visit_readable_clips
-from earmark.files import whole_file
+from earmark.files import atomic_write
 from earmark.models.spec import FrontEnd
 from earmark.nn.logmel import LogMel
 from earmark.training import cache
@@ -67,7 +67,7 @@ def load_features(
     while True:
         if not cache.is_intact(path, size):
             cache.evict(path.parent, size)
-            with whole_file(path, synced=False) as scratch:
+            with atomic_write(path, synced=False) as scratch:
                 _write(scratch, clips, bounds, front, device)
                 cache.append_checksum(scratch)
         # Another run may have made room in the meantime. Once mapped, the features stay.

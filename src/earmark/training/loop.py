@@ -21,7 +21,7 @@ from earmark.training.training_set import TrainingSet
 CHECKPOINT_EVERY_S = 15.0
 
 
-class StepTrainer[Model: nn.Module](Protocol):
+class ResumableTrainer[Model: nn.Module](Protocol):
     """What `run_steps` needs of a trainer."""
 
     name: str
@@ -103,7 +103,7 @@ def require_finite(model: nn.Module, name: str, epoch: int) -> None:
 
 
 def run_steps[Model: nn.Module](
-    trainer: StepTrainer[Model],
+    trainer: ResumableTrainer[Model],
     description: str,
     monitor: Callable[[Model], float] | None,
     checkpoint: Checkpoint | None,

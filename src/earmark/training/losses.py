@@ -37,7 +37,7 @@ def multi_label_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return functional.pad(sides, (0, 1)).logsumexp(-1).sum(0)
 
 
-def step_loss(logits: Tensor, targets: Tensor, sounding: Tensor, stride: int) -> Tensor:
+def time_step_loss(logits: Tensor, targets: Tensor, sounding: Tensor, stride: int) -> Tensor:
     """Return each clip's mean `multi_label_loss` over time steps.
 
     Args:

@@ -12,7 +12,7 @@ from earmark.models.spec import FrontEnd, Recipe
 from earmark.training.activity import activity_of
 from earmark.training.training_set import TrainingSet
 
-_MAX_DRAWS_A_CLIP = 8  # In one epoch, before class balancing. Long clips are drawn more often.
+_MAX_DRAWS_PER_CLIP = 8  # In one epoch, before class balancing. Long clips are drawn more often.
 _SAMPLE_FRAMES = 100_000  # The input scaling is estimated from this many frames.
 
 
@@ -42,7 +42,7 @@ class CropSampler:
         self.crop_frames = min(recipe.crop_frames or window, window)
         self.finish_frames = min(recipe.finish_frames or window, window)
         self._measure_activity(training_set, front)
-        draws = np.clip(self._lengths // self.finish_frames, 1, _MAX_DRAWS_A_CLIP).astype(float)
+        draws = np.clip(self._lengths // self.finish_frames, 1, _MAX_DRAWS_PER_CLIP).astype(float)
         strata, classes = strata_of(targets), targets.shape[1]
         self._draws = _balanced(draws, strata, classes) if recipe.balance_classes else draws
         self.class_draws = np.bincount(strata, self._draws, classes + 1)[:classes]

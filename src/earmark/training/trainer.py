@@ -13,7 +13,7 @@ from earmark.errors import UsageError
 from earmark.models.spec import ModelConfig, Recipe
 from earmark.training.batch_builder import BatchBuilder, TrainingBatch
 from earmark.training.hardware import Hardware
-from earmark.training.losses import multi_label_loss, single_label_loss, step_loss
+from earmark.training.losses import multi_label_loss, single_label_loss, time_step_loss
 from earmark.training.muon import Muon
 from earmark.training.sampler import CropSampler
 from earmark.training.training_set import TrainingSet
@@ -139,14 +139,15 @@ class Trainer:
         if "step_logits" in outputs:
             stride = self.model.network.stride_frames
             losses.append(
-                _STEP_WEIGHT * step_loss(outputs["step_logits"].float(), targets, sounding, stride)
+                _STEP_WEIGHT
+                * time_step_loss(outputs["step_logits"].float(), targets, sounding, stride)
             )
         return torch.stack(losses).sum(0)
 
     def _rate_factor(self, step: int) -> float:
         if self.config.recipe.schedule == "constant":
             return 1.0
-        return linear_rate(step, self.steps)
+        return linear_schedule(step, self.steps)
 
 
 def optimizer_step(loss: Tensor, optimizers: list[torch.optim.Optimizer], rate: float) -> Tensor:
@@ -163,7 +164,7 @@ def optimizer_step(loss: Tensor, optimizers: list[torch.optim.Optimizer], rate: 
     return loss.detach()
 
 
-def linear_rate(step: int, steps: int) -> float:
+def linear_schedule(step: int, steps: int) -> float:
     """Return the learning-rate factor at `step` of `steps`: warm-up to 1, then decay to 0."""
     return min((step + 1) / steps / _WARM_UP, (1 - step / steps) / (1 - _WARM_UP), 1)
 

@@ -11,7 +11,7 @@ from earmark.datasets.load import Data
 from earmark.datasets.options import DataOptions
 from earmark.datasets.splits import Partition, SplitPlan, Splitter
 from earmark.errors import UsageError
-from earmark.estimators.choose import chosen_specs, estimator_for, suited_to, training_corpus
+from earmark.estimators.choose import chosen_specs, estimator_for, resolve_default, training_corpus
 from earmark.estimators.estimator import Estimator
 from earmark.estimators.options import TrainOptions
 from earmark.evaluation.clip_metrics import paired_difference
@@ -23,7 +23,7 @@ from earmark.messages import progress
 from earmark.outputs import run_folder
 from earmark.outputs.run_folder import Run, RunFolder, csv_bytes, json_bytes
 from earmark.parallel import Threads, Workers
-from earmark.report.details import report
+from earmark.report.details import render_report
 
 MAX_SEEDS = 100
 _Estimators = Mapping[str, Sequence[Estimator]]
@@ -61,7 +61,7 @@ def crossval(
         if not 1 <= seeds <= MAX_SEEDS:
             raise UsageError(f"The number of seeds must be from 1 to {MAX_SEEDS}.")
         corpus = training_corpus(data, train.options)
-        specs = suited_to(specs, corpus, train)
+        specs = resolve_default(specs, corpus, train)
         splitter = Splitter(corpus.dataset, corpus.groups, train.split, train.folds, train.seed)
         fold = train.test_fold
         plan = splitter.for_crossval() if fold is None else splitter.one_fold(str(fold))
@@ -99,7 +99,7 @@ def crossval(
         files = {
             run_folder.SETTINGS: json_bytes(resolved),
             run_folder.PREDICTIONS: csv_bytes(rows, PREDICTION_COLUMNS),
-            run_folder.REPORT: report(
+            run_folder.REPORT: render_report(
                 metrics, corpus, results[first_name], held[first_name][0], train.report_audio
             ),
         }

@@ -16,7 +16,7 @@ from earmark.outputs.run_folder import Run
 from earmark.report.text import table
 from earmark.workflows.train import train
 
-_CLIPS_A_CLASS, _EPOCHS, _FOLDS = 30, 25, 3
+_CLIPS_PER_CLASS, _EPOCHS, _FOLDS = 30, 25, 3
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def demo(folder: Path | None = None) -> Demo:
     log.info(f"Making synthetic sounds in {clips}. They are not recordings, and are easy to learn.")
     rng = np.random.default_rng(0)
     for label in SOUNDS:
-        for number in range(1, _CLIPS_A_CLASS + 1):
+        for number in range(1, _CLIPS_PER_CLASS + 1):
             write_clip(clips / label / f"{label}_{number:02}.wav", label, rng)
         write_clip(new_clips / f"{label}.wav", label, rng)
     placed = write_recording(recording, rng)

@@ -19,7 +19,7 @@ from earmark.outputs.owner import OutputOwner
 from earmark.tables.write import write_rows
 
 _Named = tuple[str, Embeddings]
-_ROWS_IN_A_GROUP = 10_000
+_ROWS_PER_GROUP = 10_000
 
 
 def embed(
@@ -105,7 +105,7 @@ def _grouped(results: Iterator[_Named]) -> Iterator[list[_Named]]:
     group, rows = [], 0
     for result in results:
         group.append(result)
-        if (rows := rows + len(result[1].starts)) >= _ROWS_IN_A_GROUP:
+        if (rows := rows + len(result[1].starts)) >= _ROWS_PER_GROUP:
             yield group
             group, rows = [], 0
     yield from [group] if group else []

@@ -12,7 +12,7 @@ from earmark.datasets.load import Data
 from earmark.datasets.options import DataOptions
 from earmark.errors import EarmarkError, UsageError
 from earmark.evaluation.clip_scoring import PREDICTION_COLUMNS
-from earmark.evaluation.event_thresholds import thresholds_for
+from earmark.evaluation.event_thresholds import thresholds_at_precision
 from earmark.evaluation.saved_model import corpus_for, has_model_class, score_model, seen_clips
 from earmark.evaluation.threshold_sweep import annotated_files, sweep_thresholds
 from earmark.files import PathLike
@@ -21,7 +21,7 @@ from earmark.inference.detector import DetectOptions
 from earmark.messages import count, log
 from earmark.outputs import run_folder
 from earmark.outputs.run_folder import Run, RunFolder, csv_bytes
-from earmark.report.details import report
+from earmark.report.details import render_report
 
 _PRECISION = 0.9
 
@@ -88,7 +88,7 @@ def evaluate(
             swept = sweep_thresholds(classifier.runner, corpus.dataset, files, with_own=True)
             events = metrics["events"] = swept.metrics(classifier.labels)
             events["wanted_precision"] = precision = precision or _PRECISION
-            offered = thresholds_for(swept.counts[:, :-1].sum(0), precision)
+            offered = thresholds_at_precision(swept.counts[:, :-1].sum(0), precision)
             for scores, threshold in zip(events["classes"].values(), offered, strict=True):
                 scores["threshold_for_precision"] = threshold
             raised = swept.with_row_at(DetectOptions().thresholds(classifier.info).tolist())
@@ -98,7 +98,7 @@ def evaluate(
         folder.protect(corpus)
         written = {
             run_folder.PREDICTIONS: csv_bytes(scored.rows, PREDICTION_COLUMNS),
-            run_folder.REPORT: report(metrics, corpus, scored, [], report_audio),
+            run_folder.REPORT: render_report(metrics, corpus, scored, [], report_audio),
         }
         return folder.write(metrics, written)
 

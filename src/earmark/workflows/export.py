@@ -20,8 +20,8 @@ from earmark.inference.chunks import WindowSpec, resampled_chunks
 from earmark.inference.classifier import Classifier, as_classifier
 from earmark.inference.model_info import LOGITS
 from earmark.messages import count
-from earmark.onnx_export.decisions import OUTPUTS, with_decisions
-from earmark.onnx_export.int8_arithmetic import with_int8_arithmetic
+from earmark.onnx_export.int8_arithmetic import quantize_static
+from earmark.onnx_export.postprocessing import OUTPUTS, with_postprocessing
 from earmark.onnx_export.quantize import quantize
 from earmark.outputs.owner import OutputOwner
 from earmark.outputs.run_folder import SETTINGS
@@ -117,7 +117,7 @@ def export(
             corpus = corpus_for(classifier, data, options)
             content, exported = _in_eight_bits(classifier, corpus, exported)
         if decisions:
-            content = with_decisions(content, classifier.session)
+            content = with_postprocessing(content, classifier.session)
         with owner.replacing(out) as scratch:
             scratch.write_bytes(content)
         if json_path:
@@ -159,7 +159,7 @@ def _in_eight_bits(
 
     # With fewer clips, a single one counts for more than the loss that is allowed.
     examples = _examples(full, corpus) if len(chosen) * _MAX_ACCURACY_LOST >= 1 else []
-    if examples and (content := with_int8_arithmetic(full.content, examples)):
+    if examples and (content := quantize_static(full.content, examples)):
         faster = opened(content)
         if (speed_up := _cpu_seconds(full, examples) / _cpu_seconds(faster, examples)) > _FASTER:
             lost, result = compared(faster)

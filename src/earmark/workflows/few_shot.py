@@ -18,7 +18,7 @@ from earmark.outputs.run_folder import SETTINGS, Run, RunFolder, json_bytes
 from earmark.parallel import usable_cores
 from earmark.report.text import percent, table
 from earmark.retrieval.band import choose_band
-from earmark.retrieval.encoder import BaseEncoder
+from earmark.retrieval.encoder import BuiltinEncoder
 from earmark.retrieval.examples import example_rows, read_examples
 from earmark.retrieval.graphs import classifier_file
 from earmark.retrieval.index import Index
@@ -64,7 +64,7 @@ def train_few_shot(
     with RunFolder(out, train.overwrite, as_paths(examples), saves_model=True) as folder:
         clips = read_examples(as_paths(examples), None, options)
         band = choose_band(clips, recordings.files)
-        index = recordings.indexed(BaseEncoder(band.rate, usable_cores()), options.channel)
+        index = recordings.indexed(BuiltinEncoder(band.rate, usable_cores()), options.channel)
         settings = {
             "data": [str(path.absolute()) for path in as_paths(examples)],
             "unlabelled": [str(path.absolute()) for path in recordings.inputs],

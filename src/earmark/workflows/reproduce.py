@@ -18,7 +18,7 @@ from earmark.datasets.load import Data
 from earmark.datasets.options import DataOptions
 from earmark.datasets.splits import Method, SplitPlan, Splitter
 from earmark.errors import EarmarkError, UsageError
-from earmark.estimators.choose import check_options_act, training_corpus
+from earmark.estimators.choose import check_options_apply, training_corpus
 from earmark.estimators.from_scratch import FromScratch
 from earmark.estimators.options import TrainOptions
 from earmark.evaluation.clip_scoring import PREDICTION_COLUMNS
@@ -91,7 +91,7 @@ def reproduce(
         sections = STUDIES[study].sections
         folder.reserve(["study.md", "spectrograms.png", *(f"{s.key}.png" for s in sections)])
         specs = [find_spec(row.model) for section in sections for row in section.rows]
-        check_options_act(specs, train)
+        check_options_apply(specs, train)
         _refuse_renaming(sections, train.changes)
         corpus = training_corpus(data, options)
         if corpus.multi_label:
@@ -194,7 +194,7 @@ def _announce_time(jobs: list[_Job], store: Path) -> None:
         path: (job.estimator, partition)
         for job in jobs
         for partition in job.plan.partitions
-        if not (path := job.estimator.stored_at(partition, store)).exists()
+        if not (path := job.estimator.scores_path(partition, store)).exists()
     }
     clip_s, total_s = {}, 0.0
     for estimator, partition in waiting.values():

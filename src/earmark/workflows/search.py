@@ -23,7 +23,7 @@ from earmark.outputs.owner import OutputOwner
 from earmark.outputs.suffixes import format_of
 from earmark.parallel import usable_cores
 from earmark.retrieval.band import choose_band
-from earmark.retrieval.encoder import BaseEncoder, Encoder, ModelEncoder
+from earmark.retrieval.encoder import BuiltinEncoder, Encoder, ModelEncoder
 from earmark.retrieval.examples import example_rows, read_examples
 from earmark.retrieval.index import Index, open_index
 from earmark.retrieval.novelty import least_alike
@@ -227,7 +227,7 @@ def _encoder(
         )
     if rate is not None and not MIN_RATE <= rate <= MAX_RATE:
         raise UsageError(f"--rate is a sample rate from {MIN_RATE} to {MAX_RATE} Hz, not {rate}.")
-    encoder = BaseEncoder(rate or choose_band(clips, files).rate, threads or usable_cores())
+    encoder = BuiltinEncoder(rate or choose_band(clips, files).rate, threads or usable_cores())
     log.info("Comparing sounds from {} to {} Hz.".format(*encoder.band_hz))
     return encoder
 

@@ -13,6 +13,7 @@ import numpy as np
 from earmark.audio.clock import start_time
 from earmark.audio.decode import open_recording
 from earmark.audio.spans import END
+from earmark.datasets.labels import spelling_key
 from earmark.errors import EarmarkError, UsageError
 from earmark.files import PathLike
 from earmark.inference.inputs import list_files
@@ -22,7 +23,7 @@ from earmark.outputs.finished_jobs import FinishedJob, read_job
 from earmark.outputs.owner import MARK
 from earmark.parallel import ordered_map
 from earmark.surveys.decisions import REVIEWS, read_decisions
-from earmark.surveys.detections import EVENT, Detections, Events, label_key
+from earmark.surveys.detections import EVENT, Detections, Events
 from earmark.surveys.event_tables import read_events
 from earmark.surveys.recording_names import RecordingNames
 from earmark.surveys.verdicts import Verdicts, apply_decisions
@@ -145,11 +146,11 @@ def _events(
     encoding: str | None,
 ) -> Events:
     """Adds any further class to `labels`. A row that is repeated counts once."""
-    by_key = {label_key(label): number for number, label in enumerate(labels)}
+    by_key = {spelling_key(label): number for number, label in enumerate(labels)}
 
     @functools.cache
     def number_of(label: str) -> int:
-        if (number := by_key.setdefault(label_key(label), len(labels))) == len(labels):
+        if (number := by_key.setdefault(spelling_key(label), len(labels))) == len(labels):
             labels.append(label)
         return number
 

@@ -13,7 +13,7 @@ from earmark.estimators.choose import (
     backbone_files,
     chosen_specs,
     estimator_for,
-    suited_to,
+    resolve_default,
     training_corpus,
 )
 from earmark.estimators.options import TrainOptions
@@ -30,7 +30,7 @@ from earmark.models.catalogue import BASE, DETECTOR
 from earmark.onnx_export.convert import with_metadata
 from earmark.outputs import run_folder
 from earmark.outputs.run_folder import Run, RunFolder, csv_bytes, json_bytes
-from earmark.report.details import report
+from earmark.report.details import render_report
 from earmark.training.checkpoint import tensor_bytes
 from earmark.workflows.few_shot import train_few_shot
 
@@ -78,7 +78,7 @@ def train(
         if len(specs := chosen_specs(train)) > 1:
             raise UsageError("`train` takes a model or a backbone. `crossval` compares several.")
         corpus = training_corpus(data, train.options)
-        (spec,) = suited_to(specs, corpus, train)
+        (spec,) = resolve_default(specs, corpus, train)
         splitter = Splitter(corpus.dataset, corpus.groups, train.split, train.folds, train.seed)
         test_fold = None if train.test_fold is None else str(train.test_fold)
         plan = splitter.for_training(test_fold, fit_all, two_fits=spec.name == DETECTOR)
@@ -125,6 +125,8 @@ def train(
             run_folder.WEIGHTS: tensor_bytes(fitted.weights),
             run_folder.SETTINGS: json_bytes(resolved),
             run_folder.PREDICTIONS: csv_bytes(scored.rows, PREDICTION_COLUMNS),
-            run_folder.REPORT: report(metrics, corpus, scored, partitions, train.report_audio),
+            run_folder.REPORT: render_report(
+                metrics, corpus, scored, partitions, train.report_audio
+            ),
         }
         return folder.write(metrics, files)

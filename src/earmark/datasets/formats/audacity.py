@@ -7,9 +7,9 @@ from earmark.datasets.formats.common.event_cells import (
     are_numbers,
     are_scores,
     as_labels,
-    event_rows,
     read_band,
     read_times,
+    rows_below_title,
 )
 from earmark.datasets.formats.common.model_output import are_marked
 from earmark.tables.cells import without_thousands
@@ -50,7 +50,7 @@ def read(file: LabelFile) -> FileLabels:
 
 
 def _rows(file: LabelFile) -> list[Row]:
-    return event_rows([_split_at_spaces(row) for row in file.rows], onset=0)
+    return rows_below_title([_split_at_spaces(row) for row in file.rows], onset=0)
 
 
 def _split_at_spaces(row: Row) -> Row:

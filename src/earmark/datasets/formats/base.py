@@ -11,7 +11,7 @@ from earmark.datasets.options import EACH_FILE, DataOptions, TimeUnit
 from earmark.datasets.partial_ids import with_whole_names
 from earmark.datasets.path_fields import is_path_field
 from earmark.errors import EarmarkError
-from earmark.tables.columns import USUAL_NAMES, Table, find_table
+from earmark.tables.columns import USUAL_NAMES, Table, detect_header
 from earmark.tables.read import Row, header_key, read_json, read_sheets, read_text
 
 Band = tuple[float | None, float | None]
@@ -151,7 +151,7 @@ class LabelFile:
         """The rows as a table, without a look at the recordings."""
         if not self.rows:
             return Table(Row(self.path, 0, []), [], {})
-        return find_table(self.rows, self.chosen_columns, None, self.options.ignore_columns)
+        return detect_header(self.rows, self.chosen_columns, None, self.options.ignore_columns)
 
     @functools.cached_property
     def table(self) -> Table:
@@ -161,7 +161,7 @@ class LabelFile:
         is_of_one = "path" not in columns and "start" in columns and self.is_sidecar
         if is_of_one or not self.rows or not self.locator:
             return self.table_as_written
-        table = find_table(
+        table = detect_header(
             self.rows, self.chosen_columns, self.locator, self.options.ignore_columns
         )
         return with_whole_names(table, self.locator)

@@ -9,8 +9,8 @@ from earmark.datasets.formats.common.event_cells import (
     are_numbers,
     are_scores,
     as_labels,
-    event_rows,
     read_times,
+    rows_below_title,
 )
 from earmark.datasets.formats.common.model_output import are_marked
 from earmark.tables.header import has_audio_suffix
@@ -25,7 +25,7 @@ def matches(file: LabelFile) -> bool:
     if table.has_header or "start" in table.columns or not names_recordings:
         return False
     onset = _onset_column(file)
-    rows = event_rows(file.rows, onset) if onset else []
+    rows = rows_below_title(file.rows, onset) if onset else []
     # Between commas, two numbers that each recording has once are as likely to be a position.
     are_times = "\t" in file.text or len({row[0] for row in rows}) < len(rows)
     return are_times and any(row[onset + 2] for row in rows)
@@ -34,7 +34,7 @@ def matches(file: LabelFile) -> bool:
 def read(file: LabelFile) -> FileLabels:
     """Read the events. A row without times names a recording that has none."""
     onset = _onset_column(file)
-    rows = event_rows(file.rows, onset)
+    rows = rows_below_title(file.rows, onset)
     entries = [
         Entry(row[0], as_labels(row[onset + 2]), read_times(row, onset, onset + 1), row=row)
         if any(row.cells[onset:])

@@ -85,7 +85,7 @@ def as_labels(cell: str) -> tuple[str, ...]:
     return (cell,) if cell else ()
 
 
-def event_rows(rows: list[Row], onset: int) -> list[Row]:
+def rows_below_title(rows: list[Row], onset: int) -> list[Row]:
     """Return the rows of a headerless list without its title, or none if no row has two times.
 
     Args:

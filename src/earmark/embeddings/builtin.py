@@ -7,18 +7,18 @@ import numpy as np
 
 from earmark.embeddings.starter_graph import StarterGraph
 from earmark.embeddings.step_encoder import StepEncoder
-from earmark.models.base_constants import DEPTHS, FEATURES, LEVELS, REACH_STEPS
+from earmark.models.builtin_constants import DEPTHS, FEATURES, LEVELS, RECEPTIVE_RADIUS_STEPS
 
 OTHER_SOUNDS_FILE = Path(__file__).with_name("other_sounds.npz")
 """The centres of clusters of the pretraining audio, as 8-bit `codes` and each feature's `scale`."""
 
 
 @functools.cache
-def base_encoder() -> StepEncoder:
+def builtin_encoder() -> StepEncoder:
     """Return the built-in encoder."""
     with np.load(OTHER_SOUNDS_FILE) as stored:
         other_sounds = stored["codes"] * stored["scale"]
-    return StepEncoder("base", encoder_graph(), REACH_STEPS, other_sounds)
+    return StepEncoder("base", encoder_graph(), RECEPTIVE_RADIUS_STEPS, other_sounds)
 
 
 def encoder_graph() -> bytes:

@@ -10,10 +10,10 @@ from earmark.embeddings.spec import StepEncoderSpec
 from earmark.estimators.ensemble import Ensemble, member_options, networks_for
 from earmark.estimators.estimator import Estimator, FittedModel
 from earmark.estimators.from_scratch import FromScratch
-from earmark.estimators.on_step_encoder import OnStepEncoder
+from earmark.estimators.step_linear_probe import StepLinearProbe
 from earmark.messages import log
 from earmark.models import compact
-from earmark.models.base_constants import RATE, STEP, TOP_HZ
+from earmark.models.builtin_constants import RATE, STEP, TOP_HZ
 from earmark.models.catalogue import COMPACT
 from earmark.models.registry import find_spec
 from earmark.training.requirements import DataRequirements
@@ -33,7 +33,7 @@ class _Plan(NamedTuple):
 
 
 @dataclass
-class Pretrained(Estimator):
+class AutoEstimator(Estimator):
     """Chooses, from each partition's training clips, how to use the encoder of `spec`."""
 
     spec: StepEncoderSpec
@@ -72,7 +72,7 @@ class Pretrained(Estimator):
             yield "the sounds lie in a very low band"
         if needs.audio_stats.window_s < _SHORTEST_WINDOW_S:
             yield "the sounds are very short"
-        if needs.audio_stats.level_separates:
+        if needs.audio_stats.classes_differ_in_level:
             yield "some classes differ in level"
 
     def _estimator_for(self, plan: _Plan) -> Estimator:
@@ -81,7 +81,7 @@ class Pretrained(Estimator):
         if plan.unsuited:
             log.info(f"Training {COMPACT} from scratch in place of {name}, as {plan.unsuited}.")
             return networks_for(network, corpus, train)
-        encoder = OnStepEncoder(corpus, train, self.spec, plan.doubled_rate)
+        encoder = StepLinearProbe(corpus, train, self.spec, plan.doubled_rate)
         if not plan.window_s:
             return encoder
         if self.spec.effort != "high":

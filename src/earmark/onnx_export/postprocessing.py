@@ -131,7 +131,7 @@ _ANSWER = """
 """
 
 
-def with_decisions(content: bytes, session: ModelSession) -> bytes:
+def with_postprocessing(content: bytes, session: ModelSession) -> bytes:
     """Add the `OUTPUTS` to a model file, and let it take audio of any length.
 
     Its own outputs and metadata stay, so it is still an ordinary model.

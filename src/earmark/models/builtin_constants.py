@@ -10,13 +10,13 @@ STEP = STEP_FRAMES * HOP_LENGTH
 """The distance between steps, in samples. Step `i` is centred on sample `i * STEP`."""
 STEP_WIDTH = 3328
 """The number of activations in a step, at all depths but the first."""
-REACH_STEPS = 7
+RECEPTIVE_RADIUS_STEPS = 7
 """The receptive field of a step extends less than this far to either side."""
 PAST_S, FUTURE_S = 4.0, 0.64
 """The gain follows the peak from so long before a frame until so long after it."""
 LOUDNESS_EXPONENT = 0.35
 """In a mean over steps, each counts as its peak magnitude to this power."""
 DEPTHS = ("depth2", "depth3", "depth4", "depth5")
-"""The names in the starter's graph of the maps of `BaseNetwork`, but for the first."""
+"""The names in the starter's graph of the maps of `BuiltinNetwork`, but for the first."""
 FEATURES, LEVELS = "features", "levels"
 """The names of a step encoder's outputs. The starter's graph has the second too."""

@@ -16,12 +16,12 @@ TARGET_PEAK = 20.0
 _LOG_OFFSET = 0.001
 
 
-def levelled(log_mel: Tensor, peaks: Tensor) -> Tensor:
+def normalize_level(log_mel: Tensor, peaks: Tensor) -> Tensor:
     """Return an encoder's input, from the natural logs of mel magnitudes and of their `peaks`."""
     return ((log_mel + (math.log(TARGET_PEAK) - peaks)).exp() + _LOG_OFFSET).log()
 
 
-class BaseNetwork(nn.Module):
+class BuiltinNetwork(nn.Module):
     """Residual 2-D convolutions over the spectrogram, then 1-D bottleneck blocks over time.
 
     Args:
@@ -55,7 +55,7 @@ class BaseNetwork(nn.Module):
     def forward(self, features: Tensor) -> list[Tensor]:
         """Return the maps `(batch, channels, bands, time)` at five depths.
 
-        `features` are those of `levelled`. The first maps have two columns for each step,
+        `features` are those of `normalize_level`. The first maps have two columns for each step,
         and the others one. Their bands run from high to low.
         """
         maps = [scaled_input(features)]
@@ -65,7 +65,7 @@ class BaseNetwork(nn.Module):
 
 
 def scaled_input(features: Tensor) -> Tensor:
-    """Return what the first convolution takes, for the `features` of `levelled`."""
+    """Return what the first convolution takes, for the `features` of `normalize_level`."""
     # Flipping the bands aligns the strided convolutions with YAMNet's, for distillation.
     return (features.flip(2) / 3 + 0.7).contiguous(memory_format=torch.channels_last)
 
@@ -76,9 +76,9 @@ def blocks_of(network: nn.Module) -> dict[str, nn.Sequential]:
     return {name: one for name, one in sequences if isinstance(one[0], nn.Conv2d)}
 
 
-def released_convolution(name: str) -> tuple[Tensor, Tensor]:
+def pretrained_convolution(name: str) -> tuple[Tensor, Tensor]:
     """Return the package's weights and biases for a block's `name`, with its batch norm in them."""
-    stored = _released_tensors()
+    stored = _pretrained_tensors()
     weights, biases = f"network.{name}.0.weight", f"network.{name}.0.bias"
     if weights in stored:
         return stored[weights], stored[biases]
@@ -88,17 +88,17 @@ def released_convolution(name: str) -> tuple[Tensor, Tensor]:
     )
 
 
-def frozen_base() -> BaseNetwork:
+def frozen_builtin_network() -> BuiltinNetwork:
     """Return the network with the package's weights, which training leaves as they are."""
-    network = BaseNetwork()
+    network = BuiltinNetwork()
     for name, block in blocks_of(network).items():
-        block[0].weight, block[0].bias = map(nn.Parameter, released_convolution(name))
+        block[0].weight, block[0].bias = map(nn.Parameter, pretrained_convolution(name))
         block[1] = nn.Identity()
     return network.requires_grad_(False)
 
 
 @functools.cache
-def _released_tensors() -> dict[str, Tensor]:
+def _pretrained_tensors() -> dict[str, Tensor]:
     tensors = onnx.load(STARTER_FILE).graph.initializer
     return {one.name: torch.from_numpy(np.array(numpy_helper.to_array(one))) for one in tensors}
 

@@ -6,10 +6,10 @@ import sys
 import pytest
 from sounds import recording, write
 
-from earmark.cli.start import plain_request
+from earmark.cli.entry_point import plain_request
 
 PROGRAM = """import atexit, sys
-from earmark.cli.start import main
+from earmark.cli.entry_point import main
 atexit.register(lambda: print("typer" in sys.modules, file=sys.stderr))
 main()"""
 

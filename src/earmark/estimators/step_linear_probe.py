@@ -21,7 +21,7 @@ from earmark.estimators.step_examples import ExampleMaker, Examples, Rows
 from earmark.inference.model_info import STEP_LOGITS, WINDOW_LOGITS
 from earmark.inference.session import ModelSession
 from earmark.messages import count, log
-from earmark.models.base_constants import FEATURES, LEVELS, RATE, STEP, TOP_HZ
+from earmark.models.builtin_constants import FEATURES, LEVELS, RATE, STEP, TOP_HZ
 from earmark.onnx_export.convert import check_outputs_match, trace, with_metadata
 from earmark.onnx_export.graphs import join
 from earmark.training.hardware import choose_hardware
@@ -34,7 +34,7 @@ _SILENCE_FACTOR = 0.1
 
 
 @dataclass
-class OnStepEncoder(Estimator):
+class StepLinearProbe(Estimator):
     """Fits ridge heads to a frozen `StepEncoder`. Each clip is encoded once for all partitions.
 
     Attributes:
@@ -78,7 +78,7 @@ class OnStepEncoder(Estimator):
         """Fit the heads, and join them to the encoder."""
         window, targets = self._window(partition), self.corpus.targets[partition.fit]
         examples, crest_db = self._examples(partition, description)
-        others = self._maker(window).no_class
+        others = self._maker(window).negative_examples
         windows, active, inactive = zip(*examples, strict=True)
         absent = np.where(targets == PRESENT, np.int8(ABSENT), targets)
         head = step_head.StepHead(
@@ -169,7 +169,7 @@ class OnStepEncoder(Estimator):
         name, encoder, window = self.spec.name, self._encoder, self._window(partition)
         if self.doubled_rate:
             encoder = with_decimator(encoder)
-        reach = encoder.reach_steps + head.reach_steps
+        reach = encoder.receptive_radius_steps + head.receptive_radius_steps
         spec = window_spec_for(window, reach, RATE << self.doubled_rate)
         info = self._info(name, partition, RATE << self.doubled_rate, spec, TOP_HZ, crest_db)
         info = replace(info, silence_peak=_SILENCE_FACTOR * info.silence_peak)

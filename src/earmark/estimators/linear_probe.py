@@ -13,7 +13,7 @@ import torch
 from earmark.audio.decode import Samples
 from earmark.datasets.splits import Partition
 from earmark.embeddings.encoder import EmbeddingModule, Encoder, TorchEncoder
-from earmark.embeddings.registry import open_encoder
+from earmark.embeddings.load import open_encoder
 from earmark.embeddings.spec import BackboneSpec, FineTuningSettings, TransferSettings
 from earmark.estimators import training_windows
 from earmark.estimators.encoder_with_head import EncoderWithHead
@@ -29,7 +29,7 @@ from earmark.training.loop import run_steps
 
 
 @dataclass
-class OnEncoder(Estimator):
+class LinearProbe(Estimator):
     """Fits a ridge head to a pretrained encoder's embeddings, after fine-tuning it if asked."""
 
     spec: BackboneSpec
