@@ -10,6 +10,7 @@ from earmark.models.builtin_constants import STEP_FRAMES
 from earmark.models.builtin_network import BuiltinNetwork, normalize_level, scaled_input
 from earmark.models.settings import bounded_field
 from earmark.models.spec import Architecture, InputShape, Network
+from earmark.nn.blocks import as_rows, conv_block
 from earmark.nn.standardize import NATS_PER_DB
 
 UNIT_DB = 20.0
@@ -52,9 +53,9 @@ class EventNetwork(Network):
         base = BuiltinNetwork()
         self.trunk = nn.ModuleDict({n: getattr(base, n) for n in ("early", "middle", "late")})
         base.early.requires_grad_(False)  # A third of the work, which small sets gain little from.
-        self.narrowed = _block(512, _CONTEXT_WIDTH)
+        self.narrowed = conv_block(512, _CONTEXT_WIDTH)
         self.dilated = nn.ModuleList(
-            _block(_CONTEXT_WIDTH, _CONTEXT_WIDTH, (1, 3), dilation=2 << n)
+            conv_block(_CONTEXT_WIDTH, _CONTEXT_WIDTH, (1, 3), dilation=2 << n)
             for n in range(settings.dilated_layers)
         )
         self.classifier = nn.Linear(2 * _CONTEXT_WIDTH, shape.classes)
@@ -78,7 +79,7 @@ class EventNetwork(Network):
         for layer in self.dilated:
             context = context + layer(context)
         span, padding = (1, 2 * _POOLING_RADIUS + 1), (0, _POOLING_RADIUS)
-        rows = _rows(torch.cat([context, functional.max_pool2d(context, span, 1, padding)], 1))
+        rows = as_rows(torch.cat([context, functional.max_pool2d(context, span, 1, padding)], 1))
         outputs = {"context": context, "hop_logits": self.classifier(rows)}
         if self.settings.finds_boundaries:
             outputs["boundary_logits"] = self.edges(fine, context)
@@ -120,12 +121,12 @@ class _BoundaryBranch(nn.Module):
         super().__init__()
         self.stride = stride
         self.spectral = nn.Sequential(
-            _block(1, 8, (7, 3), stride=4),
-            _block(8, _BOUNDARY_WIDTH, (-(-shape.bands // 4), 1), padded=False),
+            conv_block(1, 8, (7, 3), (4, 1)),
+            conv_block(8, _BOUNDARY_WIDTH, (-(-shape.bands // 4), 1), pads_bands=False),
         )
         self.modulation = nn.Linear(_CONTEXT_WIDTH, 2 * _BOUNDARY_WIDTH)
         self.temporal = nn.ModuleList(
-            _block(_BOUNDARY_WIDTH, _BOUNDARY_WIDTH, (1, 3), dilation=dilation)
+            conv_block(_BOUNDARY_WIDTH, _BOUNDARY_WIDTH, (1, 3), dilation=dilation)
             for dilation in (1, 3)
         )
         # A class without boxes of its own still gets the edges that all classes share.
@@ -137,13 +138,14 @@ class _BoundaryBranch(nn.Module):
         nn.init.zeros_(self.own.bias)
 
     def forward(self, features: Tensor, context: Tensor) -> Tensor:
-        rows = _rows(self.spectral(features.contiguous(memory_format=torch.channels_last)))
+        rows = as_rows(self.spectral(features.contiguous(memory_format=torch.channels_last)))
         # Feature-wise linear modulation (FiLM) tells the branch which sound to follow.
-        gain, offset = _at_each_step(self.modulation(_rows(context)), self.stride, rows).chunk(2, 2)
+        modulation = _at_each_step(self.modulation(as_rows(context)), self.stride, rows)
+        gain, offset = modulation.chunk(2, 2)
         maps = (rows * gain.sigmoid() + offset)[:, None].permute(0, 3, 1, 2)
         for layer in self.temporal:
             maps = maps + layer(maps)
-        return self.shared(_rows(maps)) + self.own(_rows(maps))
+        return self.shared(as_rows(maps)) + self.own(as_rows(maps))
 
 
 def _at_each_step(hops: Tensor, stride: int, like: Tensor) -> Tensor:
@@ -152,23 +154,3 @@ def _at_each_step(hops: Tensor, stride: int, like: Tensor) -> Tensor:
     shares = torch.arange(stride, device=hops.device, dtype=hops.dtype)[:, None] / stride
     steps = hops[:, :, None] + (following - hops)[:, :, None] * shares
     return steps.flatten(1, 2)[:, : like.shape[1]]
-
-
-def _rows(maps: Tensor) -> Tensor:
-    return maps.permute(0, 2, 3, 1).flatten(1, 2)
-
-
-def _block(
-    inputs: int,
-    outputs: int,
-    kernel: tuple[int, int] = (1, 1),
-    stride: int = 1,
-    dilation: int = 1,
-    padded: bool = True,
-) -> nn.Sequential:
-    padding = (kernel[0] // 2 * padded, kernel[1] // 2 * dilation)
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, (stride, 1), padding, (1, dilation), bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    )

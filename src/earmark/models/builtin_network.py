@@ -10,6 +10,7 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 
 from earmark.files import STARTER_FILE
+from earmark.nn.blocks import conv_block
 
 TARGET_PEAK = 20.0
 """The gain control brings the largest mel magnitude to this, which is near full scale."""
@@ -33,24 +34,27 @@ class BuiltinNetwork(nn.Module):
     def __init__(self, width: int = 40, blocks: int = 3, inner: int = 320) -> None:
         super().__init__()
         self.early = nn.Sequential(
-            _block(1, width, (5, 5), (2, 2)),
-            _block(width, 2 * width, (3, 3), (2, 2)),
-            _Residual(_block(2 * width, 2 * width, (3, 3))),
+            conv_block(1, width, (5, 5), (2, 2)),
+            conv_block(width, 2 * width, (3, 3), (2, 2)),
+            _Residual(conv_block(2 * width, 2 * width, (3, 3))),
         )
         self.middle = nn.Sequential(
-            _block(2 * width, 4 * width, (3, 3), (2, 2)),
-            _Residual(_block(4 * width, 4 * width, (3, 3))),
+            conv_block(2 * width, 4 * width, (3, 3), (2, 2)),
+            _Residual(conv_block(4 * width, 4 * width, (3, 3))),
         )
         self.late = nn.Sequential(
-            _block(4 * width, 6 * width, (3, 3), (2, 1)), _block(6 * width, 512, (4, 1))
+            conv_block(4 * width, 6 * width, (3, 3), (2, 1)),
+            conv_block(6 * width, 512, (4, 1), pads_bands=False),
         )
         self.temporal = nn.Sequential(
             *(
-                _Residual(_block(512, inner), _block(inner, inner, (1, 3)), _block(inner, 512))
+                _Residual(
+                    conv_block(512, inner), conv_block(inner, inner, (1, 3)), conv_block(inner, 512)
+                )
                 for _ in range(blocks)
             )
         )
-        self.top = _block(512, 1024)
+        self.top = conv_block(512, 1024)
 
     def forward(self, features: Tensor) -> list[Tensor]:
         """Return the maps `(batch, channels, bands, time)` at five depths.
@@ -110,15 +114,3 @@ class _Residual(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         return maps + self.layers(maps)
-
-
-def _block(
-    inputs: int, outputs: int, kernel: tuple[int, int] = (1, 1), stride: tuple[int, int] = (1, 1)
-) -> nn.Sequential:
-    # A kernel of even height spans all the bands that are left.
-    padding = (kernel[0] // 2 * (kernel[0] % 2), kernel[1] // 2)
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    )

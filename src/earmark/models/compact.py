@@ -19,6 +19,7 @@ from earmark.models.spec import (
     Network,
     Recipe,
 )
+from earmark.nn.blocks import as_rows, conv_block
 
 _BANDS = 64
 _MAX_FRAME = 1024  # In samples.
@@ -103,18 +104,18 @@ class CompactNetwork(Network):
         self.depth = settings.depth_db / _UNIT_DB
         self.window_steps = (shape.frames - 1) // self.stride_frames * self.step_stride + 1
         self.spectral = nn.Sequential(
-            _conv_block(shape.channels + settings.level_channel, width, (5, 5), stride=(2, 2)),
-            _conv_block(width, 2 * width, (3, 3), stride=(2, 2)),
-            _Residual(_conv_block(2 * width, 2 * width, (3, 3))),
-            _conv_block(2 * width, 4 * width, (3, 3), stride=(2, 2)),
-            _Residual(_conv_block(4 * width, 4 * width, (3, 3))),
-            _conv_block(4 * width, 6 * width, (3, 3), stride=(2, 1)),
+            conv_block(shape.channels + settings.level_channel, width, (5, 5), stride=(2, 2)),
+            conv_block(width, 2 * width, (3, 3), stride=(2, 2)),
+            _Residual(conv_block(2 * width, 2 * width, (3, 3))),
+            conv_block(2 * width, 4 * width, (3, 3), stride=(2, 2)),
+            _Residual(conv_block(4 * width, 4 * width, (3, 3))),
+            conv_block(4 * width, 6 * width, (3, 3), stride=(2, 1)),
         )
         folded = 6 * width * -(-shape.bands // 16)
         self.temporal = nn.Sequential(
-            _conv_block(folded + 1, temporal_width, (1, 1)),
+            conv_block(folded + 1, temporal_width, (1, 1)),
             *(
-                _Residual(_conv_block(temporal_width, temporal_width, (1, 3), dilation=2 << n))
+                _Residual(conv_block(temporal_width, temporal_width, (1, 3), dilation=2 << n))
                 for n in range(settings.reach)
             ),
         )
@@ -159,10 +160,10 @@ class CompactNetwork(Network):
         around = (1, 2 * _STEP_RADIUS + 1), 1, (0, _STEP_RADIUS)
         mean = functional.avg_pool2d(steps, *around, count_include_pad=False)
         joined = torch.cat([steps, mean, functional.max_pool2d(steps, *around)], dim=1)
-        return self.step_head(_rows(self.step_norm(joined)))
+        return self.step_head(as_rows(self.step_norm(joined)))
 
     def _classify(self, steps: Tensor) -> dict[str, Tensor]:
-        rows = _rows(steps)
+        rows = as_rows(steps)
         embedding = self.norm(torch.cat([rows.mean(1), rows.amax(1)], dim=1))
         return {"logits": self.head(embedding), "embedding": embedding}
 
@@ -181,11 +182,6 @@ class CompactNetwork(Network):
         return self.temporal(folded[:, None].permute(0, 3, 1, 2))
 
 
-def _rows(steps: Tensor) -> Tensor:
-    """Reshape to `(batch, steps, features)`, in a way that keeps the gradient channels last."""
-    return steps.permute(0, 2, 3, 1).flatten(1, 2)
-
-
 class _Residual(nn.Module):
     def __init__(self, layer: nn.Module) -> None:
         super().__init__()
@@ -193,21 +189,6 @@ class _Residual(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         return torch.add(maps, self.layer(maps))
-
-
-def _conv_block(
-    inputs: int,
-    outputs: int,
-    kernel: tuple[int, int],
-    stride: tuple[int, int] = (1, 1),
-    dilation: int = 1,
-) -> nn.Sequential:
-    padding = (kernel[0] // 2, kernel[1] // 2 * dilation)
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, padding, (1, dilation), bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
-    )
 
 
 def _receptive_radius_frames(network: nn.Module) -> int:
