@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from earmark import EarmarkError, UsageError
 from earmark.datasets.clips import Clip, Dataset
 from earmark.datasets.groups import Groups
-from earmark.datasets.splits import Splitter, leaking_groups
+from earmark.datasets.splits import Splitter, count_leaks
 
 
 def splitter(labels, groups=None, method="auto", seed=0, guessed=None, copies=None, **columns):
@@ -105,7 +105,7 @@ def test_given_folds_win_over_guessed_sources_and_their_leaks_are_counted():
     groups = np.array([0, 0, 1, 2])
     plan = splitter([0, 0, 1, 1], guessed=groups, fold=["2", "10", "2", "10"]).for_crossval()
     assert [(r.name, r.test.tolist()) for r in plan.partitions] == [("2", [0, 2]), ("10", [1, 3])]
-    assert leaking_groups(plan.partitions, groups) == (1, 2)
+    assert count_leaks(plan.partitions, groups) == (1, 2)
 
 
 def test_given_folds_keep_their_test_clips_and_lose_the_training_clips_that_leak():

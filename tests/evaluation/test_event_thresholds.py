@@ -14,7 +14,7 @@ from earmark.evaluation.event_thresholds import (
     choose_thresholds,
     thresholds_at_precision,
 )
-from earmark.evaluation.intervals import counted_share_interval, rate_interval
+from earmark.evaluation.intervals import counted_share_interval, hourly_rate_interval
 
 
 def counts_of(classes, sets=10):
@@ -52,5 +52,5 @@ def test_intervals_are_the_textbook_ones_and_widen_for_clusters():
     assert alone == pytest.approx(tuple(wilson), abs=1e-3)
     assert counted_share_interval(np.array([20] * 8 + [0, 0]), np.full(10, 20))[0] < 0.5
     garwood = chi2.ppf(0.025, 40) / 2 / 5, chi2.ppf(0.975, 42) / 2 / 5
-    assert rate_interval(np.full(10, 2), np.full(10, 0.5)) == pytest.approx(garwood)
-    assert rate_interval(np.array([20] + [0] * 9), np.full(10, 0.5))[1] > 2 * garwood[1]
+    assert hourly_rate_interval(np.full(10, 2), np.full(10, 0.5)) == pytest.approx(garwood)
+    assert hourly_rate_interval(np.array([20] + [0] * 9), np.full(10, 0.5))[1] > 2 * garwood[1]

@@ -347,7 +347,7 @@ def _indices_by_value(values: Sequence[str | None]) -> dict[str, Indices]:
     return {name: np.array(members[name]) for name in sorted(members, key=lambda n: (len(n), n))}
 
 
-def leaking_groups(partitions: list[Partition], groups: Indices) -> tuple[int, int]:
+def count_leaks(partitions: list[Partition], groups: Indices) -> tuple[int, int]:
     """Measure how much a split leaks.
 
     Args:

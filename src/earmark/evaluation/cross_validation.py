@@ -8,7 +8,7 @@ import numpy as np
 
 from earmark.datasets.clips import PRESENT, Indices
 from earmark.datasets.corpus import Corpus
-from earmark.datasets.splits import SplitPlan, leaking_groups
+from earmark.datasets.splits import SplitPlan, count_leaks
 from earmark.evaluation.calibration import calibrate
 from earmark.evaluation.clip_metrics import ClipPredictions, score_clips
 from earmark.evaluation.clip_scoring import prediction_rows
@@ -153,7 +153,7 @@ def advice(corpus: Corpus, suggests_yamnet: bool) -> list[str]:
 
 def split_summary(corpus: Corpus, plan: SplitPlan, method: str) -> dict[str, Any]:
     """Describe for `metrics.json` how `plan` splits `corpus` by `method`, and whether it leaks."""
-    groups, clips = leaking_groups(plan.partitions, corpus.groups.index)
+    groups, clips = count_leaks(plan.partitions, corpus.groups.index)
     return {
         "multi_label": corpus.multi_label,
         "split": {

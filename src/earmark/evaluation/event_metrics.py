@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from earmark.evaluation.intervals import Interval, counted_share_interval, rate_interval
+from earmark.evaluation.intervals import Interval, counted_share_interval, hourly_rate_interval
 
 Times = NDArray[np.float64]
 """`(events, 2)`: starts and ends in seconds, sorted by start."""
@@ -92,7 +92,7 @@ def event_intervals(counts: Counts, hours: NDArray[np.floating]) -> dict[str, In
     return {
         "precision_interval": counted_share_interval(right, counts[:, DETECTIONS]),
         "recall_interval": counted_share_interval(counts[:, RECALLED], counts[:, REFERENCE_EVENTS]),
-        "false_alarms_per_hour_interval": rate_interval(counts[:, FALSE_ALARMS], hours),
+        "false_alarms_per_hour_interval": hourly_rate_interval(counts[:, FALSE_ALARMS], hours),
     }
 
 

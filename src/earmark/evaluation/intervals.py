@@ -59,7 +59,7 @@ def counted_share_interval(hits: Indices, totals: Indices) -> Interval:
     return proportion_interval(1.0 * outcomes, np.ones(len(groups)), groups)
 
 
-def rate_interval(counts: Indices, hours: Floats) -> Interval:
+def hourly_rate_interval(counts: Indices, hours: Floats) -> Interval:
     """Return a quasi-Poisson interval for a rate an hour, from groups with `counts` in `hours`."""
     counts, hours = counts[hours > 0], hours[hours > 0]
     total = float(counts.sum())

@@ -35,9 +35,13 @@ class Classifier:
     `(channels, samples)`. Channels are mixed unless `channel`, counted from 1, picks one. Audio
     that cannot be read, or that lacks the band of some class, raises `EarmarkError`.
 
-    Attributes:
-        content: The bytes of the model file.
+    Args:
+        model: The bytes of the model file, which are kept as `content`.
         name: Its path, for messages.
+        threads: How many files, or chunks of one file, are worked on at once.
+        allow_narrow_band: Whether to accept audio that lacks the band of some class.
+        device: `cpu`, `mps`, `cuda` or `cuda:N`.
+        classes: The classes to keep. By default, all of them.
     """
 
     def __init__(

@@ -82,11 +82,11 @@ class DetectOptions:
                 raise UsageError(f"A duration is from 0 to {_MAX_DURATION_S} s, not {seconds}.")
 
     def is_timeline(self, info: ModelInfo) -> bool:
-        """Return whether a model's events form a timeline."""
+        """Return whether the events of the model that `info` describes form a timeline."""
         return info.scenes if self.timeline is None else self.timeline
 
     def thresholds(self, info: ModelInfo) -> Floats:
-        """Return each class's threshold, or raise `UsageError` if they do not suit the model."""
+        """Return each class's threshold, or raise `UsageError` if they do not suit `info`."""
         stored = info.calibration
         if self.is_timeline(info) and self.merge_gap_s is not None:
             raise UsageError("A timeline has no gaps to merge. Add --events, or drop --merge-gap.")

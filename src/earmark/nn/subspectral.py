@@ -32,7 +32,11 @@ class SubSpectral(nn.Module):
         return (bands - self.size) // self.hop + 1
 
     def forward(self, features: Tensor) -> Tensor:
-        """Cut `(batch, channels, bands, frames)` into `(batch, slices, channels, size, frames)`."""
+        """Cut `features` `(batch, channels, bands, frames)`.
+
+        Returns:
+            `(batch, slices, channels, size, frames)`.
+        """
         starts = (index * self.hop for index in range(self.count(int(features.shape[-2]))))
         return torch.stack([features[..., start : start + self.size, :] for start in starts], dim=1)
 

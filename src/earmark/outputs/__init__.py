@@ -1,1 +1,1 @@
-"""Every file that a command writes: its format, and the rules for replacing it."""
+"""The formats of results, the run folder, and the rules for replacing any file."""

@@ -18,7 +18,7 @@ Results = Iterable[RecordingEvents]
 
 
 @dataclass(frozen=True)
-class EventTable:
+class EventDestination:
     """One open output, and what its rows have in common."""
 
     file: TextIO
@@ -40,7 +40,7 @@ def _rows(results: Results) -> Iterator[dict[str, object]]:
     return (event_row(result, event) for result in results for event in result.events)
 
 
-def _editor_boxes(table: EventTable, result: RecordingEvents, name: str) -> Iterator[Box]:
+def _editor_boxes(table: EventDestination, result: RecordingEvents, name: str) -> Iterator[Box]:
     """The events at the times and frequencies at which an audio editor shows them."""
     editor = result.editor_time
     top_hz = min(result.sample_rate, table.info.sample_rate) / 2
@@ -50,7 +50,7 @@ def _editor_boxes(table: EventTable, result: RecordingEvents, name: str) -> Iter
         yield Box(*times, event.label, low_hz, high_hz, table.channel, name, event.confidence)
 
 
-def _write_aligned(table: EventTable, results: Results) -> None:
+def _write_aligned(table: EventDestination, results: Results) -> None:
     width = max(len(printable(label)) for label in [*table.info.labels, UNKNOWN])
     print(f"{'start':>9}  {'end':>9}  {'label':{width}}  confidence  path", file=table.file)
     for result in results:
@@ -64,20 +64,20 @@ def _write_aligned(table: EventTable, results: Results) -> None:
             )
 
 
-def _write_csv(table: EventTable, results: Results) -> None:
+def _write_csv(table: EventDestination, results: Results) -> None:
     write_rows(table.file, [_COLUMNS])
     write_rows(table.file, (list(row.values()) for row in _rows(results)))
 
 
-def _write_jsonl(table: EventTable, results: Results) -> None:
+def _write_jsonl(table: EventDestination, results: Results) -> None:
     write_json_lines(table.file, _rows(results))
 
 
-def _write_json(table: EventTable, results: Results) -> None:
+def _write_json(table: EventDestination, results: Results) -> None:
     write_json_array(table.file, _rows(results))
 
 
-def _write_raven(table: EventTable, results: Results) -> None:
+def _write_raven(table: EventDestination, results: Results) -> None:
     starts_s: dict[str, float] = {}
 
     def boxes() -> Iterator[Box]:
@@ -91,11 +91,11 @@ def _write_raven(table: EventTable, results: Results) -> None:
     raven.write(table.file, boxes(), 0, starts_s if len(table.recordings) > 1 else None)
 
 
-def _write_audacity(table: EventTable, results: Results) -> None:
+def _write_audacity(table: EventDestination, results: Results) -> None:
     audacity.write(table.file, (box for one in results for box in _editor_boxes(table, one, "")))
 
 
-def _write_dcase(table: EventTable, results: Results) -> None:
+def _write_dcase(table: EventDestination, results: Results) -> None:
     names, without_events = dcase.file_names(table.recordings), list[str]()
 
     def boxes() -> Iterator[Box]:
@@ -111,7 +111,7 @@ def _write_dcase(table: EventTable, results: Results) -> None:
 class EventFormat(NamedTuple):
     """A writer, and the suffix of its file for one recording."""
 
-    write: Callable[[EventTable, Results], None]
+    write: Callable[[EventDestination, Results], None]
     suffix: str
 
 

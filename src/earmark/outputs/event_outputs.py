@@ -13,7 +13,12 @@ from earmark.files import TEXT
 from earmark.inference.classifier import Classifier
 from earmark.inference.detector import DetectOptions
 from earmark.inference.recording_events import RecordingEvents
-from earmark.outputs.event_formats import EVENT_FORMAT_BY_SUFFIX, EVENT_FORMATS, EventTable, Results
+from earmark.outputs.event_formats import (
+    EVENT_FORMAT_BY_SUFFIX,
+    EVENT_FORMATS,
+    EventDestination,
+    Results,
+)
 from earmark.outputs.journal import Journal, model_facts
 from earmark.outputs.owner import (
     MARK,
@@ -109,7 +114,7 @@ class EventOutputs:
     def write_events(self, file: TextIO, recordings: Sequence[Path], results: Results) -> None:
         """Write `results`, which are those of `recordings`, to an open file."""
         self._write(
-            EventTable(file, self._info, self._channel, list(map(str, recordings))), results
+            EventDestination(file, self._info, self._channel, list(map(str, recordings))), results
         )
 
     def refresh_table(self, only_if_due: bool = False) -> None:

@@ -101,7 +101,7 @@ class Survey:
         return [dict(zip((*keys, *MEASURES), row, strict=True)) for row in self.rows(keys)]
 
     def rows(self, keys: Sequence[str]) -> Iterator[tuple[Any, ...]]:
-        """Yield the values of `counts` one row at a time, for keys from `parse_keys`."""
+        """Yield the values of `counts` one row at a time, for `keys` from `parse_keys`."""
         self.check_keys(keys)
         ranks = {site: rank for rank, site in enumerate(self.sites)}
 
@@ -127,7 +127,7 @@ class Survey:
                 yield *values, label, *measures, round(events / effort, 4)
 
     def shown_rows(self, keys: Sequence[str], label: str | None = None) -> Iterator[list[str]]:
-        """Yield a header and the `rows`, of all classes or of one, as text for people to read."""
+        """Yield a header and the `rows` for `keys` as text, of all classes or of one `label`."""
         yield [*keys, *MEASURES]
         for *cells, seconds, hours, rate in self.rows(keys):
             if label in (None, cells[len(keys)]):
@@ -135,7 +135,7 @@ class Survey:
                 yield [*texts, f"{seconds:.1f}", f"{hours:.2f}", f"{rate:.2f}"]
 
     def text(self, by: str | Iterable[str] = "site") -> str:
-        """Return the `counts` as an aligned table."""
+        """Return the `counts`, grouped `by` those keys, as an aligned table."""
         keys = parse_keys(by)
         return table(list(self.shown_rows(keys)), left=len(keys) + 1)
 
@@ -179,7 +179,7 @@ class Survey:
         return np.bincount(places, weights, math.prod(shape)).reshape(shape)
 
     def check_keys(self, keys: Iterable[str]) -> None:
-        """Raise `EarmarkError` if a key needs clock times, and no recording has one."""
+        """Raise `EarmarkError` if one of `keys` needs clock times, and no recording has one."""
         if not self.has_clock_times and not PERIODS.keys().isdisjoint(keys):
             raise EarmarkError(
                 "No recording has a clock time, so events can be counted only by site. "

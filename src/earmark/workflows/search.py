@@ -18,7 +18,7 @@ from earmark.inference.detector import Event
 from earmark.inference.inputs import list_files
 from earmark.inference.recording_events import RecordingEvents
 from earmark.messages import count, duration, log
-from earmark.outputs.event_formats import EVENT_FORMAT_BY_SUFFIX, EVENT_FORMATS, EventTable
+from earmark.outputs.event_formats import EVENT_FORMAT_BY_SUFFIX, EVENT_FORMATS, EventDestination
 from earmark.outputs.owner import OutputOwner
 from earmark.outputs.suffixes import format_of
 from earmark.parallel import usable_cores
@@ -163,9 +163,11 @@ def search(
         info, names = replace(encoder.info, labels=tuple(ranked)), list(map(str, recordings.files))
         if table:
             with owner.replacing_text(table) as file:
-                EVENT_FORMATS[form].write(EventTable(file, info, options.channel, names), written)
+                EVENT_FORMATS[form].write(
+                    EventDestination(file, info, options.channel, names), written
+                )
         elif out is not None and not isinstance(out, str | os.PathLike):
-            EVENT_FORMATS[form].write(EventTable(out, info, options.channel, names), written)
+            EVENT_FORMATS[form].write(EventDestination(out, info, options.channel, names), written)
     matches = [
         Match(one.path, event.start, event.end, event.label, event.confidence, one.time_of(event))
         for one in found

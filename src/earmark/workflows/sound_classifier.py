@@ -162,7 +162,10 @@ class SoundClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type
         return np.vstack([one.vectors for one in self._run(EmbeddingTask(None, True), X)])
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the model to the `.onnx` file `path`, which every command takes with `-m`."""
+        """Write the model to the `.onnx` file `path`, which every command takes with `-m`.
+
+        With `overwrite`, it may replace a file that is there.
+        """
         check_is_fitted(self)
         export(self.classifier_, path, overwrite=overwrite)
 
