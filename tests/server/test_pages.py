@@ -39,6 +39,19 @@ def test_drop_a_file_hear_an_event_and_record(run, tmp_path):
         expect(page.locator("#scores li").first).to_contain_text("mid")
 
 
+def test_a_list_of_classes_can_start_with_only_its_entry_for_all(run):
+    fill = """async () => {
+        const module = new URL("dom.js", document.querySelector("script").src);
+        const { fillSelect } = await import(module);
+        const select = document.createElement("select");
+        fillSelect(select, [["", "All classes (0)"]]);
+        return select.textContent;
+    }"""
+    with page_in_chromium() as page, served("-m", run.folder) as url:
+        page.goto(url)
+        assert page.evaluate(fill) == "All classes (0)"
+
+
 def test_review_by_keyboard_and_retrain(run, clips, tmp_path):
     # In pairs that lie far apart, each event has one clear stretch to itself, on its outer side.
     # So the counts below do not depend on which events the model ranks first.

@@ -28,9 +28,7 @@ from earmark.surveys.verdicts import Verdicts, apply_decisions
 
 Order = Literal["sample", "least", "most"]
 _SURROUNDINGS_S = 15.0  # The most audio on either side of a detection that is recorded as clear.
-_SORTING_SHARE = (
-    0.1  # The most of the detection's time that goes to sorting its events for the page.
-)
+_SORTING_SHARE = 0.1  # At most this share of the time goes to sorting the events for the page.
 
 
 class NewClassError(UsageError):

@@ -29,7 +29,7 @@ export function fillTable(table, [header, ...rows], left) {
 // Gives a select these [value, text] options, and keeps its choice. It is left alone if they are unchanged.
 export function fillSelect(select, options) {
   const chosen = select.value;
-  if (String(options.map(([value]) => value)) !== String([...select.options].map((option) => option.value))) {
+  if (JSON.stringify(options.map(([value]) => value)) !== JSON.stringify([...select.options].map((option) => option.value))) {
     select.replaceChildren(...options.map(([value]) => make("option", { value, selected: value === chosen })));
   }
   options.forEach(([, text], index) => select.options[index].text !== text && (select.options[index].text = text));
