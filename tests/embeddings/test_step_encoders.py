@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import hashlib
 import json
@@ -13,6 +14,7 @@ from sklearn.linear_model import Ridge
 from sounds import PITCHES, RATE, class_folders, noise, recording, sound, tone, write
 
 import earmark
+from earmark.audio.arrays import array_recording
 from earmark.embeddings import yamnet
 from earmark.embeddings.builtin import OTHER_SOUNDS_FILE, builtin_encoder
 from earmark.embeddings.step_encoder import with_decimator
@@ -20,6 +22,7 @@ from earmark.embeddings.yamnet_network import YamnetNetwork
 from earmark.estimators.choose import chosen_specs, estimator_for, resolve_default, training_corpus
 from earmark.estimators.ridge_head import ridge_regression
 from earmark.files import STARTER_FILE
+from earmark.inference.readouts import ScoreReadout
 from earmark.models.builtin_constants import STEP
 
 
@@ -172,3 +175,21 @@ def test_another_tflite_file_is_refused(long_clips, tmp_path, layers):
     made_yamnet(file := tmp_path / "other.tflite", layers)
     with pytest.raises(earmark.EarmarkError, match="not YAMNet"):
         earmark.train(long_clips, tmp_path / "run", backbone=file)
+
+
+@pytest.mark.parametrize("seconds", [0.03, 0.16, 0.47, 0.63])
+def test_a_short_clip_scores_as_in_a_filled_window_with_less_work(default, seconds):
+    model, audio = earmark.load(default), sound("high", 5, 2)[: round(seconds * RATE)]
+    spec = model.session.window_spec
+    assert spec.padded_length(len(audio)) < spec.window
+    short, filled = (
+        model.predict(one, RATE) for one in (audio, np.pad(audio, (0, spec.window - len(audio))))
+    )
+    assert short.scores == pytest.approx(filled.scores, abs=1e-4)
+    whole_window = earmark.load(default)
+    whole_window.session.window_spec = dataclasses.replace(spec, padding=0)
+    ((found,), (expected,)) = (
+        one.runner.parts(ScoreReadout(with_steps=True), array_recording(audio, RATE), None, False)
+        for one in (model, whole_window)
+    )
+    assert found.step_logits == pytest.approx(expected.step_logits, abs=1e-3)

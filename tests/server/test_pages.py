@@ -28,6 +28,8 @@ def test_drop_a_file_hear_an_event_and_record(run, tmp_path):
         expect(page.locator("#player")).to_have_js_property("ended", True)
         assert 1 < page.locator("#player").evaluate("player => player.duration") < 2
         assert fits_a_phone(page)
+        page.get_by_role("button", name="Zoom in").click()
+        expect(page.locator("#try-view .axis span").first).to_have_text("0:02.0")
         page.set_input_files(
             "#file", {"name": "x.wav", "mimeType": "audio/wav", "buffer": b"?" * 99}
         )

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option
 
 import earmark
+from earmark.cli.exit_status import exit_with_summary
 from earmark.cli.loading import load_model
 from earmark.cli.options import (
     AllowNarrowBand,
@@ -66,9 +67,7 @@ def detect(
         scheduler=scheduler,
         overwrite=overwrite,
     )
-    sys.stdout.flush()
-    log.info(totals)
-    raise Exit(int(bool(totals.failures)))
+    exit_with_summary(totals)
 
 
 def embed(

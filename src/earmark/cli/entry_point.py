@@ -8,12 +8,11 @@ import gc
 import os
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import earmark
-from earmark.cli.exit_status import INTERRUPTED, exit_statuses
+from earmark.cli.exit_status import INTERRUPTED, exit_statuses, exit_with_summary
 from earmark.cli.loading import load_model
-from earmark.messages import log
 
 _OPTIONS = {"-m": "model", "--model": "model", "-o": "out", "--out": "out", "--format": "format"}
 _OPTIONS |= {"--classes": "classes"}
@@ -35,13 +34,12 @@ def main() -> None:
         return with_typer()
     with exit_statuses(owns_process=True):
         try:
-            failures = _run(command, **request)
+            _run(command, **request)
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED)
         except BrokenPipeError:  # The reader has had enough, as `head` does.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(1)
-        sys.exit(int(bool(failures)))
 
 
 def plain_request(arguments: list[str]) -> dict[str, Any] | None:
@@ -66,7 +64,7 @@ def _run(
     out: str | None = None,
     format: str | None = None,
     classes: str | None = None,
-) -> list[earmark.EarmarkError]:
+) -> NoReturn:
     # Nothing that is imported is garbage, so the collector is spared it, now and at the exit.
     gc.disable()
     classifier = load_model(model, None, False, classes=[classes] if classes else None)
@@ -78,8 +76,5 @@ def _run(
 
         failures = write_predictions(classifier, paths, target, format=format)
         sys.stdout.flush()
-        return failures
-    totals = earmark.detect(classifier, paths, target, format=format)
-    sys.stdout.flush()
-    log.info(totals)
-    return totals.failures
+        sys.exit(int(bool(failures)))
+    exit_with_summary(earmark.detect(classifier, paths, target, format=format))

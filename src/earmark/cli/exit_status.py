@@ -3,13 +3,26 @@
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import NoReturn, Protocol
 
 from earmark.errors import EarmarkError, UsageError
 from earmark.messages import log
 
 INTERRUPTED = 130
+
+
+class _Outcome(Protocol):
+    @property
+    def failures(self) -> Sequence[EarmarkError]: ...
+
+
+def exit_with_summary(outcome: _Outcome) -> NoReturn:
+    """Log `outcome` after the results that were printed, and exit with 1 if any file failed."""
+    sys.stdout.flush()
+    log.info(outcome)
+    sys.exit(int(bool(outcome.failures)))
 
 
 @contextmanager

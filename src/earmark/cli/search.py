@@ -4,14 +4,14 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 from typer.core import TyperCommand
 
 import earmark
 from earmark.cli.detect import FormatName
+from earmark.cli.exit_status import exit_with_summary
 from earmark.cli.options import Overwrite, Threads, reads_data
 from earmark.datasets.options import DataOptions
-from earmark.messages import log
 
 _TAKE_SEVERAL = ("--in", "--unlabelled")
 
@@ -78,6 +78,4 @@ def search(
         threads=threads,
         overwrite=overwrite,
     )
-    sys.stdout.flush()
-    log.info(found)
-    raise Exit(int(bool(found.failures)))
+    exit_with_summary(found)

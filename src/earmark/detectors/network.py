@@ -25,14 +25,14 @@ _BOUNDARY_SLOPE = 4.0  # How steeply a logit falls where no call sounds.
 
 @dataclass(frozen=True)
 class EventArchitecture(Architecture):
-    """The built-in encoder's convolutions, with dilated layers and a branch for the edges."""
+    """The built-in encoder's convolutions, with dilated layers and a branch for the boundaries."""
 
     steps_per_frame: int = bounded_field(1, 1, 8)
     """How many of the spectrogram's columns are averaged into each frame of the encoder."""
     dilated_layers: int = bounded_field(2, 0, 6)
     """The number of dilated layers over time. Each about doubles the temporal context."""
     finds_boundaries: bool = True
-    """Whether events have edges at the spectrogram's resolution, which takes annotated boxes."""
+    """Whether events begin and end at the spectrogram's resolution, which takes boxes."""
 
     def build(self, shape: InputShape) -> Network:
         """Make an untrained network for `shape`."""
@@ -61,7 +61,7 @@ class EventNetwork(Network):
         self.classifier = nn.Linear(2 * _CONTEXT_WIDTH, shape.classes)
         nn.init.constant_(self.classifier.bias, -4)
         if settings.finds_boundaries:
-            self.edges = _BoundaryBranch(shape, self.stride_frames)
+            self.boundaries = _BoundaryBranch(shape, self.stride_frames)
         hops = _LEVEL_RADIUS + _TRUNK_REACH + (2 << settings.dilated_layers) + _POOLING_RADIUS + 1
         self.context_frames = hops * self.stride_frames
 
@@ -82,7 +82,7 @@ class EventNetwork(Network):
         rows = as_rows(torch.cat([context, functional.max_pool2d(context, span, 1, padding)], 1))
         outputs = {"context": context, "hop_logits": self.classifier(rows)}
         if self.settings.finds_boundaries:
-            outputs["boundary_logits"] = self.edges(fine, context)
+            outputs["boundary_logits"] = self.boundaries(fine, context)
         return outputs
 
     def all_outputs(self, features: Tensor) -> dict[str, Tensor]:
@@ -90,10 +90,10 @@ class EventNetwork(Network):
         found = self.forward(features)
         hops = steps = found["hop_logits"]
         if self.settings.finds_boundaries:
-            edges = found["boundary_logits"]
-            # Inside a call, the confidence is that of its class, whatever the edges' certainty.
-            steps = _at_each_step(hops, self.stride_frames, edges)
-            steps = steps + _BOUNDARY_SLOPE * edges.clamp_max(0)
+            boundaries = found["boundary_logits"]
+            # Inside a call, the confidence is that of its class, however sure its boundaries are.
+            steps = _at_each_step(hops, self.stride_frames, boundaries)
+            steps = steps + _BOUNDARY_SLOPE * boundaries.clamp_max(0)
         windows = functional.max_pool1d(hops.transpose(1, 2), self.window_hops, 1)
         return {
             "logits": hops.amax(1),
@@ -129,11 +129,9 @@ class _BoundaryBranch(nn.Module):
             conv_block(_BOUNDARY_WIDTH, _BOUNDARY_WIDTH, (1, 3), dilation=dilation)
             for dilation in (1, 3)
         )
-        # A class without boxes of its own still gets the edges that all classes share.
-        self.shared, self.own = (
-            nn.Linear(_BOUNDARY_WIDTH, 1),
-            nn.Linear(_BOUNDARY_WIDTH, shape.classes),
-        )
+        # A class without boxes of its own still gets the boundaries that all classes share.
+        self.shared = nn.Linear(_BOUNDARY_WIDTH, 1)
+        self.own = nn.Linear(_BOUNDARY_WIDTH, shape.classes)
         nn.init.zeros_(self.own.weight)
         nn.init.zeros_(self.own.bias)
 

@@ -18,7 +18,7 @@ class TimeResolution:
 
     Attributes:
         frame_s: The distance between the frames from which classes are told apart.
-        steps_per_frame: How many times finer the edges of events are found.
+        steps_per_frame: How many times finer the boundaries of events are found.
         merge_gap_s: Detections that are closer than this are one event.
     """
 

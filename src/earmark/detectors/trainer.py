@@ -71,7 +71,7 @@ class EventTrainer:
 
 
 def event_loss(outputs: dict[str, Tensor], batch: EventBatch, stride: int) -> Tensor:
-    """Return the sum of binary cross-entropies on hops, on whole crops, and on the edges of calls.
+    """Return the sum of binary cross-entropies on hops, whole crops and calls' boundaries.
 
     `outputs` are those of `EventNetwork` for `batch`, and a hop is `stride` steps.
     """
@@ -87,10 +87,10 @@ def event_loss(outputs: dict[str, Tensor], batch: EventBatch, stride: int) -> Te
     loss = loss + _cross_entropy(crops, present, present | ~uncertain.all(1)).mean()
     if "boundary_logits" not in outputs:
         return loss
-    edges = outputs["boundary_logits"].float()
-    around = _any_within(near, 1, 1).repeat_interleave(stride, 1)[:, : edges.shape[1]]
+    boundaries = outputs["boundary_logits"].float()
+    around = _any_within(near, 1, 1).repeat_interleave(stride, 1)[:, : boundaries.shape[1]]
     judged = around & (batch.sounding | ~batch.uncertain)
-    by_step = _cross_entropy(edges, batch.sounding, judged)
+    by_step = _cross_entropy(boundaries, batch.sounding, judged)
     return loss + _EDGE_WEIGHT * by_step.sum() / (judged.sum() + 1)
 
 

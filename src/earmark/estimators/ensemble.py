@@ -1,7 +1,7 @@
 """Several models whose logits are averaged."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -115,8 +115,10 @@ class _AveragedSession(ModelSession):
         has_context = self._lead.window_spec.context > 0
         context = max(member.window_spec.context for member in members) * has_context
         after = max(member.window_spec.after for member in members) * has_context
-        self.info = replace(self._lead.info, context=context, lookahead=after)
-        self.window_spec = replace(self._lead.window_spec, context=context, lookahead=after)
+        self.window_spec = replace(
+            self._lead.window_spec, context=context, lookahead=after, padding=0
+        )
+        self.info = replace(self._lead.info, **asdict(self.window_spec))
         self.outputs = self._lead.outputs
         self.averaged = [name for name in self.outputs if name.endswith(LOGITS)]
 

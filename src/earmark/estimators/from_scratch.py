@@ -84,10 +84,8 @@ class FromScratch(Estimator):
             )
             if self._requirements(partition).audio_stats.classes_differ_in_level:
                 log.info("Some classes differ in level, so keep the recorder's gain as it was.")
-        training_set, steps = (
-            self.training_set(config, partition),
-            self._checkpoint(partition, store),
-        )
+        training_set = self.training_set(config, partition)
+        steps = self._checkpoint(partition, store)
 
         def watch(model: SoundModel) -> float:
             return quick_accuracy(model, training_set.features, partition.test, self.corpus.targets)

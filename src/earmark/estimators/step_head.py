@@ -68,5 +68,8 @@ class StepHead(nn.Module):
 def _sliding_mean(rows: Tensor, size: int, padding: int) -> Tensor:
     # ONNX Runtime pools ten times faster with the features as channels.
     maps = rows.transpose(1, 2)[:, :, None]
+    if not padding:  # A clip that is shorter than the window still gets one mean.
+        missing = torch.as_tensor(size - maps.shape[3]).clamp_min(0)
+        maps = functional.pad(maps, (0, missing))  # type: ignore[arg-type]
     means = functional.avg_pool2d(maps, (1, size), 1, (0, padding), count_include_pad=False)
     return means.flatten(2).transpose(1, 2)

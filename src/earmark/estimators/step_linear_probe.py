@@ -171,6 +171,8 @@ class StepLinearProbe(Estimator):
             encoder = with_decimator(encoder)
         reach = encoder.receptive_radius_steps + head.receptive_radius_steps
         spec = window_spec_for(window, reach, RATE << self.doubled_rate)
+        # Silent steps have no weight in the head, so the encoder's reach is silence enough.
+        spec = replace(spec, padding=encoder.receptive_radius_steps * spec.hop)
         info = self._info(name, partition, RATE << self.doubled_rate, spec, TOP_HZ, crest_db)
         info = replace(info, silence_peak=_SILENCE_FACTOR * info.silence_peak)
         probe = self._probe(partition, info)

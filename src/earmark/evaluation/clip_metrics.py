@@ -55,10 +55,8 @@ def score_clips(
     """
     hits = outcomes.hits
     folds = outcomes.folds if by_fold else np.zeros_like(outcomes.folds)
-    clip_weights, balanced = (
-        _equal_shares(folds),
-        _balanced_weights(folds, strata_of(outcomes.targets)),
-    )
+    clip_weights = _equal_shares(folds)
+    balanced = _balanced_weights(folds, strata_of(outcomes.targets))
     classes = _per_class(outcomes.targets, outcomes.answers)
     fold_f1 = [
         np.nanmean(_per_class(outcomes.targets[rows], outcomes.answers[rows])["f1"])

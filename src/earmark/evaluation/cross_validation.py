@@ -42,10 +42,10 @@ def calibration_for(
     columns, events = [], NO_EVENTS
     # Two partitions may hold out the same clips, in different roles.
     for source, part in {part.clips.tobytes(): (one, part) for one, part in sources}.values():
-        is_independent, answers = (
-            ~np.isin(part.clips, np.union1d(held.partition.test, held.partition.purged)),
-            part.answers,
+        is_independent = ~np.isin(
+            part.clips, np.union1d(held.partition.test, held.partition.purged)
         )
+        answers = part.answers
         usable = (
             is_independent & answers.audible & _learnable(corpus, source.partition.fit, part.clips)
         )

@@ -167,10 +167,8 @@ class _SweepTask:
         ]
         found = self._detections(session, recording, parts)
         unsure = _times((b.start_s, b.end_s) for b in boxes if not b.labels and b.negatives == ())
-        counts, false_alarms = (
-            np.zeros((*self.rows.shape, COUNTS_LENGTH), np.int64),
-            [np.zeros((0, 4))],
-        )
+        counts = np.zeros((*self.rows.shape, COUNTS_LENGTH), np.int64)
+        false_alarms = [np.zeros((0, 4))]
         for column, label in enumerate(session.info.labels):
             true = _times((box.start_s, box.end_s) for box in boxes if label in box.labels)
             counts[:, column] = count_events(true, true[:0])

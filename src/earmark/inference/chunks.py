@@ -23,6 +23,8 @@ class WindowSpec:
             one pass. 0 for a model that takes each window by itself.
         channels: How many the model takes.
         lookahead: How much it needs after the run. 0 means as much as `context`.
+        padding: How much silence after a short clip gives the same scores as filling the window
+            with it. 0 for a model that needs a whole window.
     """
 
     window: int
@@ -30,6 +32,7 @@ class WindowSpec:
     context: int
     channels: int
     lookahead: int = 0
+    padding: int = 0
 
     @property
     def after(self) -> int:
@@ -40,6 +43,12 @@ class WindowSpec:
     def audible_hops(self) -> int:
         """In how many hops, from a window's start on, a sound makes that window audible."""
         return -(-self.window // self.hop) + (self.context > 0)
+
+    def padded_length(self, samples: int) -> int:
+        """Return the length at which the model takes a clip of fewer `samples` than a window."""
+        # In whole hops, so that clips of about one length go through the model together.
+        enough = (samples // self.hop + 1) * self.hop + self.padding
+        return min(enough, self.window) if self.padding else self.window
 
     @classmethod
     def half_overlapping(cls, window: int, channels: int) -> WindowSpec:
@@ -91,7 +100,8 @@ class Chunker:
     ) -> None:
         self._spec = spec
         # Long chunks amortise a model's context. Without one, each window is a copy in memory.
-        span = max(2 * _CHUNK_SAMPLES, 4 * spec.window)
+        overlap = spec.context + spec.window + spec.after
+        span = max(2 * _CHUNK_SAMPLES, 4 * spec.window, min(10 * overlap, 4 * _CHUNK_SAMPLES))
         self._max_windows = max(
             1,
             span // spec.hop if spec.context else _CHUNK_SAMPLES // spec.window,
@@ -117,17 +127,16 @@ class Chunker:
         """
         spec, received = self._spec, self._received
         if received < spec.window:
-            self._blocks.append(np.zeros((spec.window - received, spec.channels), np.float32))
+            missing = spec.padded_length(received) - received
+            self._blocks.append(np.zeros((missing, spec.channels), np.float32))
         has_tail = not spec.context and max(received - spec.window, 0) % spec.hop > 0
         while (left := self._waiting(max(received, spec.window))) > 0:
             yield self._cut(
                 min(left, self._max_windows), is_last=left <= self._max_windows and not has_tail
             )
         if has_tail:
-            start, last = (
-                received - spec.window,
-                np.concatenate(self._blocks)[-spec.window :],
-            )
+            start = received - spec.window
+            last = np.concatenate(self._blocks)[-spec.window :]
             yield Chunk(last, start, start, 1, spec.window, is_last=True)
 
     def _waiting(self, end: int) -> int:

@@ -86,6 +86,8 @@ class ModelInfo:
     """Whether it was shown no background, so that events should stand out from the recent past."""
     lookahead: int = 0
     """How far the `window_logits` reach after a window, if less than `context`. Otherwise 0."""
+    padding: int = 0
+    """How much silence a short clip needs after it, if the model takes less than a window."""
     steps_per_hop: int = 1
     """How many `step_logits` there are for each hop."""
     merge_gap_s: float | None = None
@@ -125,7 +127,7 @@ class ModelInfo:
             )
             if (
                 not all(0 < size < math.inf for size in sizes)
-                or min(info.context, info.lookahead) < 0
+                or min(info.context, info.lookahead, info.padding) < 0
             ):
                 raise ValueError("a size is not positive")
             if any(len(thresholds) not in (0, len(info.labels)) for thresholds in lists.values()):

@@ -124,7 +124,9 @@ class ModelSession(OnnxSession):
         info = self.info = ModelInfo.from_json(self.metadata[INFO_KEY], name)
         self.outputs = tuple(shapes)
         context = max(info.context, info.hop) * (WINDOW_LOGITS in shapes)
-        self.window_spec = WindowSpec(info.window, info.hop, context, info.channels, info.lookahead)
+        self.window_spec = WindowSpec(
+            info.window, info.hop, context, info.channels, info.lookahead, info.padding
+        )
         if isinstance(width := shapes[LOGITS][-1], int) and width != len(self.info.labels):
             raise EarmarkError(f"{name}: its labels do not match its outputs.")
         self.columns = class_columns(info, classes) if classes else None

@@ -78,10 +78,8 @@ def _bases(size: Size, taps: Size, dtype: torch.dtype) -> tuple[Tensor, ...]:
     def of_complex(basis: Tensor) -> Tensor:
         return torch.cat([of_real(basis), of_real(1j * basis)], dim=1)
 
-    down_basis, across_basis = (
-        dft_matrix(padded_height, torch.arange(size[0]), padded_height),
-        dft_matrix(bins, torch.arange(size[1]), padded_width),
-    )
+    down_basis = dft_matrix(padded_height, torch.arange(size[0]), padded_height)
+    across_basis = dft_matrix(bins, torch.arange(size[1]), padded_width)
     taps_down = of_complex(
         dft_matrix(padded_height, taps[0] // 2 - torch.arange(taps[0]), padded_height)
     )

@@ -42,7 +42,7 @@ class EventRow:
 
 
 @dataclass(frozen=True)
-class Detections:
+class DetectResponse:
     """The events of a recording that lasts `duration` seconds."""
 
     duration: float
@@ -121,7 +121,7 @@ def api_routes(
             prediction = await pool.result(lambda: batcher.submit(upload.path))
             return _QuickJSON(vars(prediction) | {"path": upload.name})
 
-    @router.post("/detect", openapi_extra=OPENAPI_BODY, response_model=Detections)
+    @router.post("/detect", openapi_extra=OPENAPI_BODY, response_model=DetectResponse)
     async def detect(
         request: Request, name: Name = None, channel: Channel = None, threshold: Thresholds = None
     ) -> JSONResponse:

@@ -209,10 +209,8 @@ class Review:
         return list({spelling_key(name): name for name in reversed(names)}.values())[::-1]
 
     def _spelled(self, label: str, is_new: bool) -> str:
-        label, known = (
-            " ".join(label.split()),
-            {spelling_key(name): name for name in self._classes()},
-        )
+        label = " ".join(label.split())
+        known = {spelling_key(name): name for name in self._classes()}
         if spelling_key(label) in known:
             return known[spelling_key(label)]
         if not is_class_name(label):

@@ -30,11 +30,9 @@ class CropSampler:
 
     def __init__(self, training_set: TrainingSet, front: FrontEnd, recipe: Recipe) -> None:
         bounds, targets = training_set.features.bounds, training_set.targets
-        self._frames, self._recipe, self._seed = (
-            training_set.features.frames,
-            recipe,
-            training_set.seed,
-        )
+        self._frames = training_set.features.frames
+        self._recipe = recipe
+        self._seed = training_set.seed
         self._starts, self._lengths = bounds[training_set.fit], np.diff(bounds)[training_set.fit]
         is_empty = ((targets == ABSENT).mean(1) > 0.5) & (targets != PRESENT).all(1)
         self.targets, self.background = targets, np.flatnonzero(is_empty)

@@ -113,10 +113,8 @@ class Trainer:
             for clips in np.array_split(chosen, len(chosen) // 16 + 1)
         ]
         peaks = [sampler.typical_peak + level * front.nats_per_db for level in _NOISE_PEAKS_DB]
-        noises, multi_label = (
-            outputs_for(self._builder.backgrounds.coloured_noises(frames, peaks)),
-            self._training_set.multi_label,
-        )
+        noises = outputs_for(self._builder.backgrounds.coloured_noises(frames, peaks))
+        multi_label = self._training_set.multi_label
         # The gate can also hit noisy classes, so it is for noises that the network gets wrong.
         margin = noises["logits"].amax(1) - noises["logits"].mean(1)
         misclassified = noises["logits"].amax(1) > -2 if multi_label else margin > _CONFIDENT_MARGIN

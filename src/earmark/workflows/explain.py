@@ -112,7 +112,9 @@ def _best_window(
             best.append((evidence.max(), start, part.chunk.samples[start - part.chunk.origin :]))
             best = [max(best, key=lambda candidate: candidate[0])]
     _, start, samples = best[0]
-    return start, np.ascontiguousarray(samples[: info.window].T)
+    window = np.zeros((info.channels, info.window), np.float32)
+    window[:, : len(samples)] = samples[: info.window].T
+    return start, window
 
 
 def _importance(classifier: Classifier, window: Samples, column: int) -> Samples:

@@ -31,6 +31,16 @@ export function drawSpectrogram(place, stretch, events, onpick) {
   place.replaceChildren(view, make("div", { className: "axis" }, ...ticks));
 }
 
+// `move` gets the new start and end, as shares of the stretch that is shown.
+export function navigationButtons(move) {
+  return [
+    ["Earlier", "◀", -0.75, 0.25],
+    ["Zoom in", "+", 1 / 3, 2 / 3],
+    ["Zoom out", "−", -1, 2],
+    ["Later", "▶", 0.75, 1.75],
+  ].map(([ariaLabel, sign, from, to]) => make("button", { ariaLabel, onclick: () => move(from, to) }, sign));
+}
+
 function boxes({ start, end }, events, widthPx, onpick) {
   const visible = events.filter((event) => event.end > start && event.start < end);
   const strongest = visible.toSorted((a, b) => b.confidence - a.confidence).slice(0, MAX_BOXES);

@@ -3,7 +3,7 @@
 import { $, make, showError } from "../dom.js";
 import { play } from "../player.js";
 import { getJson, upload } from "../requests.js";
-import { drawSpectrogram } from "../spectrogram.js";
+import { drawSpectrogram, navigationButtons } from "../spectrogram.js";
 
 const SHOWN_S = 10;
 const MIN_DRAG_PX = 4;
@@ -73,11 +73,7 @@ export function setUpExample(settings, onchosen) {
     };
   };
 
-  const move = (from, to) => () => draw(start + from * (end - start), start + to * (end - start));
-  $("example-earlier").onclick = move(-0.75, 0.25);
-  $("example-later").onclick = move(0.75, 1.75);
-  $("example-closer").onclick = move(1 / 3, 2 / 3);
-  $("example-wider").onclick = move(-1, 2);
+  $("example-hear").before(...navigationButtons((from, to) => draw(start + from * (end - start), start + to * (end - start))));
   $("example-hear").onclick = () => hear(start, end);
   $("example-start").onchange = $("example-end").onchange = ({ target: { valueAsNumber: time } }) =>
     time < start || time > end ? draw(time - (end - start) / 4, time + (3 * (end - start)) / 4) : draw();

@@ -5,7 +5,7 @@ import { MAX_FILES } from "../dropped_files.js";
 import { setUpMicrophone } from "../microphone.js";
 import { play, stop } from "../player.js";
 import { upload } from "../requests.js";
-import { drawSpectrogram } from "../spectrogram.js";
+import { drawSpectrogram, navigationButtons } from "../spectrogram.js";
 
 const MAX_ROWS = 300;
 
@@ -91,11 +91,7 @@ export function setUpTry(settings) {
     $("batch-title").textContent = `Files: ${files.length}`;
   }
 
-  const move = (from, to) => () => show(start + from * (end - start), start + to * (end - start));
-  $("earlier").onclick = move(-0.75, 0.25);
-  $("later").onclick = move(0.75, 1.75);
-  $("closer").onclick = move(1 / 3, 2 / 3);
-  $("wider").onclick = move(-1, 2);
+  $("whole").before(...navigationButtons((from, to) => show(start + from * (end - start), start + to * (end - start))));
   $("whole").onclick = () => show(0, found.duration);
   $("hear").onclick = () => play({ upload: found.upload }, start, end);
   setUpMicrophone($("record"), (file) => open([file]));
