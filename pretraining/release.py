@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 from corpus import Corpus
 from distil import Settings, Student, load_student
@@ -50,6 +49,7 @@ from earmark.models.builtin_constants import (
 )
 from earmark.models.builtin_network import blocks_of
 from earmark.onnx_export.convert import trace, with_metadata
+from earmark.onnx_export.graphs import fold_constants
 
 _OUTPUTS = [LOGITS, EMBEDDING, WINDOW_LOGITS, STEP_LOGITS]
 _CALIBRATION_EXAMPLES, _SMOOTHING_STEPS = 256, 5
@@ -131,14 +131,7 @@ def quantised(starter: Starter, mixer: Mixer) -> bytes:
             extra_options={"CalibMovingAverage": True, "TensorQuantOverrides": _LOGIT_RANGE},
         )
         # With its constants folded, the file opens twice as fast.
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath = str(folded := Path(scratch, "folded.onnx"))
-        onnxruntime.InferenceSession(path, options)
-        model = onnx.load(folded)
-    del model.opset_import[1:]  # ONNX Runtime lists every domain that it knows.
-    del model.graph.value_info[:]
-    return model.SerializeToString()
+        return fold_constants(path.read_bytes()).SerializeToString()
 
 
 def write_other_sounds(mixer: Mixer) -> None:

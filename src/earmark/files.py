@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, TextIO
 
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 STARTER_FILE = Path(__file__).with_name("inference") / "starter.onnx"
 PathLike = str | os.PathLike[str]
 # The arguments of `open` for every text file that earmark writes.

@@ -13,8 +13,9 @@ from earmark.datasets.formats.base import FaultyLabelFile, FileLabels
 from earmark.datasets.locate import AudioLocator
 from earmark.datasets.options import DataOptions
 from earmark.errors import EarmarkError, UsageError
+from earmark.files import WORKBOOKS
 from earmark.tables.header import has_audio_suffix
-from earmark.tables.read import WORKBOOKS, read_text
+from earmark.tables.read import read_text
 
 _UNKNOWN = "no labels were found in it"
 _NO_ROWS = "has no rows"

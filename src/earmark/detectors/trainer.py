@@ -16,7 +16,7 @@ from earmark.training.muon import Muon
 from earmark.training.trainer import linear_schedule, optimizer_step, seed_dropout
 
 _NEW_LAYERS_RATE = 0.02  # Muon's learning rate for the layers that start from random weights.
-_EDGE_WEIGHT = 0.5
+_BOUNDARY_WEIGHT = 0.5
 
 
 class EventTrainer:
@@ -91,7 +91,7 @@ def event_loss(outputs: dict[str, Tensor], batch: EventBatch, stride: int) -> Te
     around = _any_within(near, 1, 1).repeat_interleave(stride, 1)[:, : boundaries.shape[1]]
     judged = around & (batch.sounding | ~batch.uncertain)
     by_step = _cross_entropy(boundaries, batch.sounding, judged)
-    return loss + _EDGE_WEIGHT * by_step.sum() / (judged.sum() + 1)
+    return loss + _BOUNDARY_WEIGHT * by_step.sum() / (judged.sum() + 1)
 
 
 def _any_within(flags: Tensor, radius: int, stride: int) -> Tensor:

@@ -1,9 +1,12 @@
 """Combining ONNX graphs: opsets, node order, name prefixes and ensembles."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
+from pathlib import Path
 
 import onnx
+import onnxruntime
 
 from earmark.inference.model_info import AUDIO
 
@@ -18,6 +21,22 @@ def at_opset(model: onnx.ModelProto, least: int) -> onnx.ModelProto:
     if opset_of(model) >= least:
         return model
     return onnx.version_converter.convert_version(model, least)
+
+
+def fold_constants(content: bytes) -> onnx.ModelProto:
+    """Return the ONNX file `content` with its constants and batch norms folded by ONNX Runtime."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    with tempfile.TemporaryDirectory(prefix="earmark-") as scratch:
+        path = Path(scratch, "folded.onnx")
+        options.optimized_model_filepath, options.log_severity_level = str(path), 4
+        onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        model = onnx.load(path)
+    # ONNX Runtime lists every domain that it knows.
+    model.ClearField("opset_import")
+    model.opset_import.extend(onnx.load_from_string(content).opset_import)
+    del model.graph.value_info[:]
+    return model
 
 
 def sort_nodes(graph: onnx.GraphProto) -> set[str]:

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
-import onnxruntime
 from onnxruntime import quantization
 
 from earmark.audio.decode import Samples
 from earmark.inference.model_info import AUDIO
+from earmark.onnx_export.graphs import fold_constants
 from earmark.onnx_export.quantize import quantize
 
 # With fewer inputs, as in a first layer or a depthwise one, floats are faster.
@@ -39,17 +39,11 @@ def quantize_static(content: bytes, examples: Sequence[Samples]) -> bytes | None
     Returns:
         The new file, or `None` if there is no such convolution in floats.
     """
-    original = onnx.load_from_string(content)
+    original, model = onnx.load_from_string(content), fold_constants(content)
+    if not (nodes := _nodes_to_quantize(model.graph)):
+        return None
     with tempfile.TemporaryDirectory(prefix="earmark-") as scratch:
         path = Path(scratch, "model.onnx")
-        # This folds each batch norm into its convolution.
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath, options.log_severity_level = str(path), 4
-        onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        model = onnx.load(path)
-        if not (nodes := _nodes_to_quantize(model.graph)):
-            return None
         disabled = logging.root.manager.disable
         logging.disable(logging.WARNING)  # Its advice is for callers, not for users.
         try:

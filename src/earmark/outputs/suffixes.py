@@ -5,7 +5,7 @@ from pathlib import Path
 
 from earmark.audio.find import AUDIO_SUFFIXES
 from earmark.errors import UsageError
-from earmark.tables.read import WORKBOOKS
+from earmark.files import WORKBOOKS
 
 _NOT_TEXT_TABLES = {*WORKBOOKS, *AUDIO_SUFFIXES}
 _NOT_TEXT_TABLES |= {".docx", ".html", ".npy", ".onnx", ".parquet", ".pdf", ".png", ".xml", ".zip"}

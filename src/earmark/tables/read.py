@@ -15,13 +15,13 @@ from typing import Any
 
 from earmark.audio.find import is_audio
 from earmark.errors import EarmarkError, UsageError, first_line
+from earmark.files import WORKBOOKS
 from earmark.tables.hugging_face import parquet_records
 from earmark.tables.write import unescape_cell
 
 MAX_TABLE_BYTES = 256 << 20
 MAX_ROWS = 2_000_000
 MAX_TITLE_ROWS = 50
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 JSON_LINES = (".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".parquet", *JSON_LINES, *WORKBOOKS)
 # On a tie the earlier one wins: a semicolon table may well have a decimal comma in every row.

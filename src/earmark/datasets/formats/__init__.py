@@ -31,7 +31,8 @@ from earmark.datasets.formats.common.voting import majority_vote
 from earmark.datasets.locate import AudioLocator
 from earmark.datasets.options import DataOptions
 from earmark.errors import EarmarkError, UsageError, first_line
-from earmark.tables.read import TABLE_SUFFIXES, WORKBOOKS, read_sheets
+from earmark.files import WORKBOOKS
+from earmark.tables.read import TABLE_SUFFIXES, read_sheets
 
 # The first that matches wins, so formats with a signature come before those known by their shape.
 FORMATS: tuple[Format, ...] = (
