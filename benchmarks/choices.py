@@ -20,14 +20,16 @@ KERVOLUTION = (
     "--epochs 45 --set crop_frames=101 --set finish=0.12 --set schedule=linear "
     "--set learning_rate=0.003"
 )
+EFFORTS = ("quick", "normal", "high")
 CHOICES = [
-    *(f"--effort {effort}" for effort in ("quick", "normal", "high")),
+    *(f"--model {name} --effort {effort}" for name in ("base", "compact") for effort in EFFORTS),
+    *(f"--backbone yamnet --effort {effort}" for effort in EFFORTS[1:]),
     *(f"--backbone {name}" for name in BACKBONES if "whisper" in name),
     "--backbone whisper-small --effort high",
     *(
         f"--model {name} {CAPSULE if 'lstm' in name else KERVOLUTION}"
         for name in SUMMARIES
-        if name != "compact"
+        if name not in ("base", "compact", "detector")
     ),
 ]
 
