@@ -1,6 +1,6 @@
 """Classes that differ only in what augmentation changes. Each should still be learned.
 
-Usage: python benchmarks/fine_differences.py [--seed N] [KIND ...]
+Usage: python benchmarks/fine_differences.py [--seed N] [--model NAME] [KIND ...]
 """
 
 import argparse
@@ -59,6 +59,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", default=list(KINDS))
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--model")
     arguments = parser.parse_args()
     for name in arguments.kinds:
         rng = np.random.default_rng(arguments.seed)
@@ -67,7 +68,8 @@ def main():
             # Given folders make this one fit, with default settings, scored on fresh clips.
             for split, clips in (("train", CLIPS), ("validation", 3), ("test", 100)):
                 write_set(data / split, KINDS[name], rng, clips)
-            print(f"{name:12}{100 * earmark.train(data, Path(scratch, 'run')).accuracy:.1f}%")
+            run = earmark.train(data, Path(scratch, "run"), model=arguments.model)
+            print(f"{name:12}{100 * run.accuracy:.1f}%")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ def main(data):
 
     with tempfile.TemporaryDirectory() as out, patch.object(train, "render_report", timed):
         os.environ["EARMARK_CACHE"] = str(Path(out, "cache"))
-        total_s = seconds(lambda: train.train(data, out))
+        total_s = seconds(lambda: train.train(data, out, model="compact"))
         size = Path(out, "report.html").stat().st_size
     print(f"{sum(spent):.2f} s of {total_s:.0f} s: {sum(spent) / total_s:.1%}; {size / 1e6:.1f} MB")
 

@@ -57,7 +57,7 @@ def main(data, out, *flags):
         soundscape.save(out / name, mix, truth[name])
     if not (out / "retrained" / "model.onnx").exists():
         review(model, out, truth["reviewed"])
-        earmark.train([first_data, out / "reviews.csv"], out / "retrained")
+        earmark.train([first_data, out / "reviews.csv"], out / "retrained", model="compact")
     for name, own in (("before", model), ("after", earmark.load(out / "retrained"))):
         empty = sum(
             not heard_in(boxes, event.start, event.end)

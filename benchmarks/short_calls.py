@@ -51,7 +51,7 @@ def main(tut2017, out):
             rng,
         )
     if not (out / "run" / "model.onnx").exists():
-        print(earmark.train(out / "data", out / "run"))
+        print(earmark.train(out / "data", out / "run", model="compact"))
     print(earmark.evaluate(out / "run", out / "new"))
 
 

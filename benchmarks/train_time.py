@@ -1,6 +1,6 @@
 """One ESC-50 `train`, whole command, beside fine-tuning an ImageNet ResNet-18 on the same fold.
 
-Usage: python benchmarks/train_time.py ESC50 RUN
+Usage: python benchmarks/train_time.py ESC50 RUN [OPTION OF TRAIN ...]
 """
 
 import csv
@@ -68,8 +68,8 @@ def fine_tune(esc50, net):
     print(f"ResNet-18 accuracy {(logits.argmax(1) == targets[tested]).float().mean():.1%}")
 
 
-def main(esc50, out):
-    ours_s = process_seconds([*EARMARK, "train", esc50, "-o", out])
+def main(esc50, out, *options):
+    ours_s = process_seconds([*EARMARK, "train", esc50, "-o", out, *options])
     accuracy = json.loads(Path(out, "metrics.json").read_text())["accuracy"]
     print(f"earmark accuracy {accuracy:.1%} in {ours_s:.0f} s", flush=True)
     net = resnet18(classes=50)

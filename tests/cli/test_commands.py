@@ -7,8 +7,10 @@ import subprocess
 import sys
 
 import pytest
+import typer
 from sounds import noise, sound, write
 
+from earmark.cli.main import app
 from earmark.workflows import demo
 
 
@@ -80,6 +82,13 @@ def test_check_train_and_evaluate_go_on_past_a_bad_file(cli, clips, tmp_path):
 def test_models_and_their_settings_are_listed(cli):
     assert "subspectral-gaussian" in cli("models")[1]
     assert "gamma" in cli("models", "subspectral-gaussian")[1]
+
+
+def test_every_option_has_help():
+    commands = typer.main.get_command(app).commands
+    assert {"train", "crossval", "evaluate", "reproduce"} <= commands.keys()
+    options = ((name, one) for name, command in commands.items() for one in command.params)
+    assert [(name, one.name) for name, one in options if not one.help] == []
 
 
 def test_the_demo_and_the_command_that_it_suggests(cli, tmp_path, monkeypatch):

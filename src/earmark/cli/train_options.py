@@ -14,7 +14,7 @@ from earmark.errors import UsageError
 from earmark.estimators.options import TrainOptions
 
 _FIELDS = {field.name: field for field in dataclasses.fields(TrainOptions)}
-_HELP = dict(re.findall(r"\n {8}(\w+): (.*(?:\n {12}.*)*)", TrainOptions.__doc__ or ""))
+_HELP = dict(re.findall(r"\n {4}(\w+): (.*(?:\n {8}.*)*)", inspect.getdoc(TrainOptions) or ""))
 # Python takes more kinds of values for these than a command line can give.
 _TEXT_TYPES = {
     "model": str | None,
@@ -36,7 +36,7 @@ def with_train_options(*names: str, repeated: tuple[str, ...] = ()) -> Callable[
         kind: Any = (
             list[str] | None if name in repeated else _TEXT_TYPES.get(name, _FIELDS[name].type)
         )
-        text = " ".join(_HELP.get(name, "").split()) + " Repeat it to compare." * (name in repeated)
+        text = " ".join(_HELP[name].split()) + " Repeat it to compare." * (name in repeated)
         option = Option(
             _FLAGS.get(name, "--" + name.replace("_", "-")), help=text, metavar=_METAVARS.get(name)
         )

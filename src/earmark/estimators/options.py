@@ -33,7 +33,7 @@ class TrainOptions:
         split: How clips are held out. auto takes the data's own folds, or else is grouped, which
             keeps each source on one side. random leaks, and is only for comparisons.
         folds: How many folds to make. Default: 5.
-        device: cpu, cuda or mps. Default: the fastest present.
+        device: cpu, cuda or mps. For networks, the default is the fastest present.
         allow_narrow_band: Go on when a sample rate is too low for the sounds.
         report_audio: Put playable clips in report.html.
         overwrite: Replace what is at the outputs, but never an input.

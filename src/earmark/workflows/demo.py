@@ -16,7 +16,7 @@ from earmark.outputs.run_folder import Run
 from earmark.report.text import table
 from earmark.workflows.train import train
 
-_CLIPS_PER_CLASS, _EPOCHS, _FOLDS = 30, 25, 3
+_CLIPS_PER_CLASS, _FOLDS = 30, 3
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def demo(folder: Path | None = None) -> Demo:
             write_clip(clips / label / f"{label}_{number:02}.wav", label, rng)
         write_clip(new_clips / f"{label}.wav", label, rng)
     placed = write_recording(recording, rng)
-    run = train(clips, out, epochs=_EPOCHS, folds=_FOLDS)
+    run = train(clips, out, folds=_FOLDS)
     model = load(run)
     predictions = [model.predict(new_clips / f"{label}.wav") for label in SOUNDS]
     return Demo(run, new_clips, predictions, recording, placed, list(model.detect(recording)))
