@@ -48,13 +48,15 @@ function boxes({ start, end }, events, widthPx, onpick) {
   const spans = strongest
     .sort((a, b) => a.start - b.start)
     .map((event) => ({ event, left: shareOf(event.start), right: Math.max(shareOf(event.end), shareOf(event.start) + MIN_BOX_PX / widthPx) }));
-  return inLanes(spans).flatMap(({ event, left, right, lane, laneEnds }) => {
+  return inLanes(spans).flatMap(({ event, left, right, lane, laneEnds }, index) => {
     const name = event.confidence === undefined ? event.label : `${event.label} ${percent(event.confidence)}`;
     const box = make("button", { title: name, onclick: () => onpick(event) });
     const extent = make("div", { className: "extent" });
     for (const { style } of [extent, box]) Object.assign(style, { left: `${100 * left}%`, width: `${100 * (right - left)}%` });
     const height = laneEnds.length > 1 ? Math.min(LANE_PERCENT, 100 / laneEnds.length) : 100;
     Object.assign(box.style, { top: `${lane * height}%`, height: `${height}%` });
+    // A name may run on until the next box begins.
+    box.style.setProperty("--room", `${(Math.max(right, spans[index + 1]?.left ?? 1) - left) * widthPx}px`);
     if (visible.length <= MAX_NAMED_BOXES) box.append(make("span", {}, name));
     return [extent, box];
   });
