@@ -1,6 +1,6 @@
 """`earmark predict` beside YAMNet, as whole processes: one clip, a folder, and short cuts of it.
 
-Usage: python benchmarks/predict_time.py FOLDER YAMNET.tflite [MODEL]
+Usage: python benchmarks/predict_time.py FOLDER YAMNET.tflite [MODEL ...]
 """
 
 import itertools
@@ -24,7 +24,7 @@ def write_short_cuts(clips, folder):
         soundfile.write(folder / f"{number}.wav", audio[: int(rate * rng.uniform(0.2, 0.95))], rate)
 
 
-def main(folder, yamnet, model="starter"):
+def main(folder, yamnet, *models):
     clips = sorted(Path(folder).rglob("*.wav"))
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as short:
         shutil.copy(clips[0], one)
@@ -34,9 +34,10 @@ def main(folder, yamnet, model="starter"):
             (f"{len(clips)} clips", folder, 3),
             (f"{SHORT_CLIPS} clips under a second", short, 3),
         ):
-            command = [*EARMARK, "predict", inputs, "-m", model, "--format", "csv"]
             peer_s = yamnet_seconds(yamnet, inputs, ["windows", "files"], repeats)
-            report(what, process_seconds(command, repeats), "YAMNet", peer_s)
+            for model in models or ["starter"]:
+                command = [*EARMARK, "predict", inputs, "-m", model, "--format", "csv"]
+                report(f"{what}, {model}", process_seconds(command, repeats), "YAMNet", peer_s)
 
 
 if __name__ == "__main__":
