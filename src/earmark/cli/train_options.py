@@ -36,7 +36,7 @@ def with_train_options(*names: str, repeated: tuple[str, ...] = ()) -> Callable[
         kind: Any = (
             list[str] | None if name in repeated else _TEXT_TYPES.get(name, _FIELDS[name].type)
         )
-        text = " ".join(_HELP[name].split()) + " Repeat it to compare." * (name in repeated)
+        text = " ".join(_HELP.get(name, "").split()) + " Repeat it to compare." * (name in repeated)
         option = Option(
             _FLAGS.get(name, "--" + name.replace("_", "-")), help=text, metavar=_METAVARS.get(name)
         )
