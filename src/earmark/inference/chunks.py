@@ -100,6 +100,7 @@ class Chunker:
     ) -> None:
         self._spec = spec
         # Long chunks amortise a model's context. Without one, each window is a copy in memory.
+        # Neighbouring chunks both encode the overlap, which is kept to about a tenth of the work.
         overlap = spec.context + spec.window + spec.after
         span = max(2 * _CHUNK_SAMPLES, 4 * spec.window, min(10 * overlap, 4 * _CHUNK_SAMPLES))
         self._max_windows = max(
