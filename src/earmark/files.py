@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+"""The suffixes of spreadsheets. They are here so that `predict` need not import their reader."""
 STARTER_FILE = Path(__file__).with_name("inference") / "starter.onnx"
 PathLike = str | os.PathLike[str]
 # The arguments of `open` for every text file that earmark writes.

@@ -115,6 +115,7 @@ class _AveragedSession(ModelSession):
         has_context = self._lead.window_spec.context > 0
         context = max(member.window_spec.context for member in members) * has_context
         after = max(member.window_spec.after for member in members) * has_context
+        # The networks need a whole window, so a short clip gets no shorter padding.
         self.window_spec = replace(
             self._lead.window_spec, context=context, lookahead=after, padding=0
         )

@@ -85,13 +85,18 @@ class FromScratch(Estimator):
             if self._requirements(partition).audio_stats.classes_differ_in_level:
                 log.info("Some classes differ in level, so keep the recorder's gain as it was.")
         training_set = self.training_set(config, partition)
-        steps = self._checkpoint(partition, store)
+        checkpoint = self._checkpoint(partition, store)
 
         def watch(model: SoundModel) -> float:
             return quick_accuracy(model, training_set.features, partition.test, self.corpus.targets)
 
         trained = fit_model(
-            config, training_set, hardware, description, watch if self.with_curve else None, steps
+            config,
+            training_set,
+            hardware,
+            description,
+            watch if self.with_curve else None,
+            checkpoint,
         )
         floor_db = trained.model.standardize.floor.item() / config.front_end.nats_per_db
         log.info(
