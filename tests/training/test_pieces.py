@@ -21,7 +21,7 @@ from earmark.training.activity import activity_of
 from earmark.training.features import Features, load_features, stream_features
 from earmark.training.losses import multi_label_loss, single_label_loss
 from earmark.training.muon import orthogonalise
-from earmark.training.requirements import requirements_of
+from earmark.training.requirements import _level_separates, requirements_of
 from earmark.training.sampler import CropSampler
 from earmark.training.training_set import TrainingSet
 
@@ -172,3 +172,12 @@ def test_a_steady_tone_sounds_throughout_though_its_cut_ends_click():
     front = default_config("compact", {}).front_end
     frames = front.log_mel()(torch.from_numpy(sound("low", 0, seconds=1))[None]).permute(2, 0, 1)
     assert (activity_of(frames.numpy(), front.nats_per_db, ()).sounding == PRESENT).all()
+
+
+@pytest.mark.parametrize("clips", [3, 5, 10])
+def test_many_classes_of_few_clips_seldom_differ_in_level_by_chance(clips):
+    rng = np.random.default_rng(0)
+    alike = 10 ** (rng.normal(-20, 5, (100, 50, clips)) / 20)
+    assert sum(map(_level_separates, alike)) <= 1
+    apart = 10 ** (rng.normal([[-20], [-26]], 0.2, (100, 2, clips)) / 20)
+    assert sum(map(_level_separates, apart)) >= 95

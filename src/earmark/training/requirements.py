@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtri
 
 from earmark.datasets.clip_stats import ClipStats
 from earmark.datasets.clips import PRESENT, Dataset, Targets
@@ -14,6 +15,7 @@ _RATES = (2000, 4000, 8000, 16000, 22050, 32000, 48000, 96000, 192000, 256000, 3
 _MIN_DEFAULT_RATE = 8000  # In Hz. A lower rate is chosen only for a given frequency band.
 _SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 0.25, 10.0
 _STEADY_DB = 3  # A class has a steady level if its peaks' standard deviation is under this.
+_CHANCE = 0.05  # How often any class of a set may seem steady by chance.
 _SILENCE_MARGIN = 10 ** (-30 / 20)  # The silence threshold, relative to the quietest clips' peaks.
 # The threshold's limits, as amplitudes. Sound from a recorder with less gain must stay above it.
 _LOUDEST_SILENCE, _MIN_AMPLITUDE = 10 ** (-58 / 20), 1e-9
@@ -68,9 +70,14 @@ def _level_separates(peaks: Sequence[np.ndarray]) -> bool:
     ranges = [
         (own.mean() - 1.5 * own.std(), own.mean() + 1.5 * own.std())
         for own in levels_db
-        if own.std() < _STEADY_DB
+        if _deviation_bound(own, _CHANCE / len(levels_db)) < _STEADY_DB
     ]
     return bool(ranges and max(low for low, _ in ranges) > min(high for _, high in ranges) + 1)
+
+
+def _deviation_bound(sample: np.ndarray, alpha: float) -> float:
+    """Return the chi-squared upper confidence bound of a standard deviation."""
+    return float(np.sqrt(len(sample) * sample.var() / chdtri(len(sample) - 1, 1 - alpha)))
 
 
 def _window_s(durations_s: Sequence[float]) -> float:
