@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from earmark.nn import fourier
 
@@ -13,8 +14,6 @@ Pair = int | tuple[int, int]
 
 # Small enough that the output's square, which a batch norm takes, is still finite in float32.
 _MAX_EXPONENT = 30.0
-# From this many input channels on, the patches' squared norms get a convolution of their own.
-_MANY_CHANNELS = 16
 
 
 class Kerv2d(nn.Conv2d):
@@ -94,13 +93,9 @@ class Kerv2d(nn.Conv2d):
         return output if self.bias is None else output + self.bias.to(output.dtype)[:, None, None]
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        rows, columns = self.kernel_size
-        half = (rows // 2, columns // 2)
-        keeps_size = rows * columns % 2 and self.padding in (half, "same")
-        is_plain = {*self.stride, *self.dilation, self.groups} == {1}
+        half = (self.kernel_size[0] // 2, self.kernel_size[1] // 2)
         if not (
-            (self.training and input.is_cpu and input.ndim == 4)
-            and (keeps_size and is_plain and self.padding_mode == "zeros")
+            self._is_plain_cpu_training(input)
             and fourier.is_cheaper_than_direct(input, weight, half)
         ):
             return super()._conv_forward(input, weight, bias)
@@ -115,26 +110,33 @@ class Kerv2d(nn.Conv2d):
             product, energy, offset = self.scale, -gamma / weight[0].numel(), None
         else:
             product, energy, offset = 2 * gamma, -gamma, -gamma * weight.square().sum((1, 2, 3))
-        filters, window = weight * product, torch.ones_like(weight[:, :1]) * energy
-        if self.groups == 1 and self.in_channels >= _MANY_CHANNELS:
-            squares = input.square().sum(-3, keepdim=True)
-            sums = super()._conv_forward(squares, window[:1], None)
-            exponent = self._conv_forward(input, filters, offset) + sums
-        else:
-            extended = torch.cat([filters, window], dim=1)
-            exponent = self._conv_forward(self._with_squares(input), extended, offset)
+        exponent = self._conv_forward(input, weight * product, offset)
+        exponent.add_(energy * self._squared_norms(input))
         with torch.no_grad():  # Leaving the clamp out of the gradient saves three passes.
             exponent.clamp_max_(_MAX_EXPONENT)
         return exponent.exp_()
 
-    def _with_squares(self, input: Tensor) -> Tensor:
-        """Append each group's sum of squares as a channel, so that one convolution is enough."""
+    def _squared_norms(self, input: Tensor) -> Tensor:
+        """Return each patch's sum of squares, in a shape that broadcasts to the output's."""
         parts = input.chunk(self.groups, dim=-3)
-        extended = [x for part in parts for x in (part, part.square().sum(-3, keepdim=True))]
-        joined = torch.cat(extended, dim=-3)
-        if joined.ndim == 4 and self.weight.is_contiguous(memory_format=torch.channels_last):
-            return joined.contiguous(memory_format=torch.channels_last)
-        return joined
+        squares = torch.cat([part.square().sum(-3, keepdim=True) for part in parts], dim=-3)
+        if self._is_plain_cpu_training(input):
+            # A box filter is separable, and these sums are ten times faster than its convolution.
+            rows, columns = self.kernel_size
+            padded = functional.pad(squares, (columns // 2,) * 2 + (rows // 2,) * 2)
+            return padded.unfold(2, rows, 1).sum(-1).unfold(3, columns, 1).sum(-1)
+        sums = super()._conv_forward(squares, torch.ones_like(self.weight[: self.groups, :1]), None)
+        if self.groups == 1:
+            return sums
+        return sums.repeat_interleave(self.out_channels // self.groups, dim=-3)
+
+    def _is_plain_cpu_training(self, input: Tensor) -> bool:
+        """Return whether a batch trains on a CPU, through a dense layer that keeps its size."""
+        rows, columns = self.kernel_size
+        keeps_size = rows * columns % 2 == 1 and self.padding in ((rows // 2, columns // 2), "same")
+        is_dense = {*self.stride, *self.dilation, self.groups} == {1}
+        is_training = self.training and input.is_cpu and input.ndim == 4
+        return is_training and keeps_size and is_dense and self.padding_mode == "zeros"
 
     def extra_repr(self) -> str:
         """Add the kernel to the printed form."""
