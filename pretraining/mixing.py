@@ -9,7 +9,12 @@ import soxr
 from corpus import Corpus
 from scipy.signal import lfilter
 
-from earmark.embeddings.channel_simulator import ChannelSimulator, db_to_amplitude, log_uniform
+from earmark.embeddings.channel_simulator import (
+    ChannelSimulator,
+    db_to_amplitude,
+    log_uniform,
+    quantised,
+)
 from earmark.models.builtin_constants import RATE
 
 _CONDITIONS = ChannelSimulator(1 << 16)
@@ -82,8 +87,7 @@ class Mixer:
             audio = _CONDITIONS.filtered(audio, math.prod(responses))
         audio = audio / (np.abs(audio).max() + 1e-20)
         if is_noisy:
-            steps = np.float32(log_uniform(rng, 15, 500))
-            audio = np.round(audio * steps) / steps
+            audio = quantised(audio, log_uniform(rng, 15, 500))
         if is_compressed:
             file, level = io.BytesIO(), rng.uniform(0.8, 0.95)  # 16 to 40 kbit/s.
             soundfile.write(

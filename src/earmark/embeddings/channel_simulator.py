@@ -26,6 +26,12 @@ def db_to_amplitude(db: float | NDArray[np.floating]) -> Samples:
     return np.exp(np.asarray(db, np.float32) * np.float32(np.log(10) / 20))
 
 
+def quantised(audio: Samples, levels: float) -> Samples:
+    """Round `audio` to so many `levels` between zero and its peak."""
+    step = np.float32(max(np.abs(audio).max() / levels, 1e-20))
+    return np.round(audio / step) * step
+
+
 class ChannelSimulator:
     """Draws random filters and noises.
 

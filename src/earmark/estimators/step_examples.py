@@ -13,7 +13,12 @@ from scipy import fft
 
 from earmark.audio.decode import Samples
 from earmark.datasets.clips import ABSENT, PRESENT
-from earmark.embeddings.channel_simulator import ChannelSimulator, db_to_amplitude, log_uniform
+from earmark.embeddings.channel_simulator import (
+    ChannelSimulator,
+    db_to_amplitude,
+    log_uniform,
+    quantised,
+)
 from earmark.embeddings.step_encoder import StepEncoder
 from earmark.estimators.step_head import pooled
 from earmark.models.builtin_constants import RATE, STEP
@@ -24,6 +29,8 @@ _PREPARED = 24  # The number of rooms, microphones and noises that copies choose
 _SPEED_RANGE = 0.12  # The largest natural log of a copy's speed, either way.
 _NOISE_UNDER_DB = (3, 30)
 _NOISES = 24
+_COPY_KINDS = ("band", "room", "noise", "rounding")
+_ROUNDING_LEVELS = (5, 300)  # Up to the peak, as in a 16-bit file with far too little gain.
 
 Rows = NDArray[np.float16]
 
@@ -67,8 +74,9 @@ class ExampleMaker:
         found = []
         for audio, own in zip(windows[:, 0], boxes, strict=True):
             speeds = np.exp(np.r_[0, rng.uniform(-_SPEED_RANGE, _SPEED_RANGE, copies)])
-            # Copies cycle through band, room and noise. The random start serves sets with one copy.
-            kinds = rng.integers(3) + np.arange(copies)
+            # The random start gives a set with few copies all the kinds.
+            first = rng.integers(len(_COPY_KINDS))
+            kinds = [_COPY_KINDS[(first + n) % len(_COPY_KINDS)] for n in range(copies)]
             altered = [
                 self._copy(audio, *pair, rng) for pair in zip(speeds[1:], kinds, strict=True)
             ]
@@ -99,17 +107,19 @@ class ExampleMaker:
         chosen = rng.permutation(len(steps))[: self._steps]
         return roots[copies[chosen], steps[chosen]]
 
-    def _copy(self, audio: Samples, speed: float, kind: int, rng: np.random.Generator) -> Samples:
-        """Return `audio` at another speed, and through a narrow band, a room or noise."""
+    def _copy(self, audio: Samples, speed: float, kind: str, rng: np.random.Generator) -> Samples:
+        """Return `audio` at another speed, and changed by one `kind` of `_COPY_KINDS`."""
         conditions, choice = self._conditions, rng.integers(_PREPARED)
         changed = soxr.resample(audio, RATE * speed, RATE, "LQ")[: len(audio)]
         # A sound that filled the window still does.
         changed = np.pad(changed, (0, len(audio) - len(changed)), "symmetric")
-        if kind % 3 == 0:
+        if kind == "band":
             band = conditions.band_pass(*log_uniform(rng, (150, 3000), (400, 5000)))
             return conditions.filtered(changed, band)
-        if kind % 3 == 1:
+        if kind == "room":
             return conditions.filtered(changed, self._rooms[choice])
+        if kind == "rounding":
+            return quantised(changed, log_uniform(rng, *_ROUNDING_LEVELS))
         changed = conditions.filtered(changed, self._microphones[choice])
         noise = self._noises[rng.integers(_PREPARED)][rng.integers(RATE) :][: len(audio)]
         loudest = changed[: len(changed) // STEP * STEP].reshape(-1, STEP).std(1).max()

@@ -29,6 +29,7 @@ from earmark.training.hardware import choose_hardware
 # Copies and steps are fewer in a large set, which keeps the totals near these.
 _ENCODED_S, _STEP_ROWS = 36_000, 4000
 _MAX_COPIES, _MAX_STEPS = 6, 40
+_COPIES_WEIGHT = 2  # How much the copies of a window count together, where it counts 1.
 # The encoder ignores gain, so far quieter audio than it learned from is still not silence.
 _SILENCE_FACTOR = 0.1
 
@@ -149,8 +150,7 @@ class StepLinearProbe(Estimator):
         sizes: Indices = np.array([len(rows) for rows in by_clip])
         targets, sizes = targets[sizes > 0], sizes[sizes > 0]
         weights = training_windows.row_weights(targets, sizes)
-        # The copies of a window together count as much as it does.
-        weights.reshape(-1, 1 + copies)[:, 1:] /= max(copies, 1)
+        weights.reshape(-1, 1 + copies)[:, 1:] *= _COPIES_WEIGHT / max(copies, 1)
         added = (0, len(others))
         return fit_head(
             torch.from_numpy(np.concatenate([*by_clip, others], dtype=np.float32)),

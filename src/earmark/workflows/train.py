@@ -95,11 +95,12 @@ def train(
             **estimator.settings(final),
         }
         folder.begin(corpus, resolved)
+        # The two halves of a detector's test fold share one fit.
+        fits = list(dict.fromkeys(partition.fit.tobytes() for partition in plan.partitions))
+        names = {fit: f"Model {number} of {len(fits)}" for number, fit in enumerate(fits, 1)}
         partitions = [
-            estimator.held_out_scores(
-                partition, f"Model {number} of {len(plan.partitions)}", folder.unfinished
-            )
-            for number, partition in enumerate(scoring, 1)
+            estimator.held_out_scores(partition, names[partition.fit.tobytes()], folder.unfinished)
+            for partition in scoring
         ]
         fitted, held = estimator.fit_and_score(final, "Final model", folder.unfinished)
         partitions.append(held)
