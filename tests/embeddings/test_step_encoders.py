@@ -11,6 +11,7 @@ import soxr
 import torch
 from made_yamnet import made_yamnet
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_predict
 from sounds import PITCHES, RATE, class_folders, noise, recording, sound, tone, write
 
 import earmark
@@ -20,6 +21,7 @@ from earmark.embeddings.builtin import OTHER_SOUNDS_FILE, builtin_encoder
 from earmark.embeddings.step_encoder import with_decimator
 from earmark.embeddings.yamnet_network import YamnetNetwork
 from earmark.estimators.choose import chosen_specs, estimator_for, resolve_default, training_corpus
+from earmark.estimators.order_check import leave_one_out_error
 from earmark.estimators.ridge_head import ridge_regression
 from earmark.files import STARTER_FILE
 from earmark.inference.readouts import ScoreReadout
@@ -44,6 +46,7 @@ def test_the_default_is_the_built_in_encoder_at_any_gain(default):
     model = earmark.load(default)
     assert (default.metrics["model"], default.accuracy) == ("base", 1)
     assert "--backbone yamnet" in str(default)
+    assert "averaged_with" not in (default.folder / "settings.json").read_text()
     assert STARTER_FILE.stat().st_size + OTHER_SOUNDS_FILE.stat().st_size < 6e6
     assert answers(model) == answers(model, gain=0.01) == list(PITCHES)
     for nothing in (np.zeros(RATE), noise(2, 5), noise(2, 6, level=0.003)):
@@ -76,6 +79,14 @@ def test_it_works_in_every_command_and_as_a_backbone(default, long_clips, tmp_pa
     assert answers(earmark.load(again)) == answers(earmark.load(tmp_path / "small.onnx"))
 
 
+def test_the_order_check_has_the_errors_of_refitting_without_each_row():
+    rng = np.random.default_rng(0)
+    rows, wanted = rng.standard_normal((12, 5)), rng.random((12, 3))
+    model, with_constant = Ridge(0.3, fit_intercept=False), np.c_[rows, np.ones(12)]
+    errors = cross_val_predict(model, with_constant, wanted, cv=12) - wanted
+    assert leave_one_out_error(rows @ rows.T, wanted) == pytest.approx(np.square(errors).sum())
+
+
 def test_one_test_fold_of_crossval_is_calibrated_as_in_train(long_clips, tmp_path):
     options = {"folds": 2, "test_fold": 1, "effort": "quick"}
     runs = [
@@ -83,6 +94,11 @@ def test_one_test_fold_of_crossval_is_calibrated_as_in_train(long_clips, tmp_pat
         for job in (earmark.train, earmark.crossval)
     ]
     assert runs[0].metrics["calibration_error"] == runs[1].metrics["calibration_error"]
+
+
+def two_notes(number, kind):
+    first, second = (tone(hz + 9 * number, 0.5) for hz in ((600, 1500), (1500, 600))[kind])
+    return np.concatenate([first, np.zeros(RATE + 800 * number), second])
 
 
 @pytest.mark.parametrize(
@@ -93,6 +109,7 @@ def test_one_test_fold_of_crossval_is_calibrated_as_in_train(long_clips, tmp_pat
         (lambda n, k: tone(900 * (1 + k) + n, 0.1), RATE, {}, "compact", "very short"),
         (lambda n, k: noise(2, n, level=0.1 / 10**k), RATE, {}, "compact", "differ in level"),
         (lambda n, k: tone(900 * (1 + k) + n, 1), RATE, {}, "base", "averaged with compact"),
+        (two_notes, RATE, {}, "base", "order of sounds matters"),
         (
             lambda n, k: tone(900 * (1 + k) + n, 2),
             RATE,

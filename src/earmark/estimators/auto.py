@@ -1,5 +1,6 @@
 """The default way to train: on a step encoder, alone or in an ensemble, unless the data says no."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from earmark.embeddings.spec import StepEncoderSpec
 from earmark.estimators.ensemble import Ensemble, member_options, networks_for
 from earmark.estimators.estimator import Estimator, FittedModel
 from earmark.estimators.from_scratch import FromScratch
+from earmark.estimators.order_check import OrderCheck
 from earmark.estimators.step_linear_probe import StepLinearProbe
 from earmark.messages import log
 from earmark.models import compact
@@ -54,16 +56,26 @@ class AutoEstimator(Estimator):
     def _estimator(self, partition: Partition) -> Estimator:
         needs, spec = self._requirements(partition), self.spec
         stats, is_high = needs.audio_stats, spec.effort == "high"
-        is_short = spec.is_default and spec.effort == "normal" and stats.window_s <= _SHORT_WINDOW_S
         if spec.is_default and (reason := next(self._objections(needs), "")):
             plan = _Plan(reason)
-        elif is_high or is_short:
+        elif is_high or self._order_matters(partition, stats.window_s):
             plan = _Plan("", stats.window_s, is_high and stats.sample_rate > RATE)
         else:
             plan = _Plan("")
         if plan not in self._chosen:
             self._chosen = {plan: self._estimator_for(plan)}
         return self._chosen[plan]
+
+    def _order_matters(self, partition: Partition, window_s: float) -> bool:
+        if not (self.spec.is_default and self.spec.effort == "normal"):
+            return False
+        return window_s <= _SHORT_WINDOW_S or self._order_check.order_matters(
+            partition.fit, window_s
+        )
+
+    @functools.cached_property
+    def _order_check(self) -> OrderCheck:
+        return OrderCheck(self.corpus)
 
     def _objections(self, needs: DataRequirements) -> Iterator[str]:
         if needs.needed_hz > TOP_HZ:
@@ -85,7 +97,7 @@ class AutoEstimator(Estimator):
         if not plan.window_s:
             return encoder
         if self.spec.effort != "high":
-            log.info(f"The clips are short, so {name} is averaged with {COMPACT}.")
+            log.info(f"The order of sounds matters here, so {name} is averaged with {COMPACT}.")
         rate, window_s = RATE << plan.doubled_rate, max(plan.window_s, STEP / RATE)
         settings = compact.settings_for_steps(rate, window_s, STEP / RATE)
         members = [
