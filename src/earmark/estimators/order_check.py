@@ -3,13 +3,15 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import torch
 
 from earmark.audio.decode import Samples
 from earmark.datasets.clips import PRESENT, Indices
 from earmark.datasets.corpus import Corpus
 from earmark.embeddings.builtin import builtin_encoder
+from earmark.estimators.step_head import pooled
 from earmark.estimators.training_windows import visit_windows
-from earmark.models.builtin_constants import LOUDNESS_EXPONENT, RATE
+from earmark.models.builtin_constants import RATE
 
 _MAX_CLIPS, _RIDGE = 128, 0.3
 # Trends must cut the error to this share. On everyday sounds and scenes they raise it instead.
@@ -61,13 +63,12 @@ def leave_one_out_error(kernel: Samples, wanted: Samples) -> float:
 
 def _mean_and_trend(windows: Samples) -> Samples:
     """Return `(2, features)` for the loudest of `windows`, with steps weighted by loudness."""
-    (features,), (levels,) = builtin_encoder().encode(windows[[windows.var((1, 2)).argmax()]])
-    weights = np.exp(LOUDNESS_EXPONENT * (levels[:, 0] - levels.max()))
-    weights /= weights.sum()
-    times = np.arange(len(weights), dtype=np.float32)
-    times -= weights @ times
-    times /= np.sqrt(weights @ times**2) + 1e-6
-    return np.stack([weights, weights * times]) @ np.sqrt(features)
+    loudest = windows[[windows.var((1, 2)).argmax()]]
+    features, levels = map(torch.from_numpy, builtin_encoder().encode(loudest))
+    roots, times = features.sqrt(), torch.arange(float(levels.shape[1]))[None, :, None]
+    times -= pooled(times, levels)
+    times /= pooled(times**2, levels).sqrt() + 1e-6
+    return torch.cat([pooled(roots, levels), pooled(roots * times, levels)]).numpy()
 
 
 def _cosine_kernel(rows: Samples) -> Samples:

@@ -15,7 +15,7 @@ _RATES = (2000, 4000, 8000, 16000, 22050, 32000, 48000, 96000, 192000, 256000, 3
 _MIN_DEFAULT_RATE = 8000  # In Hz. A lower rate is chosen only for a given frequency band.
 _SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 0.25, 10.0
 _STEADY_DB = 3  # A class has a steady level if its peaks' standard deviation is under this.
-_CHANCE = 0.05  # How often any class of a set may seem steady by chance.
+_SIGNIFICANCE = 0.05  # How often any class of a set may seem steady by chance.
 _SILENCE_MARGIN = 10 ** (-30 / 20)  # The silence threshold, relative to the quietest clips' peaks.
 # The threshold's limits, as amplitudes. Sound from a recorder with less gain must stay above it.
 _LOUDEST_SILENCE, _MIN_AMPLITUDE = 10 ** (-58 / 20), 1e-9
@@ -70,7 +70,7 @@ def _level_separates(peaks: Sequence[np.ndarray]) -> bool:
     ranges = [
         (own.mean() - 1.5 * own.std(), own.mean() + 1.5 * own.std())
         for own in levels_db
-        if _deviation_bound(own, _CHANCE / len(levels_db)) < _STEADY_DB
+        if _deviation_bound(own, _SIGNIFICANCE / len(levels_db)) < _STEADY_DB
     ]
     return bool(ranges and max(low for low, _ in ranges) > min(high for _, high in ranges) + 1)
 
