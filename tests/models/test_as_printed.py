@@ -31,6 +31,17 @@ def test_subspectralnet_has_the_printed_slices_head_and_kernel():
     assert {m.kernel for m in network.modules() if isinstance(m, Kerv2d)} == {"gaussian-printed"}
 
 
+@pytest.mark.parametrize("pair_inputs", [False, True])
+def test_the_input_reaches_the_last_capsules_of_dynamic_routing(pair_inputs):
+    torch.manual_seed(0)
+    settings = {**PRINTED, "window_s": 1, "bands": 16, "pair_inputs": pair_inputs}
+    stack = earmark.create_model("capsule-lstm", 10, settings).network.encoder
+    features = torch.randn(2, 1, 16, 65) + torch.randn(2, 1, 16, 1)
+    with torch.no_grad():
+        one, other = stack.route(features)[-1].poses
+    assert (one - other).norm(dim=1).mean() > 0.1
+
+
 def test_plain_mixture_routing_equals_algorithm_2():
     torch.manual_seed(0)
     layer = GMMRouting(6, 3, 2, pair_inputs=40, activation="printed", plain=True).double()

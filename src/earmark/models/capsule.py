@@ -205,6 +205,8 @@ class _CapsuleStack(nn.Module):
             case "base":
                 self.primary = _BuiltinCapsules(settings.dropout)
         self.layers = nn.ModuleList(settings.layer(*size) for size in settings.layer_sizes(shape))
+        if settings.as_printed and not self._is_mixture:
+            self._preserve_variance(settings.layer_sizes(shape), settings.pair_inputs)
         # Each capsule is normalised separately, or its mean over all clips would dominate.
         norm = nn.Identity if settings.as_printed else nn.BatchNorm1d
         self.norms = nn.ModuleList(norm(width * number) for number in _CAPSULES)
@@ -232,6 +234,17 @@ class _CapsuleStack(nn.Module):
             poses = scaled
             levels.append(routed._replace(poses=poses))
         return levels
+
+    def _preserve_variance(self, sizes: list[tuple[int, int, int]], pair_inputs: bool) -> None:
+        """Scale the start weights of dynamic routing, which has no norm as printed.
+
+        An output gets a small share of each vote, and squashing squares a short vector's length.
+        Unscaled, the last capsules would be a millionth long, and nothing would be learned.
+        """
+        for depth, (inputs, _, outputs) in enumerate(sizes):
+            # Through shared weights, the votes of a clip's frames agree. Others are independent.
+            growth = inputs**0.5 if depth or pair_inputs else inputs
+            self.layers[depth].get_parameter("transform").detach().mul_(outputs / growth)
 
     @property
     def _is_mixture(self) -> bool:
